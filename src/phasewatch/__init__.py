@@ -1,0 +1,60 @@
+"""Monitor batch processes sample by sample: detect faults, explain them and name them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from phasewatch.data.batches import Batch, Batches
+    from phasewatch.data.reading import read
+    from phasewatch.errors import InputError
+    from phasewatch.evaluation import evaluate
+    from phasewatch.model.fitting import fit
+    from phasewatch.model.learning import learn
+    from phasewatch.model.model import Model, load
+    from phasewatch.model.results import Results
+    from phasewatch.model.run import Run
+    from phasewatch.model.verdicts import Verdict
+
+__version__ = "0.1.0"
+__all__ = [
+    "Batch",
+    "Batches",
+    "InputError",
+    "Model",
+    "Results",
+    "Run",
+    "Verdict",
+    "evaluate",
+    "fit",
+    "learn",
+    "load",
+    "read",
+]
+
+# Imported on first use, so that `phasewatch --help` does not wait for numba and polars.
+_HOMES = {
+    "Batch": "data.batches",
+    "Batches": "data.batches",
+    "InputError": "errors",
+    "Model": "model.model",
+    "Results": "model.results",
+    "Run": "model.run",
+    "Verdict": "model.verdicts",
+    "evaluate": "evaluation",
+    "fit": "model.fitting",
+    "learn": "model.learning",
+    "load": "model.model",
+    "read": "data.reading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("simulate", "report"):
+        return import_module(f"phasewatch.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'phasewatch' has no attribute {name!r}")
+    return getattr(import_module(f"phasewatch.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from phasewatch.cli import main
+
+main()

@@ -1,0 +1,9 @@
+"""Array types. Annotate stored ones with their axes, as `Annotated[Floats, "phases tags"]`."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]

@@ -1,0 +1,1 @@
+"""Batches, labels and the reading of tables."""

@@ -1,0 +1,68 @@
+"""Batches as they were read."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from phasewatch.arrays import Floats
+from phasewatch.errors import InputError
+
+SECONDS = {"ms": 0.001, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """One production run, with its samples in time order."""
+
+    id: str
+    time: Floats  # (samples,) as given; timestamps are seconds since 1970
+    values: Floats  # (samples, tags), NaN where missing
+    steps: tuple[str | None, ...] | None = None  # each sample's recipe step
+    campaign: str | None = None  # its campaign, grade or unit
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+
+@dataclass(frozen=True, eq=False)
+class Batches:
+    """Batches that share their tags. Iterate over them, or index by id."""
+
+    tags: tuple[str, ...]
+    items: tuple[Batch, ...]
+    units: Mapping[str, str] = field(default_factory=dict)  # of measure, by tag
+    time_unit: str | None = None  # a key of SECONDS; "s" for timestamps
+    timestamps: bool = False
+    time_zone: str | None = None  # of the timestamps; None for local time with no zone given
+    step_column: str | None = None
+    campaign_column: str | None = None
+    source: str = "the data"  # names the files in messages
+    set_aside: tuple[str, ...] = ()  # a short phrase for each thing that reading did not use
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self.items)
+
+    def __getitem__(self, batch_id: str) -> Batch:
+        if batch_id not in self._by_id:
+            raise InputError(f"{self.source}: there is no batch {batch_id!r}")
+        return self._by_id[batch_id]
+
+    @cached_property
+    def _by_id(self) -> dict[str, Batch]:
+        return {batch.id: batch for batch in self.items}
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self._by_id)
+
+    def select(self, ids: Iterable[str]) -> "Batches":
+        return replace(self, items=tuple(self[batch_id] for batch_id in ids))
+
+
+def natural_order(name: str) -> tuple[list[str], str]:
+    """A sort key that puts B9 before B10."""
+    return [part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name

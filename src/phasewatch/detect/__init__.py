@@ -1,0 +1,1 @@
+"""The detectors, and the calibration that they share."""

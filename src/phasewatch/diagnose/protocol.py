@@ -1,0 +1,59 @@
+"""What a diagnoser is: it learns from faulty batches, then names the fault behind an alarm."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, Self
+
+from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.data.samples import Samples
+from phasewatch.detect.protocol import Detection
+from phasewatch.settings import Settings
+
+
+class Example(NamedTuple):
+    """A whole past batch, as the detector judged it."""
+
+    batch: str
+    label: str  # a fault's name, or NORMAL
+    onset: float | None  # elapsed time, where known
+    samples: Samples
+    detection: Detection  # with the score calibrated: 1 is the limit
+    alarm: Flags
+
+
+class Diagnosis(NamedTuple):
+    """A diagnoser's answer for a block of samples. Only the alarmed rows mean anything."""
+
+    confidence: Floats  # (samples, faults + 1) each row sums to 1; the last column is for `unknown`
+    drivers: Floats  # (samples, tags) how much each tag speaks for the leading fault
+    similar: Ints  # (samples,) the most similar past batch, as an index into `Diagnoser.batches`
+    plane: Floats  # (samples, 2) the place in the discriminant plane
+
+
+class Landmarks(NamedTuple):
+    """Where the taught faults lie in the discriminant plane."""
+
+    plane: Floats  # (points, 2)
+    fault: Ints  # (points,) index into `Diagnoser.faults`
+
+
+class Diagnoser(Protocol):
+    """A frozen dataclass of arrays, numbers, strings, tuples and other such dataclasses."""
+
+    @property
+    def faults(self) -> tuple[str, ...]: ...
+
+    @property
+    def batches(self) -> tuple[str, ...]:
+        """The faulty batches that it learned from."""
+
+    @classmethod
+    def fit(cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings) -> Self:
+        """Learn from at least one faulty batch, each of which alarmed, and some good ones."""
+
+    def landmarks(self) -> Landmarks: ...
+
+    def start(self) -> Any:
+        """The state of a new batch: mutable, and bounded in size."""
+
+    def step(self, state: Any, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
+        """Take in the next samples, alarmed or not. How they are cut into blocks changes nothing."""

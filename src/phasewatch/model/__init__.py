@@ -1,0 +1,1 @@
+"""Fitting a model, the step that judges samples, and the model file."""

@@ -1,0 +1,77 @@
+"""The past batches that a model keeps, so that it can learn more without the original files."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+
+from phasewatch.arrays import Floats, Ints, Singles
+from phasewatch.data.labels import NORMAL, Label
+from phasewatch.data.samples import Samples
+
+GOOD_READINGS = 8_000_000
+FAULTY_READINGS = 4_000_000  # shared among the faults
+MOST_BATCHES = 300  # of each label
+FEWEST_BATCHES = 3
+
+
+class Case(NamedTuple):
+    """A past batch and what is known of it. The onset is in elapsed time."""
+
+    samples: Samples
+    label: Label
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """Batches end to end, oldest first."""
+
+    ids: Annotated[tuple[str, ...], "batches"]
+    labels: Annotated[tuple[str, ...], "batches"]
+    onsets: Annotated[Floats, "batches"]
+    campaigns: Annotated[Ints, "batches"]
+    ends: Annotated[Ints, "batches"]
+    elapsed: Annotated[Floats, "samples"]
+    steps: Annotated[Ints, "samples"]
+    centre: Annotated[Floats, "tags"]  # taken off, so that single precision keeps the small changes
+    offsets: Annotated[Singles, "samples tags"]
+
+    @classmethod
+    def of(cls, cases: dict[str, Case]) -> Self:
+        """Keep the newest batches of each label, as many as the budget allows."""
+        ids = _newest(cases)
+        samples, labels = zip(*(cases[batch] for batch in ids), strict=True)
+        centre = np.nan_to_num(np.fmin.reduce([np.fmin.reduce(each.values) for each in samples]))
+        return cls(
+            ids=tuple(ids),
+            labels=tuple(label.name for label in labels),
+            onsets=np.array([label.onset for label in labels], float),
+            campaigns=np.array([each.campaign for each in samples]),
+            ends=np.cumsum([len(each.elapsed) for each in samples]),
+            elapsed=np.concatenate([each.elapsed for each in samples]),
+            steps=np.concatenate([each.step for each in samples]),
+            centre=centre,
+            offsets=np.concatenate([(each.values - centre).astype(np.float32) for each in samples]),
+        )
+
+    def cases(self) -> dict[str, Case]:
+        cases = {}
+        for index, (batch, start, end) in enumerate(zip(self.ids, [0, *self.ends], self.ends, strict=False)):
+            rows, onset = slice(start, end), float(self.onsets[index])
+            values = self.offsets[rows] + self.centre
+            samples = Samples(self.elapsed[rows], values, self.steps[rows], int(self.campaigns[index]))
+            cases[batch] = Case(samples, Label(self.labels[index], None if np.isnan(onset) else onset))
+        return cases
+
+
+def _newest(cases: dict[str, Case]) -> list[str]:
+    by_label = defaultdict(list)
+    for batch in reversed(cases):
+        by_label[cases[batch].label.name].append(batch)
+    kept: set[str] = set()
+    for label, batches in by_label.items():
+        budget = GOOD_READINGS if label == NORMAL else FAULTY_READINGS / (len(by_label) - 1)
+        sizes = np.cumsum([cases[batch].samples.values.size for batch in batches])
+        kept.update(batches[: np.clip((sizes <= budget).sum(), FEWEST_BATCHES, MOST_BATCHES)])
+    return [batch for batch in cases if batch in kept]

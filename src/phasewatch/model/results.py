@@ -1,0 +1,140 @@
+"""Replay of finished batches, and its results as tables."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from phasewatch.data.batches import Batches, natural_order
+from phasewatch.detect.protocol import Timing
+from phasewatch.model.run import Judge, Run
+from phasewatch.model.status import NOT_SCORED, OK, TIMING_WORDS
+from phasewatch.model.verdicts import COLUMNS, Trace
+from phasewatch.parallel import run_tasks
+
+READINGS_PER_TASK = 250_000
+CUT_SHORT = 0.9  # of the least progress at which a good batch ends
+
+SUMMARY_TYPES = {
+    "batch": pl.String,
+    "samples": pl.Int64,
+    "alarm": pl.Boolean,
+    "first_alarm": pl.Float64,
+    "phase": pl.Int64,
+    "tag": pl.String,
+    "alarmed_samples": pl.Int64,
+    "peak_score": pl.Float64,
+    "fault": pl.String,
+    "confidence": pl.Float64,
+    "similar_batch": pl.String,
+    "status": pl.String,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    judge: Judge
+    batches: Batches
+    verdicts: pl.DataFrame  # a row per sample
+    summary: pl.DataFrame  # a row per batch
+
+    def trace(self, batch: str) -> Trace:
+        """One batch in full: every tag's contribution and expected range, and every fault's confidence."""
+        return Run(self.judge, batch).step(self.judge.schema.samples(self.batches.select([batch]))[batch])
+
+    def __repr__(self) -> str:
+        return f"{self.summary['alarm'].sum()} of {len(self.summary)} batches alarmed\n{self.summary}"
+
+
+def replay(judge: Judge, finish: float, batches: Batches) -> Results:
+    judge.schema.columns_in(batches)
+    ordered = sorted(batches, key=lambda batch: natural_order(batch.id))
+    task_of = np.cumsum([batch.values.size for batch in ordered]) // READINGS_PER_TASK
+    edges = [0, *np.flatnonzero(np.diff(task_of)) + 1]
+    tasks = [
+        replace(batches, items=tuple(ordered[start:end]))
+        for start, end in zip(edges, [*edges[1:], len(ordered)], strict=True)
+    ]
+    verdicts, summaries = zip(*run_tasks(partial(_tables, judge, finish), tasks, "Monitoring"), strict=True)
+    return Results(judge, batches, pl.concat(verdicts), pl.concat(summaries))
+
+
+def _tables(judge: Judge, finish: float, batches: Batches) -> tuple[pl.DataFrame, pl.DataFrame]:
+    traces = [Run(judge, batch).step(samples) for batch, samples in judge.schema.samples(batches).items()]
+    rows = [_summarise(trace, batches[trace.batch].time, finish) for trace in traces]
+    summary = pl.DataFrame(rows, schema=SUMMARY_TYPES)
+    verdicts = _verdicts(judge, traces, np.concatenate([batch.time for batch in batches]))
+    return _as_given(verdicts, "time", batches), _as_given(summary, "first_alarm", batches)
+
+
+def _verdicts(judge: Judge, traces: list[Trace], time: np.ndarray) -> pl.DataFrame:
+    def joined(arrays: Any) -> np.ndarray:
+        return np.concatenate(list(arrays))
+
+    def named(names: Any, index: np.ndarray, shown: np.ndarray) -> pl.Series:
+        return pl.Series(names, dtype=pl.String).gather(pl.Series(index).set(pl.Series(~shown), None))
+
+    score, alarm = joined(each.detection.score for each in traces), joined(each.alarm for each in traces)
+    confidence = np.full(len(score), np.nan)
+    if judge.diagnoser:
+        confidence[alarm] = joined(each.diagnosis.confidence[each.alarm].max(1) for each in traces if each.diagnosis)
+    owner = np.repeat(np.arange(len(traces)), [len(each.alarm) for each in traces])
+    columns = (
+        pl.Series([each.batch for each in traces]).gather(owner),
+        time,
+        joined(each.detection.phase for each in traces) + 1,
+        score,
+        alarm,
+        named(judge.names.tags, joined(each.leading_tag for each in traces), ~np.isnan(score)),
+        named(judge.names.faults, joined(each.leading_fault for each in traces), alarm),
+        confidence,
+        pl.Series([status for each in traces for status in each.status], dtype=pl.String),
+    )
+    statistics = joined(each.detection.statistics for each in traces).T
+    names = (*COLUMNS, *judge.detector.statistics)
+    return pl.DataFrame(dict(zip(names, (*columns, *statistics), strict=True)), nan_to_null=True)
+
+
+def _summarise(trace: Trace, time: np.ndarray, finish: float) -> dict[str, Any]:
+    """The phase and tag are those of the first alarm; the diagnosis is the last one, which knows most."""
+    detection, alarmed = trace.detection, np.flatnonzero(trace.alarm)
+    peak = np.fmax.reduce(detection.score)
+    row = {
+        "batch": trace.batch,
+        "samples": len(time),
+        "alarm": len(alarmed) > 0,
+        "alarmed_samples": len(alarmed),
+        "peak_score": None if np.isnan(peak) else peak,
+        "status": _batch_status(trace, finish),
+    }
+    if len(alarmed):
+        first, last = (trace.row(at).verdicts([time[at]])[0] for at in alarmed[[0, -1]])
+        row |= {"first_alarm": first.time, "phase": first.phase, "tag": first.tag, "fault": last.fault}
+        row |= {"confidence": last.confidence, "similar_batch": last.similar_batch}
+    return row
+
+
+def _batch_status(trace: Trace, finish: float) -> str:
+    statuses, timing = set(trace.status), trace.detection.timing
+    if statuses == {NOT_SCORED}:
+        return NOT_SCORED
+    parts = ["cut short"] if trace.detection.progress[-1] < CUT_SHORT * finish else []
+    if statuses != {OK}:
+        parts += [TIMING_WORDS[Timing(code)] for code in np.unique(timing[timing > Timing.PAST_HISTORY])]
+        clauses = {clause for status in statuses for clause in status.split("; ")}
+        lost = [f"{clause.removeprefix('lost:')}," for clause in clauses if clause.startswith("lost:")]
+        if tags := [tag for tag in trace.names.tags if any(f" {tag}," in each for each in lost)]:
+            parts.append(f"lost: {', '.join(tags)}")
+        if unscored := trace.status.count(NOT_SCORED):
+            parts.append(f"{unscored} of {len(timing)} samples not scored")
+        parts += sorted(clauses & {"unfamiliar campaign"})
+    return "; ".join(parts) or OK
+
+
+def _as_given(table: pl.DataFrame, column: str, batches: Batches) -> pl.DataFrame:
+    if not batches.timestamps:
+        return table
+    stamps = (pl.col(column) * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", batches.time_zone))
+    return table.with_columns(stamps)

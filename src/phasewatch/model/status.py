@@ -1,0 +1,77 @@
+"""Why a sample was scored in part or not at all, in words."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phasewatch.arrays import Floats, Ints
+from phasewatch.compiled import kernel
+from phasewatch.data.samples import NOT_GIVEN, UNFAMILIAR, Samples
+from phasewatch.detect.protocol import Timing
+from phasewatch.model.schema import Schema
+
+OK = "ok"
+NOT_SCORED = "not scored: no readings"
+LOST_AFTER = 10  # readings in a row that did not come
+TIMING_WORDS = {
+    Timing.PAST_HISTORY: "longer than any good batch",
+    Timing.OVERLONG: "overlong",
+    Timing.STALLED: "stalled",
+    Timing.UNFAMILIAR_STEP: "unfamiliar recipe step",
+}
+_MISSING, _LOST = 1, 2
+
+
+class StatusWatch:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._patience = LOST_AFTER / schema.presence  # a lab value comes seldom even in good batches
+        self._absent_for = np.zeros(len(schema.tags))
+
+    def step(self, samples: Samples, timing: Ints) -> list[str]:
+        rows, tags = samples.values.shape
+        codes = np.empty((rows, tags + 2), np.uint8)
+        needs_step = bool(self._schema.steps)
+        flawed = _mark(samples.values, samples.step, needs_step, timing, self._patience, self._absent_for, codes)
+        if not flawed and samples.campaign != UNFAMILIAR:
+            return [OK] * rows
+        patterns = codes.view(f"V{tags + 2}").ravel().tolist()
+        words = {pattern: self._words(pattern, samples.campaign) for pattern in set(patterns)}
+        return [words[pattern] for pattern in patterns]
+
+    def _words(self, pattern: bytes, campaign: int) -> str:
+        *columns, timing = pattern
+        if all(columns[:-1]):
+            return NOT_SCORED
+        names = (*self._schema.tags, self._schema.step_column or "")
+        parts = [TIMING_WORDS[Timing(timing)]] if timing else []
+        for code, word in ((_LOST, "lost"), (_MISSING, "missing")):
+            if code in columns:
+                affected = (name for name, state in zip(names, columns, strict=True) if state == code)
+                parts.append(f"{word}: {', '.join(affected)}")
+        if campaign == UNFAMILIAR:
+            parts.append("unfamiliar campaign")
+        return "; ".join(parts) or OK
+
+
+@kernel
+def _mark(
+    values: Floats,
+    step: Ints,
+    needs_step: bool,
+    timing: Ints,
+    patience: Floats,
+    absent_for: Floats,
+    codes: NDArray[np.uint8],
+) -> bool:
+    """Fill in a code for each tag, the step and the timing. Say whether any is not 0."""
+    rows, tags = values.shape
+    total = 0
+    for row in range(rows):
+        for tag in range(tags):
+            absent_for[tag] = absent_for[tag] + 1 if np.isnan(values[row, tag]) else 0
+            codes[row, tag] = _LOST if absent_for[tag] >= patience[tag] else _MISSING * (absent_for[tag] > 0)
+            total += codes[row, tag]
+        codes[row, tags] = _MISSING * (needs_step and step[row] == NOT_GIVEN)
+        codes[row, tags + 1] = timing[row]
+        total += codes[row, tags] + timing[row]
+    return total > 0

@@ -1,0 +1,61 @@
+"""Every choice that changes a model. They are saved with it."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args, get_origin, get_type_hints
+
+from phasewatch.errors import InputError
+
+DetectorName = Literal["trajectory", "subperiod", "mpca"]
+DiagnoserName = Literal["signature", "unfolded"]
+Limit = Literal["batch", "sample", "paper"]
+Tracking = Literal["auto", "clock", "step", "warping"]
+Projection = Literal["dense", "sparse", "none"]
+Scheme = Literal["kfda", "fda", "kpca", "pca"]
+Kernel = Literal["polynomial", "rbf", "linear"]
+Future = Literal["library", "deviation", "mean"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    detector: DetectorName = "trajectory"
+    diagnoser: DiagnoserName = "signature"
+    false_alarms: float = 0.05  # share of good batches that ever alarm
+    phases: int | None = None  # None: chosen from the data
+    seed: int = 0
+
+    # "batch" keeps the false-alarm promise. The others flag `alpha` of good *samples*: "sample" leaves
+    # the whole batch out, and "paper" only the sample itself.
+    limit: Limit = "batch"
+    alpha: float = 0.01
+
+    # Phase division
+    projection: Projection = "dense"
+    dimensions: int = 6
+    phase_batch: str | None = None  # divide on this one batch, not on all
+
+    tracking: Tracking = "auto"  # trajectory
+    neighbours: int = 3  # subperiod
+    components: int | None = None  # mpca; None: chosen from the data
+
+    # unfolded
+    scheme: Scheme = "kfda"
+    kernel: Kernel = "polynomial"
+    future: Future = "library"
+    corrections: int = 1  # components removed by orthogonal signal correction
+
+    def __post_init__(self) -> None:
+        for name, hint in get_type_hints(Settings).items():
+            if get_origin(hint) is Literal and getattr(self, name) not in get_args(hint):
+                self._refuse(name, f"one of {', '.join(get_args(hint))}")
+        for name in ("false_alarms", "alpha"):
+            if not 0 < getattr(self, name) <= 0.5:
+                self._refuse(name, "a share above 0 and at most 0.5, such as 0.05")
+        least = {"phases": 1, "dimensions": 1, "neighbours": 1, "components": 1, "corrections": 0, "seed": 0}
+        for name, bound in least.items():
+            if (value := getattr(self, name)) is not None and (value < bound or value != int(value)):
+                self._refuse(name, f"a whole number from {bound} up")
+        if self.limit != "batch" and self.detector == "trajectory":
+            self._refuse("limit", "'batch' for the trajectory detector")
+
+    def _refuse(self, name: str, rule: str) -> None:
+        raise InputError(f"{name} is {getattr(self, name)!r}, but must be {rule}")
