@@ -1,0 +1,1 @@
+"""Held-out figures: false alarms, detection, delay and diagnosis."""
