@@ -1,0 +1,74 @@
+"""The reading options that every command with DATA shares."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from phasewatch.cli.console import aside
+
+if TYPE_CHECKING:
+    from phasewatch.data.batches import Batches
+
+# Keyword of `phasewatch.read`: its type, flag, placeholder and help.
+_OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
+    "batch": (str, "--batch-column", "NAME", "The column of batch ids, or `none`."),
+    "time": (str, "--time-column", "NAME", "The column of times, DATE+TIME for two, or `none`."),
+    "step": (str, "--step-column", "NAME", "The column of recipe steps, or `none`."),
+    "campaign": (str, "--campaign-column", "NAME", "The column of campaign, grade or unit, or `none`."),
+    "tag": (str, "--tag-column", "NAME", "With a row per reading, the column of tag names, or `none`."),
+    "value": (str, "--value-column", "NAME", "With a row per reading, the column of values."),
+    "quality": (str, "--quality-column", "NAME", "The column of quality, or `none`."),
+    "ignore": (list[str], "--ignore", "NAME", "Leave out a column or tag. May be repeated."),
+    "batch_times": (Path, "--batch-times", "FILE", "A table of batch, start and end that cuts a log."),
+    "period": (float, "--period", "N", "Hold readings and sample them every N (seconds, for timestamps)."),
+    "day_first": (bool, "--day-first/--month-first", None, "How to read a date such as 01/02/2024."),
+    "time_zone": (str, "--time-zone", "ZONE", "The zone of local timestamps, such as Europe/Berlin."),
+    "time_unit": (str, "--time-unit", "UNIT", "The unit of a numeric time: ms, s, min, h or d."),
+    "decimal": (str, "--decimal", "MARK", "The decimal mark: a point or a comma."),
+    "separator": (str, "--separator", "MARK", "What separates cells, such as ; or `tab`."),
+    "header_row": (int, "--header-row", "N", "The row that names the columns, counted from 1."),
+    "sheet": (str, "--sheet", "NAME", "Read only this sheet of a workbook."),
+}
+
+
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options. It receives those that were set, as the keyword `reading`."""
+
+    @functools.wraps(command)
+    def with_reading(**arguments: Any) -> None:
+        given = {name: arguments.pop(f"read_{name}", None) for name in _OPTIONS}
+        command(
+            **arguments, reading={name: value for name, value in given.items() if value not in (None, [])}
+        )
+
+    own = inspect.signature(command, eval_str=True).parameters
+    parameters = [parameter for name, parameter in own.items() if name != "reading"]
+    for name, (kind, flag, metavar, text) in _OPTIONS.items():
+        option = Annotated[kind | None, Option(flag, metavar=metavar, help=text, show_default=False)]  # type: ignore[valid-type]
+        parameters.append(
+            inspect.Parameter(f"read_{name}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        )
+    with_reading.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_reading.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_reading
+
+
+def read_data(paths: Sequence[Path], reading: dict[str, Any]) -> "Batches":
+    from phasewatch.data.reading import read
+
+    batches = read(paths, **reading)
+    mention(batches.set_aside)
+    return batches
+
+
+def mention(set_aside: Sequence[str], most: int = 6) -> None:
+    """Say in one line what reading did not use."""
+    if set_aside:
+        more = (
+            f"; and {len(set_aside) - most} more (see `phasewatch inspect`)" if len(set_aside) > most else ""
+        )
+        aside(f"Set aside: {'; '.join(set_aside[:most])}{more}.")
