@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
@@ -27,6 +29,13 @@ class Diagnosis(NamedTuple):
     drivers: Floats  # (samples, tags) how much each tag speaks for the leading fault
     similar: Ints  # (samples,) the most similar past batch, as an index into `Diagnoser.batches`
     plane: Floats  # (samples, 2) the place in the discriminant plane
+
+    @classmethod
+    def blank(cls, samples: int, tags: int, faults: int) -> Self:
+        """Every row says `unknown`."""
+        confidence = np.zeros((samples, faults + 1))
+        confidence[:, -1] = 1
+        return cls(confidence, np.zeros((samples, tags)), np.zeros(samples, np.int64), np.zeros((samples, 2)))
 
 
 class Landmarks(NamedTuple):
@@ -57,3 +66,9 @@ class Diagnoser(Protocol):
 
     def step(self, state: Any, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
         """Take in the next samples, alarmed or not. How they are cut into blocks changes nothing."""
+
+
+def number_faults(faulty: Sequence[Example]) -> tuple[tuple[str, ...], Ints]:
+    """The faults' names in order, and each example's index among them."""
+    faults = tuple(sorted({each.label for each in faulty}))
+    return faults, np.array([faults.index(each.label) for each in faulty], np.int64)
