@@ -1,0 +1,1 @@
+"""Charts, findings in plain words, and the self-contained HTML report."""

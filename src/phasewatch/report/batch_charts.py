@@ -1,0 +1,256 @@
+"""The charts of one batch, finished or running."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from phasewatch.arrays import Floats, Ints
+from phasewatch.diagnose.protocol import Landmarks
+from phasewatch.model.run import Judge
+from phasewatch.model.schema import Schema
+from phasewatch.model.verdicts import Trace
+from phasewatch.report import style
+from phasewatch.report.style import ALARM, FAINT, INK, MUTED, Chart, Part, as_text, axis, band, line, numbers
+from phasewatch.report.thinning import extremes, spells, telling_rows
+from phasewatch.report.timeline import Timeline
+
+MOST_POINTS = 500
+MOST_CELLS = 200
+LEADING_TAGS = 4
+LISTED_TAGS = 10
+LISTED_FAULTS = 4
+MOST_LANDMARKS = 240
+ALIGNED = {"l": 160, "r": 70, "t": 24, "b": 40}  # the score and the contributions share a time axis
+
+TITLES = {
+    "score": "Score against its limit",
+    "contributions": "Contributions by tag",
+    "tags": "Leading tags, inside the envelope of good batches",
+    "diagnosis": "Diagnosis over time",
+    "plane": "Path among the taught faults",
+}
+
+
+def batch_charts(trace: Trace, judge: Judge, timeline: Timeline) -> dict[str, Chart]:
+    """Every chart that applies, by its key in TITLES. The trace begins at the batch's first sample."""
+    charts = {
+        "score": score_chart(trace, timeline, judge.detector.statistics),
+        "contributions": contributions_chart(trace, timeline),
+        "tags": tags_chart(trace, judge.schema, timeline),
+    }
+    if judge.diagnoser and trace.alarm.any():
+        charts["diagnosis"] = diagnosis_chart(trace, timeline)
+        charts["plane"] = plane_chart(judge.diagnoser.landmarks(), judge.diagnoser.faults, trace, timeline)
+    return charts
+
+
+def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()) -> Chart:
+    """The score against its limit, with phases and alarms. `statistics` names the score's parts."""
+    score, time = trace.detection.score, timeline.time
+    data = []
+    for column, name in enumerate(statistics):
+        part = trace.detection.statistics[:, column]
+        rows, dash = telling_rows(part, MOST_POINTS // 2), ("solid", "dot", "dash")[column % 3]
+        data.append(line(timeline.at(rows), numbers(part[rows], 0.01), FAINT, 1, dash, name=as_text(name)))
+    rows = telling_rows(score, MOST_POINTS)
+    x, y = timeline.at(rows), numbers(score[rows], 0.001)
+    data.append(line(x, y, INK, 1.4, name="score", **_marked_if_sparse(score[rows], INK)))
+    data.append(_alarmed_line(x, y, trace.alarm[rows]))
+
+    shapes, labels = phase_marks(trace.detection.phase, time)
+    alarms = spells(trace.alarm)
+    shapes += [band(time[first], time[min(end, len(time) - 1)], style.ALARM_BAND) for first, end in alarms]
+    limit = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
+    shapes.append(limit | {"line": {"color": INK, "width": 1, "dash": "4px,3px"}})
+    peak = float(np.fmax.reduce(score, initial=1))
+    logarithmic = peak > 6
+    labels.append(style.label("limit", 1, 0 if logarithmic else 1, xref="paper", yanchor="middle", xshift=4))
+    if len(alarms):
+        first = alarms[0, 0]
+        shapes.append(band(time[first], time[first], ALARM))
+        side = "right" if time[first] - time[0] > 0.15 * timeline.span else "left"
+        flag = {"yref": "paper", "xanchor": side, "yanchor": "top", "font": {"color": ALARM, "size": 11}}
+        labels.append(style.label("<b>alarm</b>", float(time[first]), 1, **flag))
+    return style.chart(
+        data,
+        210,
+        margin=ALIGNED,
+        xaxis=timeline.axis(),
+        yaxis=style.log_axis("Score", 0.1, 2 * peak) if logarithmic else axis("Score", range=[0, 1.2 * peak]),
+        shapes=shapes,
+        annotations=labels,
+        hovermode="x unified",
+        showlegend=bool(statistics),
+        legend={"x": 0, "xref": "container", "y": 1, "font": {"size": 11}},
+    )
+
+
+def contributions_chart(trace: Trace, timeline: Timeline) -> Chart:
+    """A row per tag, scaled so that each sample's leading tag equals its score: good batches stay pale."""
+    tags = leading_tags(trace)[:LISTED_TAGS]
+    starts, cells = extremes(_scaled_contributions(trace)[:, tags], MOST_CELLS)
+    top = max(2.0, float(np.abs(cells).max()))
+    levels = np.array([0.4, 1, np.sqrt(top), top]) / top
+    above, below = ("#f7f8f9", "#f6cfb0", "#e68a45", "#a84400"), ("#f7f8f9", "#bcdcee", "#4fa0cf", "#004f7d")
+    stops = np.r_[0.5 - levels[::-1] / 2, 0.5 + levels / 2].tolist()
+    names = [trace.names.tags[tag] for tag in tags]
+    edges = timeline.at(np.r_[starts, len(timeline.time) - 1])
+    rows = [
+        {
+            "type": "heatmap",
+            "x": edges,
+            "y": [row - 0.46, row + 0.46],
+            "z": [numbers(cells[:, row], 0.1)],
+            "coloraxis": "coloraxis",
+            "hovertemplate": f"{as_text(name)}: %{{z:+.1f}} at %{{x}}<extra></extra>",
+        }
+        for row, name in enumerate(names)
+    ]
+    key = {"tickvals": [-0.8 * top, 0.8 * top], "ticktext": ["below", "above"], "tickfont": {"size": 11}}
+    key |= {"thickness": 8, "outlinewidth": 0, "x": 1, "xpad": 8, "ypad": 0}
+    scale = [list(stop) for stop in zip(stops, (*below[::-1], *above), strict=True)]
+    return style.chart(
+        rows,
+        48 + 17 * max(len(tags), 3),
+        margin=ALIGNED | {"t": 8},
+        xaxis=timeline.axis(),
+        yaxis=style.name_axis(names, tickfont={"size": 11}, ticklabelstandoff=4),
+        coloraxis={"colorscale": scale, "cmin": -top, "cmax": top, "colorbar": key},
+    )
+
+
+def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[int] | None = None) -> Chart:
+    """Tags in their own units, inside the range expected of good batches. By default, the leading ones."""
+    tags = leading_tags(trace)[:LEADING_TAGS].tolist() if tags is None else tags
+    alarm_times = timeline.time[trace.alarm][:1].tolist()
+    lows, highs = trace.low, trace.high
+    data, shapes = [], []
+    for panel, tag in enumerate(tags):
+        values, low, high = trace.samples.values[:, tag], lows[:, tag], highs[:, tag]
+        rows = telling_rows(values, MOST_POINTS)
+        resolution = float(np.median(high - low)) / 30
+        x, y = timeline.at(rows), numbers(values[rows], resolution)
+        outside = trace.alarm & ((values < low) | (values > high))
+        parts = [
+            line(x, numbers(low[rows], resolution), FAINT, 0, name="good, from"),
+            line(x, numbers(high[rows], resolution), FAINT, 0, name="good, to")
+            | {"fill": "tonexty", "fillcolor": style.ENVELOPE},
+            line(x, y, INK, 1.2, name=as_text(schema.tags[tag]), **_marked_if_sparse(values[rows], INK)),
+            _alarmed_line(x, y, outside[rows]),
+        ]
+        data += [part | style.on_panel(panel) for part in parts]
+        shapes += [band(time, time, ALARM, panel) for time in alarm_times]
+    layout = style.panels([tag_title(schema, tag) for tag in tags], min(2, len(tags)), 150, timeline.axis())
+    return style.chart(data, shapes=shapes, hovermode="x unified", **layout)
+
+
+def diagnosis_chart(trace: Trace, timeline: Timeline) -> Chart:
+    """The confidence in the likeliest faults while the batch is alarmed. Needs a diagnosis and an alarm."""
+    assert trace.diagnosis is not None
+    confidence = np.where(trace.alarm[:, None], trace.diagnosis.confidence, np.nan)
+    latest = confidence[trace.alarm][-1]
+    weight = np.nanmean(confidence, axis=0) + (latest == latest.max())
+    data = []
+    for fault in np.argsort(-weight, kind="stable")[:LISTED_FAULTS]:
+        series = confidence[:, fault]
+        if np.nanmax(series) >= 0.05 or not data:
+            rows, taught = telling_rows(series, MOST_POINTS // 2), fault < len(weight) - 1
+            colour, dash = (style.fault_marker(fault)["color"], "solid") if taught else (MUTED, "dot")
+            named = {"name": as_text(trace.names.faults[fault], 32)} | _marked_if_sparse(series[rows], colour)
+            data.append(line(timeline.at(rows), numbers(series[rows], 0.01), colour, 2, dash, **named))
+    y_axis = axis("Confidence", range=[-0.03, 1.05], tickformat=".0%")
+    return style.chart(data, 270, xaxis=timeline.axis(), yaxis=y_axis, showlegend=True, hovermode="x unified")
+
+
+def plane_chart(
+    landmarks: Landmarks, faults: Sequence[str], trace: Trace | None = None, timeline: Timeline | None = None
+) -> Chart:
+    """The taught faults in the discriminant plane and, given an alarmed batch, its path among them."""
+    resolution = float(np.ptp(landmarks.plane, axis=0).max()) / 300
+    data = []
+    for index, fault in enumerate(faults):
+        own = landmarks.plane[landmarks.fault == index]
+        x, y = numbers(own[:: max(1, len(own) * len(faults) // MOST_LANDMARKS)].T, resolution)
+        marker = style.fault_marker(index) | {"size": 7, "opacity": 0.55}
+        hover = f"{as_text(fault)}<extra></extra>"
+        data.append(style.points(x, y, marker, name=as_text(fault, 24), hovertemplate=hover))
+    if trace and trace.diagnosis and timeline:
+        alarmed = np.flatnonzero(trace.alarm)
+        rows = alarmed[np.unique(np.linspace(0, len(alarmed) - 1, 40).astype(int))]
+        x, y = numbers(trace.diagnosis.plane[rows].T, resolution)
+        times = {"text": [timeline.words(row) for row in rows], "hovertemplate": "%{text}<extra></extra>"}
+        ring = {"size": 10, "color": "white", "line": {"color": INK, "width": 2}}
+        data += [
+            line(x, y, INK, 1, showlegend=False, **times),
+            style.points(x[:1], y[:1], ring, name="at the alarm", hoverinfo="name", legendrank=1),
+            style.points(
+                x[-1:], y[-1:], ring | {"color": INK}, name="latest", hoverinfo="name", legendrank=2
+            ),
+        ]
+    bare = {
+        "showticklabels": False,
+        "showgrid": False,
+        "showline": True,
+        "mirror": True,
+        "linecolor": style.GRID,
+    }
+    return style.chart(
+        data,
+        270 if trace else 380,
+        margin={"l": 28, "r": 16, "t": 24, "b": 40},
+        xaxis=axis("First discriminant", **bare),
+        yaxis=axis("Second discriminant", **bare),
+        showlegend=True,
+        legend={"font": {"size": 11}},
+    )
+
+
+def leading_tags(trace: Trace) -> Ints:
+    """All tags by their part in the alarms, or else in the highest scores. The first alarm's tag leads."""
+    sizes = np.abs(_scaled_contributions(trace))
+    if not trace.alarm.any():
+        return np.argsort(-sizes.max(axis=0), kind="stable")
+    # Each sample has one vote, or the late stage of a growing fault would drown its beginning.
+    alarmed = sizes[trace.alarm]
+    weight = (alarmed / np.maximum(alarmed.max(axis=1, keepdims=True), 1)).sum(axis=0)
+    weight[trace.leading_tag[trace.alarm.argmax()]] = np.inf
+    return np.argsort(-weight, kind="stable")
+
+
+def phase_marks(phase: Ints, time: Floats) -> tuple[list[Part], list[Part]]:
+    """Every other phase shaded, and a label over each that has room for one."""
+    starts = np.flatnonzero(np.diff(np.maximum.accumulate(phase), prepend=-1))
+    edges = time[np.r_[starts, -1]].tolist()
+    shapes, labels = [], []
+    for index, (start, end) in enumerate(zip(edges, edges[1:], strict=False)):
+        number, room = phase[starts[index]] + 1, (end - start) / (edges[-1] - edges[0] or 1)
+        if index % 2:
+            shapes.append(band(start, end, style.PHASE_BAND))
+        if room > 0.02:
+            text = f"phase {number}" if room > 0.11 else str(number)
+            labels.append(style.label(text, (start + end) / 2, 1, yref="paper", xanchor="center"))
+    return shapes + [band(edge, edge, FAINT) for edge in edges[1:-1]], labels
+
+
+def tag_title(schema: Schema, tag: int) -> str:
+    name, unit = schema.tags[tag], schema.units[tag]
+    return f"{name} ({unit})" if unit else name
+
+
+def _scaled_contributions(trace: Trace) -> Floats:
+    contributions = trace.detection.contributions
+    largest = np.abs(contributions).max(axis=1)
+    return contributions * (np.nan_to_num(trace.detection.score) / np.where(largest > 0, largest, 1))[:, None]
+
+
+def _alarmed_line(x: list[float], y: list[float], alarmed: np.ndarray) -> Part:
+    """The alarmed stretches of a line again, in colour."""
+    shown = [value if flag else None for value, flag in zip(y, alarmed.tolist(), strict=True)]
+    dots = {"mode": "lines+markers", "marker": {"size": 2.5, "color": ALARM}}
+    return line(x, shown, ALARM, 1.6, hoverinfo="skip", showlegend=False, **dots)
+
+
+def _marked_if_sparse(values: Floats, colour: str) -> Part:
+    """A line shows nothing of a reading that has a gap on both sides."""
+    lone = (np.diff(spells(~np.isnan(values))) == 1).any()
+    return {"mode": "lines+markers", "marker": {"size": 3, "color": colour}} if lone else {}

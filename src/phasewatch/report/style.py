@@ -1,0 +1,155 @@
+"""What all charts share. Normal is grey; colour, from Okabe and Ito's palette, is kept for the abnormal.
+
+A chart is plotly's JSON for one figure, as a plain dict: plotly's own classes take a hundred times as
+long to build, which a report of hundreds of batches and a live dashboard cannot afford.
+"""
+
+import html
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from phasewatch.arrays import Floats
+
+Part = dict[str, Any]  # a trace, shape, axis or annotation
+Chart = dict[str, Any]  # {"data": [...], "layout": {...}}
+
+INK, MUTED, FAINT, GRID = "#1f2933", "#5b6670", "#9aa5b1", "#e9ecef"
+ENVELOPE, PHASE_BAND = "rgba(120,134,150,0.25)", "rgba(120,134,150,0.08)"
+ALARM, ALARM_BAND, BELOW = "#d55e00", "rgba(213,94,0,0.11)", "#0072b2"
+FAULT_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6f4c9b", "#8c6d1f")
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x")
+FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
+LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"size": 11}}
+
+PLOTLY_CONFIG = {
+    "displaylogo": False,
+    "showSendToCloud": False,  # plant data must not leave
+    "modeBarButtons": [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
+}
+
+
+def plotly_script() -> str:
+    """plotly.js, from the installed package."""
+    from plotly.offline import get_plotlyjs
+
+    return str(get_plotlyjs())
+
+
+def chart(data: Iterable[Part], height: int, **layout: Any) -> Chart:
+    shared = {
+        "height": height,
+        "margin": {"l": 56, "r": 16, "t": 24, "b": 40},
+        "font": {"family": FONT, "size": 12, "color": MUTED},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "showlegend": False,
+        "legend": LEGEND,
+        "hovermode": "closest",
+        "hoverlabel": {"bgcolor": "white", "bordercolor": FAINT, "font": {"color": INK}, "namelength": -1},
+    }
+    return {"data": list(data), "layout": shared | layout}
+
+
+def axis(title: str = "", **options: Any) -> Part:
+    shared = {"gridcolor": GRID, "zeroline": False, "automargin": True, "exponentformat": "power"}
+    return shared | {"title": {"text": title, "standoff": 6, "font": {"size": 12}}} | options
+
+
+def name_axis(names: Sequence[str], title: str = "", **options: Any) -> Part:
+    """Names at 0, 1, 2 and so on. As plotly's categories, they could be taken for numbers or dates."""
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [as_text(name, 24) for name in names]}
+    downwards = {"range": [len(names) - 0.5, -0.5], "showgrid": False, "fixedrange": True}
+    return axis(title, **ticks | downwards | options)
+
+
+def log_axis(title: str, low: float, high: float, **options: Any) -> Part:
+    span = [math.log10(low), math.log10(high)]
+    steps = (1, 2, 5) if span[1] - span[0] < 2.5 else (1,)
+    powers = range(math.floor(span[0]), math.ceil(span[1]) + 1, math.ceil((span[1] - span[0]) / 6))
+    ticks = [step * 10.0**power for power in powers for step in steps]
+    labels = {"tickvals": ticks, "ticktext": [f"{tick:,g}" for tick in ticks]}
+    return axis(title, type="log", range=span, **labels | options)
+
+
+def panels(titles: Sequence[str], columns: int, pitch: int, x_axis: Part) -> Part:
+    """The layout of a grid of panels that zoom together in time, each row `pitch` pixels high.
+
+    Panel `n`, counted from 0, is drawn on the axes `on_panel(n)`.
+    """
+    rows, gap = -(-len(titles) // columns), 0.03 + 0.012 * columns
+    layout: Part = {
+        "annotations": [],
+        "height": rows * pitch + 44,
+        "margin": {"l": 56, "r": 16, "t": 4, "b": 40},
+    }
+    for index, title in enumerate(titles):
+        row, column = divmod(index, columns)
+        across = [column * (1 + gap) / columns, min(1, (column + 1) * (1 + gap) / columns - gap)]
+        down = [(rows - row - 1) / rows, (rows - row - 34 / pitch) / rows]
+        axes = on_panel(index)
+        own = {"domain": across, "anchor": axes["yaxis"]} | ({"matches": "x"} if index else {})
+        if index + columns < len(titles):
+            own |= {"title": {"text": ""}, "showticklabels": False, "ticks": ""}
+        layout[f"xaxis{axes['xaxis'][1:]}"] = x_axis | own
+        layout[f"yaxis{axes['yaxis'][1:]}"] = axis(domain=down, anchor=axes["xaxis"], nticks=5)
+        heading = label(as_text(title, 96 // columns), across[0], down[1], xref="paper", yref="paper")
+        layout["annotations"].append(heading | {"font": {"color": INK, "size": 12}})
+    return layout
+
+
+def on_panel(index: int) -> dict[str, str]:
+    number = str(index + 1) if index else ""
+    return {"xaxis": f"x{number}", "yaxis": f"y{number}"}
+
+
+def line(x: Any, y: Any, colour: str, width: float = 1.5, dash: str = "solid", **options: Any) -> Part:
+    stroke = {"color": colour, "width": width, "dash": dash}
+    return {"type": "scatter", "mode": "lines", "x": x, "y": y, "line": stroke} | options
+
+
+def points(x: Any, y: Any, marker: Part, **options: Any) -> Part:
+    return {"type": "scatter", "mode": "markers", "x": x, "y": y, "marker": marker} | options
+
+
+def band(start: float, end: float, colour: str, panel: int = 0) -> Part:
+    """A shaded stretch of time; with no length, an upright line."""
+    axes = on_panel(panel)
+    place = {
+        "x0": start,
+        "x1": end,
+        "xref": axes["xaxis"],
+        "y0": 0,
+        "y1": 1,
+        "yref": f"{axes['yaxis']} domain",
+    }
+    if start == end:
+        return place | {"type": "line", "line": {"color": colour, "width": 1, "dash": "dot"}}
+    return place | {"type": "rect", "fillcolor": colour, "line": {"width": 0}, "layer": "below"}
+
+
+def label(text: str, x: float, y: float, **options: Any) -> Part:
+    placed = {"text": text, "x": x, "y": y, "xanchor": "left", "yanchor": "bottom"}
+    return placed | {"showarrow": False, "font": {"size": 11}} | options
+
+
+def fault_marker(index: int) -> Part:
+    """Colours and symbols cycle at different lengths, so each of 56 faults has its own pair."""
+    return {"color": FAULT_COLOURS[index % len(FAULT_COLOURS)], "symbol": SYMBOLS[index % len(SYMBOLS)]}
+
+
+def as_text(name: str, longest: int = 120) -> str:
+    """A user's name for plotly, which would read tags in it as markup, `%{` as a field and `$` as TeX."""
+    if len(name) > longest:  # the ends of tag names are what tells them apart
+        name = f"{name[: longest // 2]}…{name[1 - longest // 2 :]}"
+    return html.escape(name, quote=False).replace("%", "&#37;").replace("$", "&#36;")
+
+
+def numbers(values: Floats, resolution: float) -> list[Any]:
+    """Values for JSON: no more digits than `resolution` needs, and None where there is no number."""
+    decimals = -math.floor(math.log10(resolution)) if 1e-30 < resolution < math.inf else 30
+    rounded = np.round(values, decimals).astype(object)
+    rounded[~np.isfinite(values)] = None
+    return list(rounded.tolist())

@@ -1,0 +1,63 @@
+"""Time as people read it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+import numpy as np
+
+from phasewatch.arrays import Floats, Ints
+from phasewatch.data.batches import SECONDS
+from phasewatch.model.schema import Schema
+from phasewatch.report.style import FAINT, Part, axis, numbers
+
+LONGEST = 300  # a span of more seconds than this reads better in minutes, and of more minutes in hours
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """A batch's sample times. Numbers are shown as given; timestamps as the time since the start."""
+
+    time: Floats
+    unit: str | None
+    start: datetime | None = None  # the first sample's timestamp, if it has one
+
+    @classmethod
+    def since_start(cls, elapsed: Floats, schema: Schema, start: datetime | None = None) -> Self:
+        """From the elapsed time of `Samples`."""
+        unit, length = readable_unit(elapsed[-1], schema.time_unit, schema.timestamps)
+        return cls(elapsed / length, unit, start)
+
+    @property
+    def span(self) -> float:
+        return float(self.time[-1] - self.time[0])
+
+    def at(self, rows: Ints) -> list[Any]:
+        return numbers(self.time[rows], self.span / max(2000, len(self.time)))
+
+    def axis(self) -> Part:
+        ends = [float(self.time[0]), float(self.time[0] + (self.span or 1))]
+        title = "Time since start" if self.start else "Time"
+        ticks = {"showgrid": False, "showline": True, "linecolor": FAINT, "ticks": "outside", "ticklen": 3}
+        return axis(f"{title} ({self.unit})" if self.unit else title, range=ends, tickcolor=FAINT, **ticks)
+
+    def words(self, row: int) -> str:
+        """Such as `132 h`, `time 57` or `13.2 h (2024-03-01 14:20)`."""
+        digits = int(np.clip(3 - np.floor(np.log10(self.span or 1)), 0, 6))
+        time = np.format_float_positional(self.time[row], digits, trim="-")
+        if not self.unit:
+            return f"time {time}"
+        if not self.start:
+            return f"{time} {self.unit}"
+        # Counted in UTC, as the clocks may change during a batch.
+        zone, since = self.start.tzinfo, timedelta(seconds=round(self.time[row] * SECONDS[self.unit]))
+        stamp = (self.start.astimezone(UTC) + since).astimezone(zone) if zone else self.start + since
+        return f"{time} {self.unit} ({stamp:%Y-%m-%d %H:%M})"
+
+
+def readable_unit(span: float, unit: str | None, timestamps: bool) -> tuple[str | None, float]:
+    """The unit to show a span of elapsed time in, and its length. A unit that the user chose is kept."""
+    if not timestamps:
+        return unit, 1.0
+    unit = next((name for name in ("s", "min") if span <= LONGEST * SECONDS[name]), "h")
+    return unit, SECONDS[unit]

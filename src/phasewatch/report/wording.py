@@ -1,0 +1,122 @@
+"""Findings in plain words. They are text, not markup: whoever shows them escapes them."""
+
+import math
+
+import numpy as np
+
+from phasewatch.data.labels import UNKNOWN
+from phasewatch.detect.protocol import Timing
+from phasewatch.model.schema import Schema
+from phasewatch.model.verdicts import RANGE_WIDTH, Trace
+from phasewatch.report.thinning import spells
+from phasewatch.report.timeline import Timeline
+
+SETTLING = 8  # samples from the alarm on that a deviation is measured over, as one alone is noisy
+FROZEN_FOR = 6  # equal readings in a row
+NO_TRUE_ZERO = {"c", "f", "k", "°c", "°f", "degc", "degf", "ph", "%"}  # a percentage of these misleads
+TIMING_CAUSES = {Timing.OVERLONG: "it has run far longer than good batches", Timing.STALLED: "it has stalled"}
+
+
+def finding(trace: Trace, schema: Schema, timeline: Timeline) -> str:
+    """Such as "B-1042 alarmed at 132 h, in phase 3: feed rate is 6% below normal; most like feed_step, 94%".
+
+    As in a summary of batches, the cause is that of the first alarm and the diagnosis is the latest.
+    """
+    if np.isnan(trace.detection.score).all():
+        return f"{trace.batch} was not scored: it has no readings"
+    if not trace.alarm.any():
+        return f"{trace.batch} raised no alarm"
+    first, last = np.flatnonzero(trace.alarm)[[0, -1]]
+    when = f"at {timeline.words(first)}, in phase {trace.detection.phase[first] + 1}"
+    return f"{trace.batch} alarmed {when}: {cause(trace, schema, first)}{_diagnosis(trace, last)}"
+
+
+def cause(trace: Trace, schema: Schema, row: int) -> str:
+    """What is wrong at an alarmed sample, such as "feed rate is 6% below normal"."""
+    if timing := TIMING_CAUSES.get(Timing(trace.detection.timing[row])):
+        return timing
+    tag = trace.leading_tag[row]
+    name, unit = schema.tags[tag], schema.units[tag]
+    values, expected = trace.samples.values[:, tag], trace.detection.expected[:, tag]
+    spread = trace.detection.spread[row, tag]
+    gaps = (values - expected)[row : row + SETTLING]
+    if np.isnan(gaps[0]):
+        return f"{name} contributes most"
+    if _is_frozen(trace, tag, row):
+        return f"{name} is stuck at {quantity(values[row], unit, spread)}"
+    gap = float(np.nanmedian(gaps))
+    if gap * gaps[0] <= 0 or abs(gap) < abs(gaps[0]) / 2:  # a spike, which the median hides
+        gap = gaps[0]
+    if abs(gap) < spread:
+        return f"{name} is within its usual range, but does not move as in good batches"
+    share = abs(gap) / expected[row] if expected[row] > RANGE_WIDTH * spread else math.inf
+    relative = 0.01 <= share <= 1 and not {unit.lower(), name.lower()} & NO_TRUE_ZERO
+    size = percent(share) if relative else quantity(abs(gap), unit, abs(gap))
+    return f"{name} is {size} {'above' if gap > 0 else 'below'} normal"
+
+
+def evidence(trace: Trace, schema: Schema, timeline: Timeline) -> list[str]:
+    """The sentences that back a finding."""
+    score = trace.detection.score
+    if np.isnan(score).all():
+        return []
+    peak = int(np.nanargmax(score))
+    if not trace.alarm.any():
+        return [f"The score peaked at {score[peak]:.2f}, at {timeline.words(peak)}; the limit is 1."]
+    alarms = spells(trace.alarm)
+    first, end = alarms[0, 0], alarms[-1, 1]
+    sentences = []
+    tag, value = trace.leading_tag[first], trace.samples.values[first]
+    if not np.isnan(value[tag]):
+        spread, unit = trace.detection.spread[first, tag], schema.units[tag]
+        usual = f"{quantity(trace.low[first, tag], '', spread)} to {quantity(trace.high[first, tag], unit, spread)}"
+        read = quantity(value[tag], unit, spread)
+        sentences.append(f"At the alarm {schema.tags[tag]} read {read}, where good batches read {usual}.")
+    sentences.append(
+        f"The score peaked at {quantity(score[peak])} times the limit, at {timeline.words(peak)}, "
+        f"led by {schema.tags[trace.leading_tag[peak]]}."
+    )
+    rose = f"rose {len(alarms)} times and " if len(alarms) > 1 else ""
+    ending = f"cleared at {timeline.words(end)}" if end < len(score) else "was still on at the last sample"
+    sentences.append(f"The alarm {rose}{ending}.")
+    if similar := trace.row(end - 1).verdicts([0.0])[0].similar_batch:
+        sentences.append(f"The most similar past batch is {similar}.")
+    return sentences
+
+
+def quantity(value: float, unit: str | None = "", scale: float | None = None) -> str:
+    """A number to three digits or, given a `scale`, to the second digit of that."""
+    size, digits = (abs(value), 2) if scale is None else (scale, 1)
+    decimals = digits - math.floor(math.log10(size)) if 0 < size < math.inf else 0
+    if decimals > 8 or abs(value) >= 1e9:
+        return f"{value:.3g} {unit or ''}".rstrip()
+    text = f"{round(value, max(decimals, 0)) + 0.0:,.{max(decimals, 0)}f}"
+    return f"{text.rstrip('0').rstrip('.') if '.' in text else text} {unit or ''}".rstrip()
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.1f}".removesuffix(".0") + "%" if share < 0.0995 else f"{share:.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def _diagnosis(trace: Trace, row: int) -> str:
+    if trace.diagnosis is None:
+        return ""
+    verdict = trace.row(row).verdicts([0.0])[0]
+    if verdict.fault == UNKNOWN:
+        return "; like none of the taught faults"
+    return f"; most like {verdict.fault}, {verdict.confidence:.0%}"
+
+
+def _is_frozen(trace: Trace, tag: int, row: int) -> bool:
+    """The reading has stopped, though it used to change at nearly every sample."""
+    values = trace.samples.values[: row + SETTLING, tag]
+    changes = np.flatnonzero(np.diff(values[~np.isnan(values)])) + 1
+    if len(changes) < FROZEN_FOR:
+        return False
+    lively = changes[-1] - changes[-FROZEN_FOR] <= FROZEN_FOR
+    still_for = np.count_nonzero(~np.isnan(values[: row + 1])) - changes[-1]
+    return bool(lively and still_for > 1 and np.count_nonzero(~np.isnan(values)) - changes[-1] >= FROZEN_FOR)
