@@ -1,0 +1,1 @@
+"""Dividing a batch into phases, and following a running batch through them."""
