@@ -35,3 +35,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be made a folder: {error.strerror}") from error

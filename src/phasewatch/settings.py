@@ -1,7 +1,7 @@
 """Every choice that changes a model. They are saved with it."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from phasewatch.errors import InputError
 
@@ -59,3 +59,16 @@ class Settings:
 
     def _refuse(self, name: str, rule: str) -> None:
         raise InputError(f"{name} is {getattr(self, name)!r}, but must be {rule}")
+
+
+def parse(assignments: list[str]) -> dict[str, Any]:
+    """Settings written as NAME=VALUE."""
+    hints, parsed = get_type_hints(Settings), {}
+    for name, _, text in (assignment.partition("=") for assignment in assignments):
+        hint = hints.get(name := name.replace("-", "_"), str)
+        kind = next((number for number in (int, float) if number in (hint, *get_args(hint))), str)
+        try:
+            parsed[name] = kind(text)
+        except ValueError:
+            raise InputError(f"{name} is {text!r}, but must be a number") from None
+    return parsed

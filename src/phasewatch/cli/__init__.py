@@ -5,14 +5,18 @@ import sys
 import typer
 
 from phasewatch import __version__
-from phasewatch.cli import fit, monitor
+from phasewatch.cli import demo, fit, learn, monitor
 from phasewatch.cli.console import showing_progress
 from phasewatch.errors import InputError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
 for command in (
+    demo.demo,
     fit.fit,
     monitor.monitor,
+    learn.learn,
 ):
     app.command()(command)
 

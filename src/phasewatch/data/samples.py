@@ -1,7 +1,7 @@
 """Samples as the methods see them: plain arrays, in the model's tag order and time unit."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from phasewatch.arrays import Floats, Ints
@@ -25,6 +25,9 @@ class History:
 
     batches: dict[str, Samples]
     period: float  # the usual time between samples
+    eras: dict[str, int] = field(
+        default_factory=dict
+    )  # by batch; rises where the baseline is known to change
 
     def select(self, ids: Iterable[str]) -> "History":
         return replace(self, batches={batch_id: self.batches[batch_id] for batch_id in ids})

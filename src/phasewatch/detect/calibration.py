@@ -8,6 +8,7 @@ import numpy as np
 
 from phasewatch.arrays import Floats
 from phasewatch.data.samples import History
+from phasewatch.detect.outliers import Outlier, find_outliers
 from phasewatch.detect.protocol import Detector
 from phasewatch.parallel import run_tasks
 from phasewatch.settings import Settings
@@ -21,7 +22,7 @@ class Calibration:
     limit: float  # on the detector's own score
     batches: tuple[str, ...]
     peaks: Annotated[Floats, "batches"]  # each one's highest score while held out; 1 is the limit
-    finish: float  # the least progress at which a good batch ends
+    finish: float  # the progress that nearly all good batches reach
 
     @property
     def flagged(self) -> int:
@@ -30,13 +31,20 @@ class Calibration:
 
 def fit_calibrated(
     method: type[Detector], history: History, settings: Settings
-) -> tuple[Detector, Calibration, dict[str, str]]:
-    """A detector, its limit, and the batches left out as gross outliers, each with the reason."""
+) -> tuple[Detector, Calibration, dict[str, Outlier]]:
+    """A detector, its limit, and the batches left out as gross outliers."""
     detector = method.fit(history, settings)
-    ids = list(history.batches)
+    outliers = find_outliers(detector, history) if settings.limit == "batch" else {}
+    if outliers:
+        history = history.select(batch for batch in history.batches if batch not in outliers)
+        detector = method.fit(history, settings)
     peaks, finishes = _held_out(detector, history, settings).T
-    limit = batch_limit(peaks, settings.false_alarms) if settings.limit == "batch" else 1.0
-    return detector, Calibration(limit, tuple(ids), peaks / limit, float(finishes.min())), {}
+    # Batches like the outliers will come again and alarm, so they use up part of the promise.
+    rate, count = settings.false_alarms, len(peaks) + 1
+    rate = max(rate - len(outliers) / (count + len(outliers)), min(rate, 1 / count))
+    limit = batch_limit(peaks, rate) if settings.limit == "batch" else 1.0
+    finish = float(np.quantile(finishes, 0.1))
+    return detector, Calibration(limit, tuple(history.batches), peaks / limit, finish), outliers
 
 
 def batch_limit(peaks: Floats, rate: float) -> float:

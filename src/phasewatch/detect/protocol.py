@@ -13,9 +13,11 @@ class Timing(IntEnum):
 
     ON_TIME = 0
     PAST_HISTORY = 1  # later than any good batch; judged as their last samples were
-    OVERLONG = 2
-    STALLED = 3
-    UNFAMILIAR_STEP = 4
+    UNFAMILIAR_STEP = 2
+    # Reasons for an alarm; they are shown only while there is one.
+    OVERLONG = 3
+    STALLED = 4
+    EARLY = 5
 
 
 class Detection(NamedTuple):

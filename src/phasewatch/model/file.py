@@ -1,5 +1,6 @@
 """The model file: a zip of `model.json` and `.npy` arrays. Nothing in it is ever executed."""
 
+import io
 import json
 import math
 import zipfile
@@ -27,16 +28,19 @@ Choices = Callable[[dict[str, Any]], dict[Any, type]]  # from the index, the cla
 def write(model: object, path: PathLike) -> None:
     arrays: dict[str, np.ndarray] = {}
     index = {"format": FORMAT, **_flatten(model, "", arrays)}
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out:
+    with (
+        replacing(path) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out,
+    ):
         out.writestr(INDEX, json.dumps(index, indent=1))
         for name, array in arrays.items():
             with out.open(name, "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
 
-def read(kind: type[Stored], path: PathLike, choices: Choices) -> Stored:
+def read(kind: type[Stored], path: PathLike, content: bytes | None, choices: Choices) -> Stored:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(path if content is None else io.BytesIO(content)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
             if unpacked > MAX_BYTES or archive.getinfo(INDEX).file_size > MAX_INDEX_BYTES:
                 raise ValueError("it unpacks to more than any model needs")
@@ -51,8 +55,17 @@ def read(kind: type[Stored], path: PathLike, choices: Choices) -> Stored:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, ValueError, TypeError, RuntimeError) as error:
-        cause = "it is empty" if Path(path).stat().st_size == 0 else error
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        OSError,
+        EOFError,
+        LookupError,
+        ValueError,
+        TypeError,
+        RuntimeError,
+    ) as error:
+        cause = "it is empty" if not content and Path(path).stat().st_size == 0 else error
         raise InputError(f"{path}: not a phasewatch model, or a damaged one ({cause})") from error
 
 
@@ -99,8 +112,14 @@ class _Builder:
             return {key: self.build(arguments[1], item, axes) for key, item in dict(value).items()}
         if is_dataclass(kind := self._classes.get(hint, hint)) and isinstance(kind, type):
             hints, own = get_type_hints(kind, include_extras=True), dict[str, int]()
-            return kind(**{each.name: self.build(hints[each.name], value[each.name], own) for each in fields(kind)})
-        if value in arguments if origin is Literal else isinstance(value, (int, float) if hint is float else hint):
+            return kind(
+                **{each.name: self.build(hints[each.name], value[each.name], own) for each in fields(kind)}
+            )
+        if (
+            value in arguments
+            if origin is Literal
+            else isinstance(value, (int, float) if hint is float else hint)
+        ):
             return float(value) if hint is float else value
         raise ValueError(f"{value!r} stands where {hint} belongs")
 

@@ -44,23 +44,26 @@ def fit(data: Source, labels: LabelSource | None = None, **options: Any) -> Mode
     return fit_cases(cases, schema, settings, provenance, batches.source)
 
 
-def fit_cases(cases: dict[str, Case], schema: Schema, settings: Settings, begun: Provenance, source: str) -> Model:
+def fit_cases(
+    cases: dict[str, Case], schema: Schema, settings: Settings, begun: Provenance, source: str
+) -> Model:
     """Fit the detector, its limit and the diagnoser, and complete the provenance."""
     good = {batch: case.samples for batch, case in cases.items() if case.label.name == NORMAL}
-    history = History({batch: good[batch] for batch in sorted(good, key=natural_order)}, schema.period)
+    eras = {batch: cases[batch].era for batch in good}
+    history = History({batch: good[batch] for batch in sorted(good, key=natural_order)}, schema.period, eras)
     left_out = _fragments(history)
     history = history.select(batch for batch in history.batches if batch not in left_out)
     require_enough(len(history.batches), source)
     detector, calibration, outliers = fit_calibrated(DETECTORS[settings.detector], history, settings)
-    left_out |= outliers
+    left_out |= {batch: outlier.reason(schema.tags) for batch, outlier in outliers.items()}
     cases = {batch: case for batch, case in cases.items() if batch not in left_out}
     teaching = teach(Judge(schema, detector, calibration.limit, None), cases, settings)
     provenance = replace(
         begun,
-        good=tuple(batch for batch in history.batches if batch not in outliers),
+        good=calibration.batches,
         taught=teaching.taught,
         left_out=begun.left_out | left_out | teaching.left_out,
-        notes=(*begun.notes, *_support(len(history.batches), settings)),
+        notes=(*begun.notes, *_support(len(calibration.batches), settings)),
     )
     return Model(settings, schema, detector, calibration, teaching.diagnoser, provenance, Memory.of(cases))
 
@@ -74,7 +77,9 @@ def settings_from(options: dict[str, Any]) -> Settings:
 
 def cases_of(batches: Batches, labels: Labels, schema: Schema) -> dict[str, Case]:
     """The labelled batches, oldest first as far as timestamps or ids tell."""
-    ids = sorted(labels, key=lambda batch: (batches.timestamps * batches[batch].time[0], natural_order(batch)))
+    ids = sorted(
+        labels, key=lambda batch: (batches.timestamps * batches[batch].time[0], natural_order(batch))
+    )
     cases = {}
     for batch, samples in schema.samples(batches.select(ids)).items():
         label = labels[batch]
@@ -98,7 +103,9 @@ def require_enough(count: int, source: str) -> None:
 
 
 def _fragments(history: History) -> dict[str, str]:
-    counts = {batch: int((~np.isnan(each.values)).any(axis=1).sum()) for batch, each in history.batches.items()}
+    counts = {
+        batch: int((~np.isnan(each.values)).any(axis=1).sum()) for batch, each in history.batches.items()
+    }
     usual = np.median(list(counts.values()))
     return {
         batch: f"too short: {count} samples with readings, where {usual:.0f} is usual"

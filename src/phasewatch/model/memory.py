@@ -21,6 +21,7 @@ class Case(NamedTuple):
 
     samples: Samples
     label: Label
+    era: int = 0  # counts the times that `learn` found the baseline changed
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ class Memory:
     labels: Annotated[tuple[str, ...], "batches"]
     onsets: Annotated[Floats, "batches"]
     campaigns: Annotated[Ints, "batches"]
+    eras: Annotated[Ints, "batches"]
     ends: Annotated[Ints, "batches"]
     elapsed: Annotated[Floats, "samples"]
     steps: Annotated[Ints, "samples"]
@@ -41,13 +43,14 @@ class Memory:
     def of(cls, cases: dict[str, Case]) -> Self:
         """Keep the newest batches of each label, as many as the budget allows."""
         ids = _newest(cases)
-        samples, labels = zip(*(cases[batch] for batch in ids), strict=True)
+        samples, labels, eras = zip(*(cases[batch] for batch in ids), strict=True)
         centre = np.nan_to_num(np.fmin.reduce([np.fmin.reduce(each.values) for each in samples]))
         return cls(
             ids=tuple(ids),
             labels=tuple(label.name for label in labels),
             onsets=np.array([label.onset for label in labels], float),
             campaigns=np.array([each.campaign for each in samples]),
+            eras=np.array(eras),
             ends=np.cumsum([len(each.elapsed) for each in samples]),
             elapsed=np.concatenate([each.elapsed for each in samples]),
             steps=np.concatenate([each.step for each in samples]),
@@ -61,7 +64,8 @@ class Memory:
             rows, onset = slice(start, end), float(self.onsets[index])
             values = self.offsets[rows] + self.centre
             samples = Samples(self.elapsed[rows], values, self.steps[rows], int(self.campaigns[index]))
-            cases[batch] = Case(samples, Label(self.labels[index], None if np.isnan(onset) else onset))
+            label = Label(self.labels[index], None if np.isnan(onset) else onset)
+            cases[batch] = Case(samples, label, int(self.eras[index]))
         return cases
 
 

@@ -1,15 +1,21 @@
 """A fitted model."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
+import polars as pl
+
+from phasewatch.data.batches import Batches
 from phasewatch.data.reading import Source, read
 from phasewatch.detect.calibration import Calibration
 from phasewatch.detect.methods import DETECTORS
 from phasewatch.detect.protocol import Detector
 from phasewatch.diagnose.methods import DIAGNOSERS
 from phasewatch.diagnose.protocol import Diagnoser
+from phasewatch.errors import InputError
 from phasewatch.files import PathLike
 from phasewatch.model import file
 from phasewatch.model.memory import Memory
@@ -52,6 +58,22 @@ class Model:
         """Judge every sample of these batches, exactly as a live run would have."""
         return replay(self.judge, self.calibration.finish, read(data))
 
+    def monitor_parts(
+        self, parts: Iterable[Batches], write: Callable[[pl.DataFrame], None] | None
+    ) -> Results:
+        """Judge an archive part by part, handing each part's verdicts to `write`.
+
+        The summary has every batch. Past the first part, only the worst batches stay in full.
+        """
+        results = None
+        for part in map(self.monitor, parts):
+            if write:
+                write(part.verdicts)
+            results = results.joined(part) if results else part
+        if results is None:
+            raise InputError("there are no batches to monitor")
+        return results
+
     def save(self, path: PathLike) -> None:
         file.write(self, path)
 
@@ -76,6 +98,9 @@ class Model:
             "lineage": [vars(lesson) | {"batches": len(lesson.batches)} for lesson in provenance.lineage],
         }
 
+    def _repr_html_(self) -> str:
+        return import_module("phasewatch.report").notebook_html(self)  # only notebooks come up this way
+
     def __repr__(self) -> str:
         return (
             f"<Model {self.settings.detector}: {len(self.provenance.good)} good batches, {len(self.tags)} tags, "
@@ -83,9 +108,9 @@ class Model:
         )
 
 
-def load(path: PathLike) -> Model:
-    """Open a model that `Model.save` wrote."""
-    return file.read(Model, path, _methods)
+def load(path: PathLike, content: bytes | None = None) -> Model:
+    """Open a model that `Model.save` wrote. If its `content` is given, `path` only names it in messages."""
+    return file.read(Model, path, content, _methods)
 
 
 def _methods(index: dict[str, Any]) -> dict[Any, type]:

@@ -28,7 +28,7 @@ class Provenance:
 
 def digest(cases: dict[str, Case], parent: str = "") -> str:
     summed = hashlib.sha256(parent.encode())
-    for batch, (samples, label) in cases.items():
+    for batch, (samples, label, _) in cases.items():
         summed.update(repr((batch, label, samples.campaign)).encode())
         for array in (samples.elapsed, samples.values, samples.step):
             summed.update(array.data)

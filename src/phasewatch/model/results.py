@@ -2,20 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from phasewatch.data.batches import Batches, natural_order
-from phasewatch.detect.protocol import Timing
 from phasewatch.model.run import Judge, Run
-from phasewatch.model.status import NOT_SCORED, OK, TIMING_WORDS
+from phasewatch.model.status import NOT_SCORED, OK, TIMING_WORDS, UNFAMILIAR_CAMPAIGN
 from phasewatch.model.verdicts import COLUMNS, Trace
 from phasewatch.parallel import run_tasks
 
 READINGS_PER_TASK = 250_000
-CUT_SHORT = 0.9  # of the least progress at which a good batch ends
+READINGS_KEPT = 5_000_000
+CUT_SHORT = 0.9  # of the progress that nearly all good batches reach
 
 SUMMARY_TYPES = {
     "batch": pl.String,
@@ -43,6 +44,23 @@ class Results:
     def trace(self, batch: str) -> Trace:
         """One batch in full: every tag's contribution and expected range, and every fault's confidence."""
         return Run(self.judge, batch).step(self.judge.schema.samples(self.batches.select([batch]))[batch])
+
+    def joined(self, later: "Results") -> "Results":
+        """Both summaries, with the worst batches in full, so that memory does not grow with an archive."""
+        summary = pl.concat([self.summary, later.summary])
+        held = {batch.id: batch for batch in (*self.batches, *later.batches)}
+        worst = summary.filter(pl.col("batch").is_in(list(held))).sort(
+            "peak_score", descending=True, nulls_last=True
+        )
+        readings = (pl.col("samples").cum_sum() - pl.col("samples")) * len(self.batches.tags)
+        kept = worst.filter(readings < READINGS_KEPT)["batch"].to_list()
+        set_aside = tuple(dict.fromkeys(self.batches.set_aside + later.batches.set_aside))
+        batches = replace(later.batches, items=tuple(held[batch] for batch in kept), set_aside=set_aside)
+        verdicts = pl.concat([self.verdicts, later.verdicts]).filter(pl.col("batch").is_in(kept))
+        return Results(self.judge, batches, verdicts, summary)
+
+    def _repr_html_(self) -> str:
+        return import_module("phasewatch.report").notebook_html(self)  # only notebooks come up this way
 
     def __repr__(self) -> str:
         return f"{self.summary['alarm'].sum()} of {len(self.summary)} batches alarmed\n{self.summary}"
@@ -79,7 +97,9 @@ def _verdicts(judge: Judge, traces: list[Trace], time: np.ndarray) -> pl.DataFra
     score, alarm = joined(each.detection.score for each in traces), joined(each.alarm for each in traces)
     confidence = np.full(len(score), np.nan)
     if judge.diagnoser:
-        confidence[alarm] = joined(each.diagnosis.confidence[each.alarm].max(1) for each in traces if each.diagnosis)
+        confidence[alarm] = joined(
+            each.diagnosis.confidence[each.alarm].max(1) for each in traces if each.diagnosis
+        )
     owner = np.repeat(np.arange(len(traces)), [len(each.alarm) for each in traces])
     columns = (
         pl.Series([each.batch for each in traces]).gather(owner),
@@ -117,19 +137,18 @@ def _summarise(trace: Trace, time: np.ndarray, finish: float) -> dict[str, Any]:
 
 
 def _batch_status(trace: Trace, finish: float) -> str:
-    statuses, timing = set(trace.status), trace.detection.timing
+    statuses = set(trace.status)
     if statuses == {NOT_SCORED}:
         return NOT_SCORED
     parts = ["cut short"] if trace.detection.progress[-1] < CUT_SHORT * finish else []
     if statuses != {OK}:
-        parts += [TIMING_WORDS[Timing(code)] for code in np.unique(timing[timing > Timing.PAST_HISTORY])]
         clauses = {clause for status in statuses for clause in status.split("; ")}
+        parts += [words for words in (*TIMING_WORDS.values(), UNFAMILIAR_CAMPAIGN) if words in clauses]
         lost = [f"{clause.removeprefix('lost:')}," for clause in clauses if clause.startswith("lost:")]
         if tags := [tag for tag in trace.names.tags if any(f" {tag}," in each for each in lost)]:
             parts.append(f"lost: {', '.join(tags)}")
         if unscored := trace.status.count(NOT_SCORED):
-            parts.append(f"{unscored} of {len(timing)} samples not scored")
-        parts += sorted(clauses & {"unfamiliar campaign"})
+            parts.append(f"{unscored} of {len(trace.status)} samples not scored")
     return "; ".join(parts) or OK
 
 

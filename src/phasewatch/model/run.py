@@ -59,8 +59,10 @@ class Run:
         if statistics.size:
             statistics /= judge.limit
         alarm = self._latch.step(score)
-        diagnosis = judge.diagnoser.step(self._diagnosing, samples, detection, alarm) if judge.diagnoser else None
-        status = self._status.step(samples, detection.timing)
+        diagnosis = (
+            judge.diagnoser.step(self._diagnosing, samples, detection, alarm) if judge.diagnoser else None
+        )
+        status = self._status.step(samples, detection.timing, alarm)
         return Trace(self.batch, judge.names, samples, detection, alarm, diagnosis, status)
 
     def update(self, values: Values, time: Time | None = None) -> Verdict:

@@ -1,7 +1,7 @@
 """What a model expects of data. Names are matched here, once; the methods see only arrays."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, Self
@@ -54,6 +54,17 @@ class Schema:
             campaigns=tuple(sorted(campaigns, key=natural_order)),
         )
 
+    def widened(self, good: Batches) -> Self:
+        """With the steps and campaigns that these batches add. The old ones keep their codes."""
+
+        def joined(known: tuple[str, ...], seen: set[str | None]) -> tuple[str, ...]:
+            return (*known, *sorted(filter(None, seen - set(known)), key=natural_order)) if known else ()
+
+        steps = joined(self.steps, {step for batch in good for step in batch.steps or ()})
+        return replace(
+            self, steps=steps, campaigns=joined(self.campaigns, {batch.campaign for batch in good})
+        )
+
     def columns_in(self, batches: Batches) -> list[int]:
         """Where each of the model's tags is among the data's."""
         if absent := [tag for tag in self.tags if tag not in batches.tags]:
@@ -65,7 +76,9 @@ class Schema:
             raise InputError(f"{batches.source}: the model needs the recipe step column {self.step_column!r}")
         for tag, unit in zip(self.tags, self.units, strict=True):
             if unit and _plain(given := batches.units.get(tag) or unit) != _plain(unit):
-                raise InputError(f"{batches.source}: {tag!r} is in {given}, but the model learned it in {unit}")
+                raise InputError(
+                    f"{batches.source}: {tag!r} is in {given}, but the model learned it in {unit}"
+                )
         where = {tag: column for column, tag in enumerate(batches.tags)}
         return [where[tag] for tag in self.tags]
 
@@ -97,7 +110,9 @@ class Schema:
             step[:] = [self.step_code(name) for name in batch.steps]
         elapsed = self.clock(batches.time_unit, batches.timestamps).elapsed(batch.time)
         # One memory layout, so that each kernel is compiled once.
-        return Samples(elapsed, np.require(values, np.float64, "CW"), step, self.campaign_code(batch.campaign))
+        return Samples(
+            elapsed, np.require(values, np.float64, "CW"), step, self.campaign_code(batch.campaign)
+        )
 
 
 def _with_suggestion(tag: str, spare: list[str]) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from phasewatch.arrays import Floats, Ints
+from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.compiled import kernel
 from phasewatch.data.samples import NOT_GIVEN, UNFAMILIAR, Samples
 from phasewatch.detect.protocol import Timing
@@ -11,14 +11,17 @@ from phasewatch.model.schema import Schema
 
 OK = "ok"
 NOT_SCORED = "not scored: no readings"
+UNFAMILIAR_CAMPAIGN = "unfamiliar campaign"
 LOST_AFTER = 10  # readings in a row that did not come
 TIMING_WORDS = {
     Timing.PAST_HISTORY: "longer than any good batch",
     Timing.OVERLONG: "overlong",
     Timing.STALLED: "stalled",
+    Timing.EARLY: "ahead of schedule",
     Timing.UNFAMILIAR_STEP: "unfamiliar recipe step",
 }
 _MISSING, _LOST = 1, 2
+_REASONS = int(Timing.OVERLONG)
 
 
 class StatusWatch:
@@ -27,11 +30,13 @@ class StatusWatch:
         self._patience = LOST_AFTER / schema.presence  # a lab value comes seldom even in good batches
         self._absent_for = np.zeros(len(schema.tags))
 
-    def step(self, samples: Samples, timing: Ints) -> list[str]:
+    def step(self, samples: Samples, timing: Ints, alarm: Flags) -> list[str]:
         rows, tags = samples.values.shape
         codes = np.empty((rows, tags + 2), np.uint8)
         needs_step = bool(self._schema.steps)
-        flawed = _mark(samples.values, samples.step, needs_step, timing, self._patience, self._absent_for, codes)
+        flawed = _mark(
+            samples.values, samples.step, needs_step, timing, alarm, self._patience, self._absent_for, codes
+        )
         if not flawed and samples.campaign != UNFAMILIAR:
             return [OK] * rows
         patterns = codes.view(f"V{tags + 2}").ravel().tolist()
@@ -49,7 +54,7 @@ class StatusWatch:
                 affected = (name for name, state in zip(names, columns, strict=True) if state == code)
                 parts.append(f"{word}: {', '.join(affected)}")
         if campaign == UNFAMILIAR:
-            parts.append("unfamiliar campaign")
+            parts.append(UNFAMILIAR_CAMPAIGN)
         return "; ".join(parts) or OK
 
 
@@ -59,6 +64,7 @@ def _mark(
     step: Ints,
     needs_step: bool,
     timing: Ints,
+    alarm: Flags,
     patience: Floats,
     absent_for: Floats,
     codes: NDArray[np.uint8],
@@ -72,6 +78,6 @@ def _mark(
             codes[row, tag] = _LOST if absent_for[tag] >= patience[tag] else _MISSING * (absent_for[tag] > 0)
             total += codes[row, tag]
         codes[row, tags] = _MISSING * (needs_step and step[row] == NOT_GIVEN)
-        codes[row, tags + 1] = timing[row]
-        total += codes[row, tags] + timing[row]
+        codes[row, tags + 1] = timing[row] if alarm[row] or timing[row] < _REASONS else 0
+        total += codes[row, tags] + codes[row, tags + 1]
     return total > 0

@@ -23,7 +23,7 @@ def teach(judge: Judge, cases: dict[str, Case], settings: Settings) -> Teaching:
     """`judge` needs no diagnoser of its own. A faulty batch that never alarms teaches nothing."""
 
     def example(batch: str) -> Example:
-        samples, label = cases[batch]
+        samples, label, _ = cases[batch]
         trace = Run(judge, batch).step(samples)
         return Example(batch, label.name, label.onset, samples, trace.detection, trace.alarm)
 

@@ -113,7 +113,9 @@ class Verdict:
     @property
     def contributions(self) -> dict[str, float]:
         """Each tag's part in the score, signed: above or below normal."""
-        return dict(zip(self._trace.names.tags, self._trace.detection.contributions[self._row].tolist(), strict=True))
+        return dict(
+            zip(self._trace.names.tags, self._trace.detection.contributions[self._row].tolist(), strict=True)
+        )
 
     @property
     def readings(self) -> list[Reading]:

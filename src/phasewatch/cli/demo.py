@@ -1,0 +1,49 @@
+"""`phasewatch demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from phasewatch.cli.console import say
+from phasewatch.cli.fit import show_model
+from phasewatch.cli.monitor import show_results
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where to put its files.")] = Path("phasewatch-demo"),
+    live: Annotated[bool, Option("--live", help="Run a simulated plant into the live service.")] = False,
+    port: Annotated[int, Option(metavar="N", help="The port for --live.")] = 8000,
+) -> None:
+    """Simulate a fermenter, fit a model, then catch and name faults in new batches."""
+    import phasewatch
+    from phasewatch.data.writing import write_table
+    from phasewatch.extras import require
+    from phasewatch.files import make_folder
+    from phasewatch.simulate import FAULTS, draw_faults, penicillin
+
+    if live:
+        require("live")
+    make_folder(out)
+    history = penicillin(60, draw_faults(FAULTS, 5, seed=1, onset=(60, 250)), seed=1)
+    say(f"Learning from {len(history.batches)} simulated penicillin batches.\n")
+    model = phasewatch.fit(history.batches, history.labels)
+    model.save(out / "model.pwm")
+    show_model(model, as_json=False)
+    if live:
+        from phasewatch.live.demo import run_demo
+
+        return run_demo(out / "model.pwm", out, port)
+
+    new = penicillin(12, draw_faults(FAULTS, 1, seed=2, onset=(60, 250)), seed=2)
+    say(f"\nMonitoring {len(new.batches)} new batches, {len(FAULTS)} of them faulty.\n")
+    results = model.monitor(new.batches)
+    show_results(results, as_json=False)
+    say("\nWhat was really wrong:")
+    for batch, label in new.labels.items():
+        if label.onset is not None:
+            say(f"{batch}  {label.name} from {label.onset:.0f} h")
+    write_table(results.verdicts, out / "verdicts.csv")
+    write_table(results.summary, out / "summary.csv")
+    phasewatch.report.write_report(results, out / "report.html")
+    say(f"\nOpen the report: {(out / 'report.html').resolve()}")

@@ -1,0 +1,62 @@
+"""`phasewatch monitor`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from phasewatch.cli.console import say, say_json, say_table
+from phasewatch.cli.options import AsJson, Cluster, Data, ModelFile, Report, check_outputs
+from phasewatch.cli.reading import mention, reads_data
+
+if TYPE_CHECKING:
+    from phasewatch.model.results import Results
+
+MOST_ROWS = 40
+SHOWN = ("batch", "first_alarm", "phase", "tag", "peak_score", "fault", "confidence", "status")
+
+
+@reads_data
+def monitor(
+    model: ModelFile,
+    data: Data,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write a verdict per sample.")] = None,
+    summary: Annotated[Path | None, Option(metavar="FILE", help="Write a row per batch.")] = None,
+    report: Report = None,
+    as_json: AsJson = False,
+    cluster: Cluster = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Judge every sample of finished or running batches."""
+    import phasewatch
+    from phasewatch.data.reading import read_in_parts
+    from phasewatch.data.writing import table_writer
+    from phasewatch.parallel import on_cluster
+
+    check_outputs([out, summary, report], [model, *data])
+    loaded = phasewatch.load(model)
+    with ExitStack() as stack:
+        stack.enter_context(on_cluster(cluster))
+        write = stack.enter_context(table_writer(out)) if out else None
+        results = loaded.monitor_parts(read_in_parts(data, **reading), write)
+        if summary:
+            stack.enter_context(table_writer(summary))(results.summary)
+        if report:
+            phasewatch.report.write_report(results, report)
+    mention(results.batches.set_aside)
+    show_results(results, as_json)
+
+
+def show_results(results: "Results", as_json: bool) -> None:
+    summary = results.summary
+    if as_json:
+        return say_json({"alarmed": summary["alarm"].sum(), "batches": summary.to_dicts()})
+    say(f"{summary['alarm'].sum()} of {len(summary)} batches alarmed.")
+    notable = summary.filter(summary["alarm"] | (summary["status"] != "ok"))
+    if len(notable):
+        worst = notable.sort("peak_score", descending=True, maintain_order=True).head(MOST_ROWS)
+        say_table([name.replace("_", " ") for name in SHOWN], worst.select(SHOWN).rows())
+    if len(notable) > MOST_ROWS:
+        say(f"and {len(notable) - MOST_ROWS} more; --summary writes them all.")

@@ -1,0 +1,184 @@
+"""Learning the usual course of a batch, and choosing how to follow it: by clock, recipe step or warping."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from phasewatch.arrays import Floats, Ints
+from phasewatch.data.samples import NOT_GIVEN, History, Samples
+from phasewatch.errors import InputError
+from phasewatch.phases.campaigns import find_campaigns
+from phasewatch.phases.profile import Placed, Profile, least_spread, moments
+from phasewatch.phases.tracking import Mode, Tracker
+from phasewatch.settings import Tracking
+
+MOST_CELLS = 1000
+ROUNDS = 3  # of aligning the batches and averaging them
+STEP_GAIN = -0.05  # a recipe step is used unless it clearly hurts
+WARPING_GAIN = 0.2  # warping can explain a fault away, so it must narrow the spreads by a fifth
+TRIAL_READINGS = 2_000_000
+
+
+def learn_course(history: History, tracking: Tracking) -> Tracker:
+    batches = list(history.batches.values())
+    floor = least_spread([each.values for each in batches])
+    campaign, named = _campaigns(history, floor)
+    trial = _spaced(campaign, sum(each.values.size for each in batches))
+    batches, campaign = [batches[index] for index in trial], campaign[trial]
+
+    def learn(mode: Mode) -> Tracker:
+        return _learn(mode, batches, campaign, named, history.period, floor)
+
+    has_steps = len(_recipe(batches)) > 1
+    if tracking == "step" and not has_steps:
+        raise InputError("tracking is 'step', but the good batches have no recipe step column that changes")
+    if tracking != "auto":
+        return learn(tracking)
+    best = learn("clock")
+    for mode, gain in (("step", STEP_GAIN), ("warping", WARPING_GAIN)):
+        if mode != "step" or has_steps:
+            rival = learn(mode)  # type: ignore[arg-type]
+            if _width(rival, batches) < _width(best, batches) - gain:
+                best = rival
+    return best
+
+
+def retrace(tracker: Tracker, batches: Sequence[Samples], floor: Floats) -> Tracker:
+    """The same course, with its template averaged anew from these batches."""
+    placed = [settled(tracker.follow(each)) for each in batches]
+    return replace(tracker, template=Profile.fit(placed, len(tracker.named), tracker.cells, floor))
+
+
+def settled(placed: Placed) -> Placed:
+    """A whole batch in the campaign that it turned out to belong to."""
+    return placed._replace(campaign=np.full_like(placed.campaign, placed.campaign[-1]))
+
+
+def window_means(deviation: Floats, share: Floats, edges: Floats) -> Floats:
+    """Each tag's mean deviation in the windows that begin at `edges`, as shares of the batch; 0 if unseen."""
+    window = np.searchsorted(edges, share, "right") - 1.0
+    placed = Placed(deviation, window, np.zeros(len(window), np.int64))
+    count, total, _ = moments([placed], (1, len(edges), deviation.shape[1]))
+    return (total / np.maximum(count, 1))[0]
+
+
+def _campaigns(history: History, floor: Floats) -> tuple[Ints, Ints]:
+    """Each batch's campaign, and the code that data gives each campaign.
+
+    Batches known to belong together are split further where the history shows a gap among them.
+    """
+    batches = list(history.batches.values())
+    keys = [(samples.campaign, history.eras.get(batch, 0)) for batch, samples in history.batches.items()]
+    sizes = Counter(keys)
+    # One or two batches cannot make a baseline; they will join the campaign that they are most like.
+    known = sorted(key for key in sizes if sizes[key] >= 3)
+    groups = [(key[0], [index for index, own in enumerate(keys) if own == key]) for key in known]
+    campaign, named = np.full(len(batches), -1), list[int]()
+    for code, members in groups or [(NOT_GIVEN, list(range(len(batches))))]:
+        found = _split([batches[index] for index in members], history.period, floor)
+        campaign[members] = len(named) + found
+        named += [code] * (found.max() + 1)
+    return campaign, np.array(named)
+
+
+def _split(batches: list[Samples], period: float, floor: Floats) -> Ints:
+    common = _learn("clock", batches, np.zeros(len(batches), np.int64), np.array([NOT_GIVEN]), period, floor)
+    edges = np.array([0, 0.1, 0.4, 0.7])
+    summaries = np.array(
+        [
+            window_means(common.template.compare(placed)[2], placed.position / common.cells, edges)
+            for placed in map(common.follow, batches)
+        ]
+    )
+    return find_campaigns(summaries[:, 0], summaries[:, 1:].reshape(len(batches), -1))
+
+
+def _spaced(campaign: Ints, readings: int) -> Ints:
+    """Evenly spaced batches of each campaign: enough to choose the course on."""
+    members = [np.flatnonzero(campaign == group) for group in range(campaign.max() + 1)]
+    stride = 1 + readings // TRIAL_READINGS
+    return np.concatenate([each[:: max(1, min(stride, len(each) // 20))] for each in members])
+
+
+def _learn(
+    mode: Mode, batches: list[Samples], campaign: Ints, named: Ints, period: float, floor: Floats
+) -> Tracker:
+    recipe = _recipe(batches) if mode != "clock" else ()
+    steps = np.array(recipe if len(recipe) > 1 else (), np.int64)
+    durations = np.array([_durations(each, steps) for each in batches])
+    quantile = 0.5 if mode == "warping" else 0.85
+    groups = [durations[campaign == group] for group in range(len(named))]
+    usual = np.max([np.quantile(group, quantile, axis=0) for group in groups], axis=0)
+    cell_time = period * np.ceil(max(usual.sum() / period / MOST_CELLS, 1))
+    sizes = np.round(usual / cell_time).astype(np.int64) + 1
+    bounds = np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes) - 1])
+    cells = int(sizes.sum())
+
+    def averaged(positions: list[Floats]) -> Profile:
+        placed = [
+            Placed(each.values, position, np.full(len(position), group))
+            for each, position, group in zip(batches, positions, campaign, strict=True)
+        ]
+        return Profile.fit(placed, len(named), cells, floor)
+
+    blank = np.ones((len(named), cells, len(floor)))
+    tracker = Tracker(
+        "step" if len(steps) else "clock",
+        cell_time,
+        steps,
+        bounds[: len(steps)],
+        Profile(blank, blank),
+        named,
+    )
+    if mode != "warping":
+        return replace(tracker, template=averaged([tracker.follow(each).position for each in batches]))
+    # Begin with each leg stretched evenly to the usual length.
+    stretched = [np.interp(each.elapsed, _knots(each, steps), bounds.ravel()) for each in batches]
+    tracker = replace(tracker, mode=mode, template=averaged(stretched))
+    for _ in range(ROUNDS):
+        tracker = replace(tracker, template=averaged([tracker.follow(each).position for each in batches]))
+    return tracker
+
+
+def _runs(samples: Samples) -> tuple[Ints, Floats, Floats]:
+    """The steps that a batch went through, with the times of their first and last samples."""
+    known = samples.step >= 0
+    step, elapsed = samples.step[known], samples.elapsed[known]
+    starts = np.flatnonzero(np.diff(step, prepend=-1))
+    return step[starts], elapsed[starts], elapsed[np.append(starts, len(step))[1:] - 1]
+
+
+def _recipe(batches: list[Samples]) -> tuple[int, ...]:
+    """The commonest order of steps, with those that only some batches take put in their place."""
+    orders = [order for order, _ in Counter(tuple(_runs(each)[0].tolist()) for each in batches).most_common()]
+    recipe = list(orders[0])
+    for order in orders[1:]:
+        for index, step in enumerate(order):
+            if step not in recipe:
+                recipe.insert(recipe.index(order[index - 1]) + 1 if index else 0, step)
+    return tuple(recipe)
+
+
+def _knots(samples: Samples, steps: Ints) -> Floats:
+    """When the batch entered and left each leg, in turn. A leg that it skipped takes no time."""
+    if not len(steps):
+        return samples.elapsed[[0, -1]]
+    knots, leg = np.zeros((len(steps), 2)), 0
+    for step, entered, left in zip(*_runs(samples), strict=True):
+        if len(ahead := np.flatnonzero(steps[leg:] == step)):
+            leg += ahead[0] + 1
+            knots[leg - 1] = entered, left
+    return np.maximum.accumulate(knots.ravel())
+
+
+def _durations(samples: Samples, steps: Ints) -> Floats:
+    return np.diff(_knots(samples, steps))[::2]
+
+
+def _width(tracker: Tracker, batches: list[Samples]) -> float:
+    """The mean log spread that samples are judged against."""
+    return float(
+        np.mean([np.log(tracker.template.compare(tracker.follow(each))[1]).mean() for each in batches])
+    )
