@@ -43,11 +43,17 @@ def fold_jumps(points: Floats, clusters: Ints, count: int) -> Ints:
     return _best_divisions(points, cuts, count)[-1][0]
 
 
+def bridge_gaps(table: Floats) -> Floats:
+    """Interpolate down each column's NaN, in place. An empty column becomes 0."""
+    rows = np.arange(len(table))
+    for column in np.flatnonzero(np.isnan(table).any(axis=0)):
+        known = ~np.isnan(table[:, column])
+        table[:, column] = np.interp(rows, rows[known], table[known, column]) if known.any() else 0
+    return table
+
+
 def _scaled(trajectory: Floats, scale: Floats | None) -> Floats:
-    points = np.array(trajectory, np.float64)
-    for tag in np.flatnonzero(np.isnan(points).any(axis=0)):
-        known = np.flatnonzero(~np.isnan(points[:, tag]))
-        points[:, tag] = np.interp(np.arange(len(points)), known, points[known, tag]) if len(known) else 0
+    points = bridge_gaps(np.array(trajectory, np.float64))
     level = points.mean(axis=0)
     points -= level
     spread = np.sqrt(np.einsum("pt,pt->t", points, points) / len(points))
