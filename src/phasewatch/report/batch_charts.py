@@ -1,10 +1,11 @@
 """The charts of one batch, finished or running."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from phasewatch.arrays import Floats, Ints
+from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.diagnose.protocol import Landmarks
 from phasewatch.model.run import Judge
 from phasewatch.model.schema import Schema
@@ -60,11 +61,7 @@ def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()
     shapes, labels = phase_marks(trace.detection.phase, time)
     alarms = spells(trace.alarm)
     shapes += [band(time[first], time[min(end, len(time) - 1)], style.ALARM_BAND) for first, end in alarms]
-    limit = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
-    shapes.append(limit | {"line": {"color": INK, "width": 1, "dash": "4px,3px"}})
-    peak = float(np.fmax.reduce(score, initial=1))
-    logarithmic = peak > 6
-    labels.append(style.label("limit", 1, 0 if logarithmic else 1, xref="paper", yanchor="middle", xshift=4))
+    y_axis, limit, limit_label = limit_marks(score, "Score")
     if len(alarms):
         first = alarms[0, 0]
         shapes.append(band(time[first], time[first], ALARM))
@@ -76,9 +73,9 @@ def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()
         210,
         margin=ALIGNED,
         xaxis=timeline.axis(),
-        yaxis=style.log_axis("Score", 0.1, 2 * peak) if logarithmic else axis("Score", range=[0, 1.2 * peak]),
-        shapes=shapes,
-        annotations=labels,
+        yaxis=y_axis,
+        shapes=[*shapes, limit],
+        annotations=[*labels, limit_label],
         hovermode="x unified",
         showlegend=bool(statistics),
         legend={"x": 0, "xref": "container", "y": 1, "font": {"size": 11}},
@@ -217,19 +214,33 @@ def leading_tags(trace: Trace) -> Ints:
     return np.argsort(-weight, kind="stable")
 
 
-def phase_marks(phase: Ints, time: Floats) -> tuple[list[Part], list[Part]]:
+def limit_marks(scores: Floats, title: str) -> tuple[Part, Part, Part]:
+    """An axis for scores, the limit's line and its label. High scores get a logarithmic axis."""
+    peak = float(np.fmax.reduce(scores, initial=1))
+    logarithmic = peak > 6
+    across = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
+    return (
+        style.log_axis(title, 0.1, 2 * peak) if logarithmic else axis(title, range=[0, 1.2 * peak]),
+        across | {"line": {"color": INK, "width": 1, "dash": "4px,3px"}},
+        style.label("limit", 1, 0 if logarithmic else 1, xref="paper", yanchor="middle", xshift=4),
+    )
+
+
+def phase_marks(
+    phase: Ints, time: Floats, panel: int = 0, brief: bool = False
+) -> tuple[list[Part], list[Part]]:
     """Every other phase shaded, and a label over each that has room for one."""
     starts = np.flatnonzero(np.diff(np.maximum.accumulate(phase), prepend=-1))
     edges = time[np.r_[starts, -1]].tolist()
     shapes, labels = [], []
-    for index, (start, end) in enumerate(zip(edges, edges[1:], strict=False)):
+    for index, (start, end) in enumerate(pairwise(edges)):
         number, room = phase[starts[index]] + 1, (end - start) / (edges[-1] - edges[0] or 1)
         if index % 2:
-            shapes.append(band(start, end, style.PHASE_BAND))
-        if room > 0.02:
-            text = f"phase {number}" if room > 0.11 else str(number)
-            labels.append(style.label(text, (start + end) / 2, 1, yref="paper", xanchor="center"))
-    return shapes + [band(edge, edge, FAINT) for edge in edges[1:-1]], labels
+            shapes.append(band(start, end, style.PHASE_BAND, panel))
+        if room > (0.04 if brief else 0.02):
+            text = f"phase {number}" if room > 0.11 and not brief else str(number)
+            labels.append(style.label(text, (start + end) / 2, 1, xanchor="center", **style.atop(panel)))
+    return shapes + [band(edge, edge, FAINT, panel) for edge in edges[1:-1]], labels
 
 
 def tag_title(schema: Schema, tag: int) -> str:
@@ -243,10 +254,11 @@ def _scaled_contributions(trace: Trace) -> Floats:
     return contributions * (np.nan_to_num(trace.detection.score) / np.where(largest > 0, largest, 1))[:, None]
 
 
-def _alarmed_line(x: list[float], y: list[float], alarmed: np.ndarray) -> Part:
+def _alarmed_line(x: list[float], y: list[float], alarmed: Flags) -> Part:
     """The alarmed stretches of a line again, in colour."""
-    shown = [value if flag else None for value, flag in zip(y, alarmed.tolist(), strict=True)]
-    dots = {"mode": "lines+markers", "marker": {"size": 2.5, "color": ALARM}}
+    rows = np.flatnonzero(alarmed | np.r_[False, alarmed[:-1]])  # with a gap after each stretch
+    x, shown = [x[row] for row in rows], [y[row] if alarmed[row] else None for row in rows]
+    dots = _marked_if_sparse(np.array(shown, float), ALARM)
     return line(x, shown, ALARM, 1.6, hoverinfo="skip", showlegend=False, **dots)
 
 

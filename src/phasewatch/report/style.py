@@ -105,6 +105,12 @@ def on_panel(index: int) -> dict[str, str]:
     return {"xaxis": f"x{number}", "yaxis": f"y{number}"}
 
 
+def atop(panel: int) -> dict[str, str]:
+    """For a mark placed by time across a panel, and from 0 to 1 up it."""
+    axes = on_panel(panel)
+    return {"xref": axes["xaxis"], "yref": f"{axes['yaxis']} domain"}
+
+
 def line(x: Any, y: Any, colour: str, width: float = 1.5, dash: str = "solid", **options: Any) -> Part:
     stroke = {"color": colour, "width": width, "dash": dash}
     return {"type": "scatter", "mode": "lines", "x": x, "y": y, "line": stroke} | options
@@ -116,15 +122,7 @@ def points(x: Any, y: Any, marker: Part, **options: Any) -> Part:
 
 def band(start: float, end: float, colour: str, panel: int = 0) -> Part:
     """A shaded stretch of time; with no length, an upright line."""
-    axes = on_panel(panel)
-    place = {
-        "x0": start,
-        "x1": end,
-        "xref": axes["xaxis"],
-        "y0": 0,
-        "y1": 1,
-        "yref": f"{axes['yaxis']} domain",
-    }
+    place = {"x0": start, "x1": end, "y0": 0, "y1": 1} | atop(panel)
     if start == end:
         return place | {"type": "line", "line": {"color": colour, "width": 1, "dash": "dot"}}
     return place | {"type": "rect", "fillcolor": colour, "line": {"width": 0}, "layer": "below"}

@@ -25,7 +25,13 @@ class Timeline:
     @classmethod
     def since_start(cls, elapsed: Floats, schema: Schema, start: datetime | None = None) -> Self:
         """From the elapsed time of `Samples`."""
-        unit, length = readable_unit(elapsed[-1], schema.time_unit, schema.timestamps)
+        if schema.timestamps:
+            return cls.of_seconds(elapsed, start)
+        return cls(elapsed, schema.time_unit, start)
+
+    @classmethod
+    def of_seconds(cls, elapsed: Floats, start: datetime | None) -> Self:
+        unit, length = readable_unit(elapsed[-1], "s", timestamps=True)
         return cls(elapsed / length, unit, start)
 
     @property

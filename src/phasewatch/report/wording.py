@@ -14,7 +14,11 @@ from phasewatch.report.timeline import Timeline
 SETTLING = 8  # samples from the alarm on that a deviation is measured over, as one alone is noisy
 FROZEN_FOR = 6  # equal readings in a row
 NO_TRUE_ZERO = {"c", "f", "k", "°c", "°f", "degc", "degf", "ph", "%"}  # a percentage of these misleads
-TIMING_CAUSES = {Timing.OVERLONG: "it has run far longer than good batches", Timing.STALLED: "it has stalled"}
+TIMING_CAUSES = {
+    Timing.OVERLONG: "it has run far longer than good batches",
+    Timing.STALLED: "it has stalled",
+    Timing.EARLY: "it is far ahead of schedule",
+}
 
 
 def finding(trace: Trace, schema: Schema, timeline: Timeline) -> str:
@@ -69,9 +73,14 @@ def evidence(trace: Trace, schema: Schema, timeline: Timeline) -> list[str]:
     tag, value = trace.leading_tag[first], trace.samples.values[first]
     if not np.isnan(value[tag]):
         spread, unit = trace.detection.spread[first, tag], schema.units[tag]
-        usual = f"{quantity(trace.low[first, tag], '', spread)} to {quantity(trace.high[first, tag], unit, spread)}"
+        low, high = (
+            quantity(trace.low[first, tag], "", spread),
+            quantity(trace.high[first, tag], unit, spread),
+        )
         read = quantity(value[tag], unit, spread)
-        sentences.append(f"At the alarm {schema.tags[tag]} read {read}, where good batches read {usual}.")
+        sentences.append(
+            f"At the alarm {schema.tags[tag]} read {read}, where good batches read {low} to {high}."
+        )
     sentences.append(
         f"The score peaked at {quantity(score[peak])} times the limit, at {timeline.words(peak)}, "
         f"led by {schema.tags[trace.leading_tag[peak]]}."

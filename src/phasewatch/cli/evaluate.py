@@ -1,0 +1,62 @@
+"""`phasewatch evaluate`"""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from phasewatch.cli.console import say, say_json, say_table
+from phasewatch.cli.options import AsJson, Cluster, Data, LabelsFile, Report, check_outputs
+from phasewatch.cli.reading import read_data, reads_data
+from phasewatch.settings import Settings
+
+
+@reads_data
+def evaluate(
+    data: Data,
+    labels: LabelsFile = None,
+    detector: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="trajectory (default), subperiod or mpca. Name several to compare them."),
+    ] = None,
+    diagnoser: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="signature (default) or unfolded. Name both to compare them."),
+    ] = None,
+    false_alarms: Annotated[
+        float, Option(metavar="SHARE", help="The share of good batches that may ever alarm.")
+    ] = Settings.false_alarms,
+    phases: Annotated[
+        int | None, Option(metavar="N", help="How many phases. Default: from the data.")
+    ] = None,
+    folds: Annotated[int, Option(metavar="N", help="How many groups of batches to hold out in turn.")] = 5,
+    as_json: AsJson = False,
+    report: Report = None,
+    cluster: Cluster = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Measure false alarms, detection, delay and diagnosis on held-out batches."""
+    import phasewatch
+    from phasewatch.parallel import on_cluster
+    from phasewatch.report import write_report
+    from phasewatch.report.evaluation_tables import tables
+
+    check_outputs([report], [*data, labels])
+    batches = read_data(data, reading)
+    with on_cluster(cluster):
+        evaluation = phasewatch.evaluate(
+            batches, labels, detector, diagnoser, folds, false_alarms=false_alarms, phases=phases
+        )
+    if report:
+        write_report(evaluation, report)
+    if as_json:
+        say_json(evaluation.summary())
+    else:
+        say(f"Each batch was judged by a model fitted without it, in {evaluation.folds} folds.")
+        for note in evaluation.notes:
+            say(note)
+        for table in tables(evaluation).values():
+            say(f"\n{table.title}")
+            say_table(table.header, table.rows)
+            if table.note:
+                say(table.note)

@@ -1,0 +1,179 @@
+"""Cross-validation by batch, through the same fit and the same step as real use."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from phasewatch.data.batches import Batches, natural_order
+from phasewatch.data.labelling import LabelSource, assign_labels
+from phasewatch.data.labels import NORMAL, Labels
+from phasewatch.data.reading import Source, read
+from phasewatch.errors import InputError
+from phasewatch.evaluation import sensitivity
+from phasewatch.evaluation.figures import Evaluation, Method, tabulate
+from phasewatch.evaluation.outcomes import Outcome, outcome
+from phasewatch.model.fitting import FEWEST_GOOD, cases_of, fit, settings_from
+from phasewatch.model.memory import Case
+from phasewatch.model.model import Model
+from phasewatch.model.run import Judge, Run
+from phasewatch.model.schema import Schema
+from phasewatch.model.teaching import teach
+from phasewatch.parallel import run_tasks
+from phasewatch.settings import Settings
+
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Study:
+    """What every task shares."""
+
+    batches: Batches
+    labels: Labels
+    diagnosers: list[str | None]  # None when there is no fault to name
+    plan: sensitivity.Plan
+
+
+class _Answer(NamedTuple):
+    outcomes: dict[str | None, list[Outcome]]  # by diagnoser
+    trials: list[sensitivity.Trial]
+    outliers: set[str]  # the good batches that the fit left out
+
+
+def evaluate(
+    data: Source,
+    labels: LabelSource | None = None,
+    detectors: Names = None,
+    diagnosers: Names = None,
+    folds: int = 5,
+    **options: Any,
+) -> Evaluation:
+    """Judge every batch with a model that was fitted without it, for each detector and diagnoser named.
+
+    `options` are the fields of `Settings`. With no faulty batch, sensor faults are put on good ones.
+    """
+    detectors = _names(detectors, options.pop("detector", None)) or [Settings.detector]
+    diagnosers = _names(diagnosers, options.pop("diagnoser", None)) or [Settings.diagnoser]
+    variants = [  # every name is checked before any work
+        [settings_from(options | {"detector": detector, "diagnoser": name}) for name in diagnosers]
+        for detector in detectors
+    ]
+    batches = read(data)
+    assigned = assign_labels(batches, labels)
+    known = {batch: assigned.labels[batch] for batch in sorted(assigned.labels, key=natural_order)}
+    good = batches.select(batch for batch, label in known.items() if label.name == NORMAL)
+    _require_enough(len(good), folds, batches.source)
+    schema, faulty = Schema.of(good), len(good) < len(known)
+    plan = sensitivity.plan([] if faulty else good.ids, schema.tags, np.mean([len(batch) for batch in good]))
+    study = _Study(batches.select(known), known, list(diagnosers) if faulty else [None], plan)
+
+    held_out = deal(known, folds)
+    tasks = [(variant[0], fold) for variant in variants for fold in held_out]
+    answers = run_tasks(partial(_judge_fold, study), tasks, "Evaluating")
+    outcomes: dict[Method, list[Outcome]] = {}
+    trials: dict[str, list[sensitivity.Trial]] = {}
+    for (settings, _), answer in zip(tasks, answers, strict=True):
+        trials.setdefault(settings.detector, []).extend(answer.trials)
+        for diagnoser, found in answer.outcomes.items():
+            outcomes.setdefault(Method(settings.detector, diagnoser), []).extend(found)
+    notes = (*assigned.notes, *_notes(study, schema, answers[: len(held_out)], variants[0][0]))
+    return tabulate(outcomes, trials, held_out, variants[0][0], schema, notes)
+
+
+def held_out_diagnoses(model: Model, folds: int = 5) -> list[Outcome]:
+    """The faulty batches that a model keeps, each named by a diagnoser that was taught without it."""
+    cases = model.memory.cases()
+    faulty = {batch: case.label for batch, case in cases.items() if case.label.name != NORMAL}
+    work = partial(_name_fold, model.judge, cases, model.settings)
+    return [each for fold in run_tasks(work, deal(faulty, folds), "Testing the diagnosis") for each in fold]
+
+
+def deal(labels: Labels, folds: int) -> list[list[str]]:
+    """Deal the batches out like cards, one label after another, so that each fold has its share of each."""
+    ids = sorted(
+        labels, key=lambda batch: (labels[batch].name != NORMAL, labels[batch].name, natural_order(batch))
+    )
+    return [ids[start::folds] for start in range(min(folds, len(ids)))]
+
+
+def _judge_fold(study: _Study, task: tuple[Settings, list[str]]) -> _Answer:
+    settings, fold = task
+    training = {batch: label for batch, label in study.labels.items() if batch not in fold}
+    model = fit(study.batches.select(training), training, **asdict(settings))
+    outliers = {batch for batch in model.provenance.left_out if training[batch].name == NORMAL}
+    cases = cases_of(study.batches, study.labels, model.schema)
+    first, *others = study.diagnosers
+    outcomes = {first: _outcomes(model.judge, cases, fold)}
+    usable = {batch: case for batch, case in cases.items() if batch not in outliers}
+    for name in others:
+        outcomes[name] = _name_fold(model.judge, usable, replace(settings, diagnoser=name), fold)  # type: ignore[arg-type]
+    return _Answer(outcomes, _trials(model.judge, cases, outcomes[first], study.plan), outliers)
+
+
+def _name_fold(judge: Judge, cases: dict[str, Case], settings: Settings, fold: list[str]) -> list[Outcome]:
+    """Teach a new diagnoser without the fold, and judge the fold with it."""
+    training = {batch: case for batch, case in cases.items() if batch not in fold}
+    teaching = teach(replace(judge, diagnoser=None), training, settings)
+    return _outcomes(replace(judge, diagnoser=teaching.diagnoser), cases, fold)
+
+
+def _outcomes(judge: Judge, cases: dict[str, Case], fold: list[str]) -> list[Outcome]:
+    return [outcome(Run(judge, batch).step(cases[batch].samples), cases[batch].label) for batch in fold]
+
+
+def _trials(
+    judge: Judge, cases: dict[str, Case], outcomes: list[Outcome], plan: sensitivity.Plan
+) -> list[sensitivity.Trial]:
+    """A planned batch that alarms by itself proves nothing, so a quiet one of its fold stands in."""
+    turns = {each.batch: plan.batches.index(each.batch) for each in outcomes if each.batch in plan.batches}
+    quiet = [each.batch for each in outcomes if not each.alarm and each.peak_score is not None]
+    spares = (batch for batch in quiet if batch not in turns)
+    found: list[sensitivity.Trial] = []
+    for batch, turn in turns.items():
+        if host := batch if batch in quiet else next(spares, None):
+            found += sensitivity.trials(judge, cases[host].samples, plan.tags, turn)
+    return found
+
+
+def _names(*given: Names) -> list[str]:
+    listed = [name for names in given if names for name in ([names] if isinstance(names, str) else names)]
+    return list(dict.fromkeys(part.strip() for name in listed for part in name.split(",")))
+
+
+def _require_enough(good: int, folds: int, source: str) -> None:
+    if not isinstance(folds, int) or folds < 2:
+        raise InputError(f"folds is {folds!r}, but must be a whole number from 2 up")
+    if good * (folds - 1) // folds < FEWEST_GOOD:
+        needed = -(-FEWEST_GOOD * folds // (folds - 1))
+        raise InputError(
+            f"{source}: too few good batches: {good}, but {folds} folds take at least {needed}, "
+            f"so that each model has {FEWEST_GOOD}"
+        )
+
+
+def _notes(study: _Study, schema: Schema, answers: list[_Answer], settings: Settings) -> list[str]:
+    notes = []
+    faulty = [label for label in study.labels.values() if label.name != NORMAL]
+    if undated := sum(label.onset is None for label in faulty):
+        notes.append(
+            f"{undated} of {len(faulty)} faulty batches have no onset: any alarm catches them, "
+            "and their delay counts from the batch's start."
+        )
+    outliers = set().union(*(answer.outliers for answer in answers))
+    flagged = {
+        each.batch for answer in answers for each in answer.outcomes[study.diagnosers[0]] if each.alarm
+    }
+    if suspects := sorted(outliers & flagged, key=natural_order):
+        notes.append(
+            f"Counted as false alarms, though fitting {settings.detector} sets them aside as not good: "
+            f"{', '.join(suspects)}. Check their labels."
+        )
+    if not faulty and len(study.plan.tags) < len(schema.tags):
+        notes.append(
+            f"The data are so large that sensor faults were put on only {len(study.plan.tags)} "
+            f"of {len(schema.tags)} tags."
+        )
+    return notes

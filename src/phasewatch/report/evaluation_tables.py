@@ -1,0 +1,128 @@
+"""An evaluation in words and tables of text, for the terminal and the page alike."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from phasewatch.evaluation.figures import Evaluation, Row
+from phasewatch.report.timeline import readable_unit
+from phasewatch.report.wording import percent, quantity
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def headlines(evaluation: Evaluation) -> list[str]:
+    """A sentence for each method."""
+    sentences = []
+    for row in evaluation.methods.to_dicts():
+        parts = [f"{method_name(row)} flagged {row['flagged']} of {row['good']} good batches"]
+        if row["faulty"]:
+            parts[0] += f" and caught {row['caught']} of {row['faulty']} faulty ones"
+        if row["diagnosed"]:
+            parts.append(f"it named the fault rightly in {percent(row['accuracy'])} of alarmed samples")
+        sentences.append("; ".join(parts) + ".")
+    return sentences
+
+
+def tables(evaluation: Evaluation) -> dict[str, Table]:
+    """Those of `methods`, `faults` and `sensors` that have rows."""
+    found = {"methods": _methods(evaluation), "faults": _faults(evaluation), "sensors": _sensors(evaluation)}
+    return {name: table for name, table in found.items() if table.rows}
+
+
+def method_name(row: Row) -> str:
+    return f"{row['detector']} + {row['diagnoser']}" if row.get("diagnoser") else str(row["detector"])
+
+
+def delay_unit(evaluation: Evaluation) -> tuple[str | None, float]:
+    longest = evaluation.batches["delay"].to_numpy()
+    return readable_unit(
+        max(longest[longest >= 0], default=0), evaluation.schema.time_unit, evaluation.schema.timestamps
+    )
+
+
+def with_interval(row: Row, name: str, show: Callable[[float], str] = percent, absent: str = "") -> str:
+    value, low, high = row[name], row[f"{name}_low"], row[f"{name}_high"]
+    if value is None:
+        return absent
+    if low is None:
+        return show(value)
+    return f"{show(value)} ({show(low)} {'or more' if high is None else f'to {show(high)}'})"
+
+
+def _methods(evaluation: Evaluation) -> Table:
+    """A column for each method, as there are few of them and many figures."""
+    methods = evaluation.methods.to_dicts()
+    cells = [{"Good batches flagged": _counted(row, "flagged", "good", "false_alarms")} for row in methods]
+    if methods[0]["faulty"]:
+        cells = [own | _fault_cells(row, evaluation) for own, row in zip(cells, methods, strict=True)]
+    rows = [[name, *(own[name] for own in cells)] for name in cells[0] if any(own[name] for own in cells)]
+    note = (
+        f"{percent(evaluation.settings.false_alarms)} of good batches may alarm. Brackets hold 95% intervals."
+    )
+    if methods[0]["faulty"]:
+        note += " In the delay, a fault that was missed counts to the batch's end."
+    return Table("Held-out figures", ["", *map(method_name, methods)], rows, note)
+
+
+def _faults(evaluation: Evaluation) -> Table:
+    order = evaluation.faults["fault"].unique(maintain_order=True).to_list()
+    faults = sorted(evaluation.faults.to_dicts(), key=lambda row: order.index(row["fault"]))
+    shown = ("Faults caught", "Mean delay", "Alarmed samples named rightly")
+    cells = [
+        {"Fault": row["fault"], "Method": method_name(row) if len(evaluation.methods) > 1 else ""}
+        | {name: text for name, text in _fault_cells(row, evaluation).items() if name.startswith(shown)}
+        for row in faults
+    ]
+    return _without_empty_columns("By fault", cells)
+
+
+def _fault_cells(row: Row, evaluation: Evaluation) -> dict[str, str]:
+    unit, length = delay_unit(evaluation)
+    delay = with_interval(
+        row, "delay", lambda value: quantity(value / length, "", (row["delay"] or 1) / length)
+    )
+    return {
+        "Faults caught": _counted(row, "caught", "faulty", "detection"),
+        "Alarmed before the onset": f"{row['early']} of {row['faulty']}" if row["early"] else "",
+        f"Mean delay ({unit})" if unit else "Mean delay": delay,
+        "Alarmed samples named rightly": with_interval(row, "accuracy"),
+        "Last diagnosis right": with_interval(row, "final_accuracy"),
+        "Untaught faults called unknown": with_interval(row, "called_unknown"),
+    }
+
+
+def _sensors(evaluation: Evaluation) -> Table:
+    def size(row: Row, name: str) -> str:
+        return with_interval(row, name, lambda value: quantity(value, "", value), "none caught")
+
+    cells = [
+        {
+            "Tag": row["tag"],
+            "Unit": row["unit"],
+            "Detector": row["detector"] if len(evaluation.methods) > 1 else "",
+            "Bias": size(row, "bias"),
+            "Drift": size(row, "drift"),
+            "Frozen value caught": with_interval(row, "frozen", absent="does not move"),
+            "Batches": str(row["batches"]),
+        }
+        for row in evaluation.sensors.to_dicts()
+    ]
+    note = (
+        "Faults were put on held-out good batches, from 20% to 60% of the way in. A size is the smallest "
+        "that is caught in half of them, in the tag's own units; a drift reaches it at the batch's end."
+    )
+    return _without_empty_columns("Smallest sensor faults caught", cells, note)
+
+
+def _counted(row: Row, part: str, whole: str, figure: str) -> str:
+    return f"{row[part]} of {row[whole]}: {with_interval(row, figure)}"
+
+
+def _without_empty_columns(title: str, cells: list[dict[str, str]], note: str = "") -> Table:
+    header = [name for name in (cells[0] if cells else ()) if any(own[name] for own in cells)]
+    return Table(title, header, [[own[name] for name in header] for own in cells], note)

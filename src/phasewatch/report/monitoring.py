@@ -1,0 +1,87 @@
+"""What the report of monitored batches says."""
+
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from phasewatch.model.results import Results
+from phasewatch.model.status import OK
+from phasewatch.model.verdicts import Trace
+from phasewatch.progress import track
+from phasewatch.report.batch_charts import batch_charts
+from phasewatch.report.timeline import Timeline
+from phasewatch.report.wording import evidence, finding
+
+Row = dict[str, Any]
+
+MOST_FINDINGS = 5
+MOST_OPEN = 20  # batches whose charts show, and print, without a click
+FULL_BAR = 100  # the score that fills a row's bar
+
+
+def worst_first(results: Results) -> pl.DataFrame:
+    """Alarmed batches, then those that could not be judged in full, each by peak score."""
+    doubtful = ~pl.col("alarm") & (pl.col("status") != OK)
+    keys = ["alarm", doubtful, pl.col("peak_score").fill_null(math.inf)]
+    return results.summary.sort(keys, descending=True, maintain_order=True)
+
+
+def overview(results: Results, most_rows: int) -> dict[str, Any]:
+    summary, kept = worst_first(results), set(results.batches.ids)
+    rows = summary.head(most_rows).to_dicts()
+    for number, row in enumerate(rows, 1):
+        row |= {"number": number, "bar": _bar(row["peak_score"] or 0)}
+    findings = []
+    for row in [row for row in rows if row["alarm"] and row["batch"] in kept][:MOST_FINDINGS]:
+        trace, timeline = replay(results, row["batch"])
+        findings.append((row, finding(trace, results.judge.schema, timeline)))
+    quiet = summary.filter(~pl.col("alarm"))
+    return {
+        "results": results,
+        "rows": rows,
+        "findings": findings,
+        "total": len(summary),
+        "alarmed": len(summary) - len(quiet),
+        "doubtful": (quiet["status"] != OK).sum(),
+        "noted": (summary["status"] != OK).any(),
+        "limit_bar": _bar(1),
+        "time_unit": None if results.batches.timestamps else _time_unit(results),
+    }
+
+
+def sections(results: Results, rows: list[Row]) -> Iterator[dict[str, Any]]:
+    """The words and charts of each batch whose samples were kept, made as they are asked for."""
+    judge, kept = results.judge, set(results.batches.ids)
+    charted = [row for row in rows if row["batch"] in kept]
+    for row in track(charted, "Drawing charts", len(charted)):
+        trace, timeline = replay(results, row["batch"])
+        yield {
+            "row": row,
+            "finding": finding(trace, judge.schema, timeline),
+            "evidence": evidence(trace, judge.schema, timeline),
+            "charts": batch_charts(trace, judge, timeline),
+            "open": row["number"] <= MOST_OPEN and (row["alarm"] or len(rows) <= MOST_OPEN),
+        }
+
+
+def replay(results: Results, batch: str) -> tuple[Trace, Timeline]:
+    trace, batches, time = results.trace(batch), results.batches, results.batches[batch].time
+    if not batches.timestamps:
+        return trace, Timeline(time, _time_unit(results))
+    start = datetime.fromtimestamp(time[0], UTC)
+    start = start.astimezone(ZoneInfo(batches.time_zone)) if batches.time_zone else start.replace(tzinfo=None)
+    return trace, Timeline.of_seconds(time - time[0], start)
+
+
+def _time_unit(results: Results) -> str | None:
+    schema = results.judge.schema
+    return results.batches.time_unit or (None if schema.timestamps else schema.time_unit)
+
+
+def _bar(score: float) -> int:
+    """A bar's length in percent: even up to the limit, and logarithmic beyond."""
+    return round(30 * score if score <= 1 else 30 + 70 * min(1, math.log(score, FULL_BAR)))

@@ -1,0 +1,136 @@
+"""Results, a model or an evaluation as a page, as a notebook's output or as plotly figures."""
+
+from datetime import datetime
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from phasewatch import __version__
+from phasewatch.errors import InputError
+from phasewatch.evaluation import Evaluation
+from phasewatch.evaluation.figures import fault_figures
+from phasewatch.evaluation.folds import held_out_diagnoses
+from phasewatch.files import PathLike, replacing
+from phasewatch.model.model import Model
+from phasewatch.model.results import Results
+from phasewatch.report import evaluation_tables, monitoring, wording
+from phasewatch.report.batch_charts import TITLES, batch_charts
+from phasewatch.report.evaluation_charts import evaluation_charts
+from phasewatch.report.fit_charts import MOST_TAGS, fit_charts
+from phasewatch.report.style import PLOTLY_CONFIG, plotly_script
+from phasewatch.report.timeline import readable_unit
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+Subject = Results | Model | Evaluation
+
+MOST_BYTES = 14_000_000
+MOST_ROWS = 5_000
+NOTEBOOK_ROWS = 20
+
+
+def write_report(subject: Subject, path: PathLike) -> None:
+    """Write one HTML file that needs no network."""
+    shared = {"script": plotly_script(), "config": PLOTLY_CONFIG, "version": __version__}
+    shared |= {"frame": "page.html", "written": f"{datetime.now():%Y-%m-%d %H:%M}"}
+    if isinstance(subject, Results):
+        page = _monitor_page(subject, shared)
+    elif isinstance(subject, Model):
+        diagnoses = held_out_diagnoses(subject) if subject.diagnoser else []
+        page = _fit(
+            subject, **shared, charts=fit_charts(subject, diagnoses), held_out=fault_figures(diagnoses)
+        )
+    else:
+        page = _evaluation(subject, **shared, charts=evaluation_charts(subject))
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8", newline="\n")
+
+
+def notebook_html(subject: Subject) -> str:
+    """The report's words and tables. Its charts, which would swell a notebook, come from `figures`."""
+    if isinstance(subject, Results):
+        overview = monitoring.overview(subject, NOTEBOOK_ROWS)
+        return _render("monitor.html", frame="cell.html", sections={}, **overview)
+    render: Any = _fit if isinstance(subject, Model) else _evaluation
+    return str(render(subject, frame="cell.html", charts={}, held_out=None))
+
+
+def figures(subject: Subject, batch: str | None = None) -> dict[str, "Figure"]:
+    """The report's charts as plotly figures, by name. Of results, those of `batch`, or else of the worst."""
+    from plotly.graph_objects import Figure
+
+    if isinstance(subject, Results):
+        batch = monitoring.worst_first(subject)["batch"][0] if batch is None else str(batch)
+        trace, timeline = monitoring.replay(subject, batch)
+        charts = batch_charts(trace, subject.judge, timeline)
+    elif batch is not None:
+        raise InputError("only the results of `monitor` have charts by batch")
+    elif isinstance(subject, Model):
+        charts = fit_charts(subject, held_out_diagnoses(subject) if subject.diagnoser else [])
+    else:
+        charts = evaluation_charts(subject)
+    return {name: Figure(chart).update_layout(template="none") for name, chart in charts.items()}
+
+
+def _monitor_page(results: Results, shared: dict[str, Any]) -> str:
+    """The worst batches get charts, for as long as the page has room."""
+    context = shared | monitoring.overview(results, MOST_ROWS)
+    room = MOST_BYTES - len(_render("monitor.html", sections={}, **context).encode())
+    sections = {}
+    for section in monitoring.sections(results, context["rows"]):
+        html = _render("batch.html", titles=TITLES, **section)
+        if (room := room - len(html.encode())) < 0:
+            break
+        sections[section["row"]["batch"]] = html
+    return _render("monitor.html", sections=sections, **context)
+
+
+def _fit(model: Model, **context: Any) -> str:
+    schema, starts = model.schema, model.detector.phase_starts
+    unit, length = readable_unit(model.memory.elapsed.max(), schema.time_unit, schema.timestamps)
+    period_unit, period_length = readable_unit(schema.period, schema.time_unit, schema.timestamps)
+    left_out: dict[str, list[str]] = {}
+    for batch, reason in model.provenance.left_out.items():
+        left_out.setdefault(reason, []).append(batch)
+    return _render(
+        "fit.html",
+        model=model,
+        left_out=left_out,
+        starts=f"{', '.join(map(wording.quantity, starts / length))} {unit or ''}".rstrip(),
+        period=wording.quantity(schema.period / period_length, period_unit),
+        most_tags=MOST_TAGS,
+        **context,
+    )
+
+
+def _evaluation(evaluation: Evaluation, **context: Any) -> str:
+    words = {
+        "headlines": evaluation_tables.headlines(evaluation),
+        "tables": evaluation_tables.tables(evaluation),
+    }
+    return _render("evaluate.html", evaluation=evaluation, **words, **context)
+
+
+def _render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("phasewatch.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters |= {
+        "counted": wording.counted,
+        "percent": wording.percent,
+        "quantity": wording.quantity,
+        "with_interval": evaluation_tables.with_interval,
+    }
+    return environment
