@@ -1,0 +1,14 @@
+"""What the service counts, for Prometheus."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+SAMPLES = Counter("phasewatch_samples", "Samples judged and committed.", ["unit"])
+REJECTS = Counter("phasewatch_rejects", "Messages from a source that were refused.", ["unit"])
+LATE_READINGS = Counter("phasewatch_late_readings", "Readings that came after their sample.", ["unit"])
+COMMIT_SECONDS = Histogram("phasewatch_commit_seconds", "Time to judge and commit one group of writes.")
+STORING = Gauge("phasewatch_storing", "1 while the database accepts writes.")
+OPEN_BATCHES = Gauge("phasewatch_open_batches", "Batches that are running.")
+ALARMS = Gauge("phasewatch_alarms", "Listed alarms.", ["state"])
+SCORE = Gauge("phasewatch_score", "The highest latest score among a unit's running batches.", ["unit"])
+SILENT = Gauge("phasewatch_silent", "1 while a unit's source is silent.", ["unit"])
+UNSENT = Gauge("phasewatch_unsent_notices", "Alarm notices that wait for delivery.", ["outlet"])

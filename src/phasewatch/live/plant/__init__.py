@@ -1,0 +1,1 @@
+"""The plant as the service knows it: units, their running batches and their alarms."""

@@ -1,0 +1,74 @@
+"""Every unit at a glance."""
+
+import time
+from collections import Counter
+from enum import StrEnum
+
+from phasewatch.live.plant.alarms import Kind, State
+from phasewatch.live.plant.batch import RunningBatch
+from phasewatch.live.plant.plant import Plant, batch_silence
+from phasewatch.live.plant.unit import Unit
+from phasewatch.live.store.history import Record
+from phasewatch.model.status import OK
+
+
+class Condition(StrEnum):
+    """The worst first."""
+
+    ALARM = "alarm"
+    SILENT = "silent"  # nothing is being judged
+    PARTIAL = "partial"  # no alarm, but the status is not `ok`
+    NORMAL = "normal"
+    IDLE = "idle"
+
+
+_ORDER = {condition: rank for rank, condition in enumerate(Condition)}
+
+
+def overview(plant: Plant) -> list[Record]:
+    """An entry for each running batch and each idle unit. Equals keep the order of plant.toml."""
+    now = time.time()
+    entries = []
+    for unit in plant.units.values():
+        entries += [entry(unit, batch, now) for batch in unit.running.values()] or [entry(unit, None, now)]
+    return sorted(entries, key=_urgency)
+
+
+def entry(unit: Unit, batch: RunningBatch | None, now: float) -> Record:
+    verdict = batch.verdict if batch else None
+    silence = unit.trouble or (batch_silence(unit, batch, now) if batch else None)
+    condition = _condition(batch is not None, verdict, silence)
+    alarm = unit.alarms.listed.get((Kind.PROCESS, batch.name)) if batch else None
+    if condition == Condition.SILENT:
+        alarm = unit.alarms.active(Kind.SILENCE)
+    return {
+        "unit": unit.name,
+        "batch": batch.name if batch else None,
+        "condition": condition,
+        "silence": silence,
+        "alarm_state": alarm.state if alarm else None,
+        "age": now - batch.arrived if batch else None,
+        "verdict": verdict,
+        "scores": list(batch.scores) if batch else [],
+    }
+
+
+def alarm_counts(plant: Plant) -> dict[str, int]:
+    counts = Counter(alarm.state for unit in plant.units.values() for alarm in unit.alarms.listed.values())
+    return {state.value: counts[state] for state in State if state != State.NORMAL}
+
+
+def _urgency(entry: Record) -> tuple[int, bool]:
+    return _ORDER[entry["condition"]], entry["alarm_state"] not in (State.UNACKNOWLEDGED, State.RETURNED)
+
+
+def _condition(running: bool, verdict: Record | None, silence: str | None) -> Condition:
+    if verdict and verdict["alarm"]:
+        return Condition.ALARM
+    if silence:
+        return Condition.SILENT
+    if not running:
+        return Condition.IDLE
+    if not verdict or verdict["score"] is None:
+        return Condition.SILENT
+    return Condition.NORMAL if verdict["status"] == OK else Condition.PARTIAL

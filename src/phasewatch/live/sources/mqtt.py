@@ -1,0 +1,112 @@
+"""JSON over MQTT: whole samples, or changes. A message is acknowledged once it is committed."""
+
+import asyncio
+import time
+from collections import defaultdict
+from functools import partial
+from typing import NoReturn
+
+from paho.mqtt.client import MQTTMessage
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from phasewatch.errors import InputError
+from phasewatch.live import metrics
+from phasewatch.live.plant.batch import Sample
+from phasewatch.live.plant.unit import Unit
+from phasewatch.live.refusals import CannotStore
+from phasewatch.live.sources.broker import IN_FLIGHT, Broker
+from phasewatch.live.sources.feed import Update, batch_name, feed
+from phasewatch.live.sources.messages import MOST_BYTES, Message, parse
+from phasewatch.live.store.database import REST
+from phasewatch.model.clock import as_number
+
+MOST_WAITING = 20 * IN_FLIGHT  # only messages of QoS 0 can pile up this far
+GROUP = 200
+MOST_AHEAD = 300  # seconds; a change from the future would make all the others late
+
+
+class JsonSource:
+    def __init__(self, broker: Broker, units: list[Unit]) -> None:
+        self._broker = broker
+        self._units: dict[str, list[Unit]] = defaultdict(list)
+        self._inbox: asyncio.Queue[tuple[MQTTMessage, int]] = asyncio.Queue()
+        for unit in units:
+            self._units[unit.config.topic or ""].append(unit)
+        # A retained message may be of a batch long past.
+        fresh = SubscribeOptions(qos=1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
+        broker.topics = dict.fromkeys(self._units, fresh)
+        broker.on_message, broker.on_trouble = self._receive, self._set_trouble
+        self._set_trouble("Not yet connected to the source.")
+
+    async def run(self) -> None:
+        await asyncio.gather(self._broker.run(), self._consume())
+
+    def _set_trouble(self, trouble: str | None) -> None:
+        for units in self._units.values():
+            for unit in units:
+                unit.trouble = trouble
+
+    def _receive(self, message: MQTTMessage) -> None:
+        if message.qos or self._inbox.qsize() < MOST_WAITING:
+            self._inbox.put_nowait((message, self._broker.connections))
+            return
+        for unit in self._units.get(message.topic, ()):
+            metrics.REJECTS.labels(unit.name).inc()
+
+    async def _consume(self) -> NoReturn:
+        while True:
+            group = [await self._inbox.get()]
+            group += [self._inbox.get_nowait() for _ in range(min(GROUP, self._inbox.qsize()))]
+            await _store(
+                [(unit, bytes(each.payload)) for each, _ in group for unit in self._units.get(each.topic, ())]
+            )
+            for message, connection in group:
+                self._broker.acknowledge(message, connection)
+
+
+async def _store(deliveries: list[tuple[Unit, bytes]]) -> None:
+    """Commit each payload, or else the reason for refusing it, however long the disk takes to recover."""
+    changes = [(unit, partial(_take, unit, payload)) for unit, payload in deliveries]
+    while changes:
+        outcomes = await asyncio.gather(
+            *(unit.write(change) for unit, change in changes), return_exceptions=True
+        )
+        changes = [
+            (unit, change if isinstance(outcome, CannotStore) else partial(unit.reject, str(outcome)))
+            for (unit, change), outcome in zip(changes, outcomes, strict=True)
+            if outcome is not None
+        ]
+        if any(isinstance(outcome, CannotStore) for outcome in outcomes):
+            await asyncio.sleep(REST)
+
+
+def _take(unit: Unit, payload: bytes) -> None:
+    if len(payload) > MOST_BYTES:
+        raise InputError(f"a message has more than {MOST_BYTES} bytes")
+    messages = parse(payload if payload.lstrip().startswith(b"[") else b"[%b]" % payload)
+    if unit.config.format == "changes":
+        addresses = unit.addresses
+        feed(unit, [_as_update(unit, message, addresses) for message in messages])
+        return
+    for message in messages:
+        name = _batch(unit, message)
+        if name == "":
+            unit.end_all()
+        elif name := name or (unit.current.name if unit.current else None):
+            unit.add(name, [Sample(message["time"], message["values"])])
+
+
+def _batch(unit: Unit, message: Message) -> str | None:
+    if unit.config.batch_tag:
+        return batch_name(unit, message["values"].get(unit.config.batch_tag))
+    return batch_name(unit, message.get("batch"))
+
+
+def _as_update(unit: Unit, message: Message, addresses: set[str]) -> Update:
+    at, stamped = as_number(message["time"])
+    if not stamped or not 0 < at < time.time() + MOST_AHEAD:
+        raise InputError(
+            f"time is {message['time']!r}, but a change needs an ISO 8601 timestamp that is not in the future"
+        )
+    values = {address: value for address, value in message["values"].items() if address in addresses}
+    return Update(at, values, _batch(unit, message))

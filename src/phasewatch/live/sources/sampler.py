@@ -1,0 +1,82 @@
+"""The clock of a source whose steady tags are silent, as in OPC UA and Sparkplug."""
+
+import asyncio
+import logging
+import math
+import time
+from functools import partial
+from operator import attrgetter
+from typing import NoReturn
+
+from phasewatch.errors import InputError
+from phasewatch.live import metrics
+from phasewatch.live.plant.unit import Unit
+from phasewatch.live.sources.feed import Update, batch_name, feed
+
+LAG = 1.0  # seconds that a reading has to arrive before its sample is taken
+MOST_WAITING = 20_000  # updates kept while the database cannot be written
+
+log = logging.getLogger(__name__)
+
+
+class Sampler:
+    """Puts one unit's readings in time order, and passes them on with the passing of time."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.confirmed = math.inf  # when the source last proved that it is alive, if it can
+        self._waiting = [Update(0.0, None)]  # what was held before a restart is no longer known
+        self._passed = time.time() - LAG
+        self._knows_batch = False
+        unit.trouble = "Not yet connected to the source."
+
+    def put(self, address: str, value: object, stamp: float | None) -> None:
+        """A reading, None if it is bad. If it is late, or from the future, it counts as soon as it can."""
+        now = time.time()
+        at = max(self._passed, min(stamp or now, now))
+        if stamp and stamp < self._passed and self.unit.trouble is None:
+            metrics.LATE_READINGS.labels(self.unit.name).inc()
+        cell = value if isinstance(value, int | float | str) else None
+        if address != self.unit.config.batch_tag:
+            self._waiting.append(Update(at, {address: cell}))
+        elif (batch := batch_name(self.unit, cell)) is not None:
+            missed = not self._knows_batch and stamp is not None and 0 < stamp < at
+            self._waiting.append(Update(at, {address: cell}, batch, stamp if missed else None))
+            self._knows_batch = True
+
+    def lose(self, trouble: str | None) -> None:
+        """Every value is missing until it is reported again."""
+        # What is reported next may carry an older stamp, yet must come after this.
+        self._passed = max(
+            self._passed, min(self.confirmed, time.time()), *(each.time for each in self._waiting)
+        )
+        self._waiting.append(Update(self._passed, None))
+        self.confirmed, self._knows_batch, self.unit.trouble = math.inf, False, trouble
+
+    async def run(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(min(max(self.unit.period or LAG, 0.1), LAG / 2))
+            until = min(self.confirmed, time.time()) - LAG
+            self._passed = max(self._passed, until)
+            ordered = sorted(self._waiting, key=attrgetter("time"))
+            due = [update for update in ordered if update.time <= until]
+            self._waiting = ordered[len(due) :]
+            try:
+                await self.unit.write(partial(feed, self.unit, [*due, Update(until, {})]))
+            except InputError as error:
+                log.debug("%s: %s", self.unit.name, error)
+                self._waiting[:0] = due if len(due) < MOST_WAITING else _merged(due)
+
+
+def _merged(updates: list[Update]) -> list[Update]:
+    """A gap in place of all these updates, and then the state that they lead to."""
+    values: dict[str, object] = {}
+    for update in updates:
+        if update.values is None:
+            values = dict.fromkeys(values)
+        values.update(update.values or {})
+    last = next((update for update in reversed(updates) if update.batch is not None), Update(0.0, {}))
+    return [
+        Update(updates[0].time, None),
+        Update(updates[-1].time, values, last.batch, last.began or last.time),
+    ]

@@ -1,0 +1,1 @@
+"""The database: durable writes, and reading the past back."""

@@ -1,0 +1,73 @@
+"""The alarm list, what operators do with it, and its journal."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from phasewatch.live.plant.alarms import Alarm, Alarms
+from phasewatch.live.plant.plant import Plant
+from phasewatch.live.store import history
+from phasewatch.live.web.answers import Count, Json, Limit, Operator, ThePlant
+
+LONGEST_SHELVING = 24 * 60  # minutes
+
+AlarmId = Annotated[int, Path(ge=0, le=history.LAST_ID)]
+router = APIRouter(prefix="/api")
+
+
+class Remark(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    comment: str | None = Field(None, max_length=1000)
+
+
+class Shelving(Remark):
+    minutes: float = Field(gt=0, le=LONGEST_SHELVING)
+
+
+NO_REMARK = Remark(comment=None)
+
+
+@router.get("/alarms")
+async def alarms(plant: ThePlant) -> Response:
+    return Json(plant.alarms())
+
+
+@router.post("/alarms/{alarm_id}/acknowledge")
+async def acknowledge(
+    plant: ThePlant, alarm_id: AlarmId, operator: Operator, body: Remark = NO_REMARK
+) -> Response:
+    return await _act(
+        plant, alarm_id, lambda alarms, alarm: alarms.acknowledge(alarm, operator, body.comment)
+    )
+
+
+@router.post("/alarms/{alarm_id}/shelve")
+async def shelve(plant: ThePlant, alarm_id: AlarmId, operator: Operator, body: Shelving) -> Response:
+    return await _act(
+        plant, alarm_id, lambda alarms, alarm: alarms.shelve(alarm, 60 * body.minutes, operator, body.comment)
+    )
+
+
+@router.post("/alarms/{alarm_id}/unshelve")
+async def unshelve(
+    plant: ThePlant, alarm_id: AlarmId, operator: Operator, body: Remark = NO_REMARK
+) -> Response:
+    return await _act(plant, alarm_id, lambda alarms, alarm: alarms.unshelve(alarm, operator, body.comment))
+
+
+@router.get("/journal")
+async def journal(plant: ThePlant, before: Count = history.LAST_ID, limit: Limit = 100) -> Response:
+    return Json(await plant.database.read(history.journal, before, limit))
+
+
+async def _act(plant: Plant, alarm_id: int, action: Callable[[Alarms, Alarm], None]) -> Response:
+    unit = plant.unit_of_alarm(alarm_id)
+
+    def change() -> Alarm:
+        action(unit.alarms, alarm := unit.alarms.by_id(alarm_id))
+        return alarm
+
+    return Json(await unit.write(change))

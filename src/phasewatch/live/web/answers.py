@@ -1,0 +1,36 @@
+"""What the routes share."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Query, Request, Response
+from pydantic_core import to_json
+
+from phasewatch.live.plant.plant import Plant
+from phasewatch.live.plant.unit import Unit
+from phasewatch.live.store.history import LAST_ID
+
+
+class Json(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return to_json(content, inf_nan_mode="null")
+
+
+async def _plant(request: Request) -> Plant:
+    return request.app.state.plant
+
+
+async def _unit(request: Request, unit: str) -> Unit:
+    return request.app.state.plant.unit(unit)
+
+
+async def _operator(request: Request) -> str:
+    return request.scope["operator"]
+
+
+ThePlant = Annotated[Plant, Depends(_plant)]
+TheUnit = Annotated[Unit, Depends(_unit)]
+Operator = Annotated[str, Depends(_operator)]
+Count = Annotated[int, Query(ge=0, le=LAST_ID)]
+Limit = Annotated[int, Query(ge=1, le=1000)]

@@ -1,0 +1,78 @@
+"""What every request passes first: its origin, its credentials and its size."""
+
+from starlette.requests import cookie_parser
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from phasewatch.live.refusals import TooLarge
+from phasewatch.live.sources.messages import MOST_BYTES
+from phasewatch.live.web.pages import sign_in_page
+from phasewatch.live.web.sessions import Sessions
+
+OPEN = {("GET", "/health"), ("POST", "/sign-in")}
+MOST_OPEN_BYTES = 4096  # from someone who has not shown the token
+POLICY = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src data: blob:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+)
+HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
+PAGE_HEADERS = [*HEADERS, (b"content-security-policy", POLICY.encode()), (b"referrer-policy", b"same-origin")]
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, sessions: Sessions) -> None:
+        self._app = app
+        self._sessions = sessions
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        scope["operator"] = self._operator(headers)
+        most, size = MOST_BYTES if scope["operator"] else MOST_OPEN_BYTES, 0
+
+        async def limited() -> Message:
+            nonlocal size
+            message = await receive()
+            size += len(message.get("body", b""))
+            if size > most:
+                raise _too_large(most)
+            return message
+
+        async def marked(message: Message) -> None:
+            if "status" in message:
+                message["headers"] = [
+                    *message["headers"],
+                    *(HEADERS if scope["path"].startswith("/api/") else PAGE_HEADERS),
+                ]
+            await send(message)
+
+        await (_refusal(scope, headers, most) or self._app)(scope, limited, marked)
+
+    def _operator(self, headers: dict[bytes, bytes]) -> str | None:
+        if b"authorization" in headers:
+            scheme, _, token = headers[b"authorization"].partition(b" ")
+            return "api" if scheme.lower() == b"bearer" and self._sessions.is_token(token) else None
+        cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
+        return self._sessions.operator(cookies.get(self._sessions.cookie_name, ""))
+
+
+def _refusal(scope: Scope, headers: dict[bytes, bytes], most: int) -> Response | None:
+    route = (scope["method"], scope["path"])
+    if not scope["operator"] and route not in OPEN:
+        if route == ("GET", "/"):
+            return sign_in_page()
+        return JSONResponse({"detail": "the token is missing or wrong"}, 401, {"WWW-Authenticate": "Bearer"})
+    if route != ("GET", "/") and _is_cross_site(headers):  # a link from elsewhere may open the dashboard
+        return JSONResponse({"detail": "requests from other sites are refused"}, 403)
+    if int(headers.get(b"content-length", 0)) > most:
+        return JSONResponse({"detail": str(_too_large(most))}, TooLarge.status)
+    return None
+
+
+def _is_cross_site(headers: dict[bytes, bytes]) -> bool:
+    if site := headers.get(b"sec-fetch-site"):
+        return site not in (b"same-origin", b"none")
+    return b"origin" in headers and headers[b"origin"].partition(b"://")[2] != headers.get(b"host")
+
+
+def _too_large(most: int) -> TooLarge:
+    return TooLarge(f"the body has more than {most} bytes")

@@ -1,0 +1,21 @@
+// Calls to the service. A Refusal is its answer; any other error means that it did not answer.
+
+export class Refusal extends Error {}
+
+export const unitPath = (unit) => `/api/units/${encodeURIComponent(unit)}`;
+export const batchPath = (unit, batch) => `${unitPath(unit)}/batches/${encodeURIComponent(batch)}`;
+
+export const get = (path, query = {}, seconds = 5) => call(`${path}?${new URLSearchParams(query)}`, {}, seconds);
+
+export const send = (method, path, body) =>
+  call(path, { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }, 10);
+
+export const explain = (error) => (error instanceof Refusal ? error.message : "The service did not answer. Try again.");
+
+async function call(url, options, seconds) {
+  const answer = await fetch(url, { ...options, signal: AbortSignal.timeout(1000 * seconds) });
+  if (answer.status === 401) location.reload();
+  const content = await answer.json();
+  if (!answer.ok) throw new Refusal(content.detail);
+  return content;
+}

@@ -1,0 +1,68 @@
+// Choose the page, refresh it every second, and say loudly when that fails.
+
+import { alarmsPage } from "./alarms.js";
+import { Refusal, get } from "./api.js";
+import { batchPage } from "./batch.js";
+import { batchesPage } from "./batches.js";
+import { $, h, show } from "./dom.js";
+import { clock, duration } from "./format.js";
+import { unitsPage } from "./units.js";
+
+const REFRESH_EVERY = 1000; // milliseconds, as is the next
+const LOST_AFTER = 4000;
+
+// A page fills in its template, and returns a function that refreshes it.
+const PAGES = { units: unitsPage, alarms: alarmsPage, batches: batchesPage, batch: batchPage };
+
+let refreshPage;
+let status = { alarms: {}, troubles: [] };
+let lastUpdate = Date.now();
+
+function navigate() {
+  const [asked, query] = location.hash.slice(1).split("?");
+  const name = Object.hasOwn(PAGES, asked) ? asked : "units";
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}`;
+  for (const plot of document.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
+  $("main").replaceChildren($(`template#${name}`).content.cloneNode(true));
+  refreshPage = PAGES[name](Object.fromEntries(new URLSearchParams(query)));
+  scrollTo(0, 0);
+}
+
+async function refresh() {
+  const page = refreshPage;
+  try {
+    status = await get("/api/status");
+    await page().catch((error) => {
+      if (!(error instanceof Refusal)) throw error;
+      if (page === refreshPage) $("main").replaceChildren(h("p", { class: "error" }, error.message));
+    });
+    lastUpdate = Date.now();
+  } catch (error) {
+    console.warn(error);
+  }
+  showStatus();
+}
+
+function showStatus() {
+  const age = Date.now() - lastUpdate;
+  const lost = age > LOST_AFTER;
+  const { unacknowledged = 0, acknowledged = 0, returned = 0 } = status.alarms;
+  const banners = lost ? [`NO CONNECTION for ${duration(age / 1000)}. This screen is frozen: it does not show the plant as it is now.`] : status.troubles;
+  document.body.classList.toggle("lost", lost);
+  document.title = lost ? "NO CONNECTION · phasewatch" : `${unacknowledged ? `▲ ${unacknowledged} · ` : ""}phasewatch`;
+  show($("#banners"), banners.map((text) => h("p", {}, text)));
+  show($("#clock"), status.time && `${lost ? "Frozen at" : "Updated"} ${clock(lastUpdate / 1000)}`);
+  show($("#operator"), status.operator);
+  show($("#alarm-count"), unacknowledged + acknowledged + returned || null);
+  $("#alarm-count").classList.toggle("urgent", unacknowledged > 0);
+}
+
+addEventListener("hashchange", () => (navigate(), refresh()));
+addEventListener("visibilitychange", refresh);
+addEventListener("changed", refresh);
+setInterval(showStatus, REFRESH_EVERY / 4);
+navigate();
+for (;;) {
+  await refresh();
+  await new Promise((resume) => setTimeout(resume, REFRESH_EVERY));
+}
