@@ -71,9 +71,7 @@ class Envelope:
         return self.within_reach((values - self.mean[positions]) / self.spread[positions])
 
     def within_reach(self, standardised: Floats) -> Floats:
-        return np.maximum(
-            np.minimum(standardised, self.reach, out=standardised), -self.reach, out=standardised
-        )
+        return np.maximum(np.minimum(standardised, self.reach), -self.reach)
 
     def completed(self, samples: Samples) -> Floats:
         """A past batch's values, with each gap bridged at the deviation seen on either side of it."""

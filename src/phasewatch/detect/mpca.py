@@ -249,7 +249,13 @@ def _follow(
                 spe += (deviations[row, tag] - total) ** 2
                 readings += 1
         statistics[row, 0] = t2 if readings else np.nan
-        statistics[row, 1] = spe * tags / readings if readings else np.nan
+        statistics[row, 1] = spe * _high_sum(tags) / _high_sum(readings) if readings else np.nan
+
+
+@kernel
+def _high_sum(count: int) -> float:
+    """Near the 99% point of a sum of `count` squares. It scales up the SPE of a partial sample."""
+    return count + 3.3 * math.sqrt(count) + 2.5
 
 
 @kernel

@@ -22,7 +22,7 @@ _SIZES = {
 }
 FAULTS = tuple(_SIZES)
 USUAL_ONSET = 100.0
-SMALL_ONSETS = (60.0, 250.0)
+VARIED_ONSETS = (60.0, 250.0)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def draw_faults(
     """
     require_counts(each=each, seed=seed)
     if onset is None:
-        onset = SMALL_ONSETS if small else USUAL_ONSET
+        onset = VARIED_ONSETS if small else USUAL_ONSET
     earliest, latest = np.broadcast_to(onset, 2)
     random = np.random.default_rng(seed)
     faults = []
