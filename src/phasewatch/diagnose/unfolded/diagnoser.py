@@ -14,7 +14,7 @@ from phasewatch.diagnose.deviation import deviation
 from phasewatch.diagnose.protocol import Diagnosis, Example, Landmarks, number_faults
 from phasewatch.diagnose.unfolded.correction import Correction, Products
 from phasewatch.diagnose.unfolded.discriminant import Discriminant
-from phasewatch.diagnose.unfolded.library import Completed, Library, Unfolding
+from phasewatch.diagnose.unfolded.library import FARTHEST, Completed, Library, Unfolding
 from phasewatch.settings import Settings
 
 CELLS_AT_ONCE = 2_000_000  # bounds the memory that a long block takes
@@ -56,7 +56,7 @@ class Unfolded:
         return self.library.start()
 
     def step(self, state: Unfolding, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
-        deviations = deviation(samples, detection)
+        deviations = deviation(samples, detection, FARTHEST)
         diagnosis = Diagnosis.blank(*deviations.shape, len(self.faults))
         size = max(1, CELLS_AT_ONCE // self.library.rows[0].size)
         for first in range(0, len(alarm), size):

@@ -18,6 +18,7 @@ from phasewatch.diagnose.protocol import Example
 from phasewatch.diagnose.unfolded.correction import Products
 from phasewatch.settings import Future
 
+FARTHEST = 1e4  # spreads; more would drown the other columns in rounding
 MOST_CELLS = 6_000_000  # in the rows and their tables; beyond that, several samples share a slot
 
 
@@ -109,7 +110,7 @@ def _slots(progress: Floats, count: int) -> Ints:
 
 def _unfold(example: Example, count: int) -> Floats:
     """(slots, tags) The mean deviation in each slot, held through those with no reading."""
-    deviations = deviation(example.samples, example.detection)
+    deviations = deviation(example.samples, example.detection, FARTHEST)
     slots = np.maximum.accumulate(_slots(example.detection.progress, count))
     firsts = np.flatnonzero(np.diff(slots, prepend=-1))
     sums, readings = np.zeros((2, count, deviations.shape[1]))
