@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -53,9 +54,7 @@ class Evaluation:
         return f"{self.batches['batch'].n_unique()} batches in {self.folds} folds\n{shown}"
 
     def _repr_html_(self) -> str:
-        from phasewatch.report import notebook_html
-
-        return notebook_html(self)
+        return import_module("phasewatch.report").notebook_html(self)  # only notebooks come up this way
 
 
 def tabulate(
@@ -109,12 +108,13 @@ def fault_figures(faulty: Sequence[Outcome]) -> Row:
     """Naming is judged on the batches that alarmed, and apart for faults that had not been taught."""
     diagnosed = [each for each in faulty if each.taught and each.named]
     strangers = [each for each in faulty if not each.taught and each.named]
+    longest = max((each.remaining or 0.0 for each in faulty), default=0.0)
     return {
         "faulty": len(faulty),
         "caught": sum(bool(each.caught) for each in faulty),
         "early": sum(bool(each.early) for each in faulty),
         **share([bool(each.caught) for each in faulty]).named("detection"),
-        **mean([each.delay or 0.0 for each in faulty]).named("delay"),
+        **mean([each.delay or 0.0 for each in faulty], longest).named("delay"),
         "diagnosed": len(diagnosed),
         **share([each.accuracy or 0.0 for each in diagnosed]).named("accuracy"),
         **share([each.named == each.label for each in diagnosed]).named("final_accuracy"),

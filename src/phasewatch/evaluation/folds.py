@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from phasewatch.data.batches import Batches, natural_order
 from phasewatch.data.labelling import LabelSource, assign_labels
 from phasewatch.data.labels import NORMAL, Labels
@@ -67,7 +65,7 @@ def evaluate(
     good = batches.select(batch for batch, label in known.items() if label.name == NORMAL)
     _require_enough(len(good), folds, batches.source)
     schema, faulty = Schema.of(good), len(good) < len(known)
-    plan = sensitivity.plan([] if faulty else good.ids, schema.tags, np.mean([len(batch) for batch in good]))
+    plan = sensitivity.plan([] if faulty else good.ids, schema.tags, sum(map(len, good)) / len(good))
     study = _Study(batches.select(known), known, list(diagnosers) if faulty else [None], plan)
 
     held_out = deal(known, folds)

@@ -31,15 +31,15 @@ def share(values: Sequence[float]) -> Estimate:
     return Estimate(seen, centre - reach if seen > 0 else 0.0, centre + reach if seen < 1 else 1.0)
 
 
-def mean(values: Sequence[float]) -> Estimate:
-    """The mean of values from 0 up, with Student's interval."""
+def mean(values: Sequence[float], most: float) -> Estimate:
+    """The mean of values from 0 to `most`, with Student's interval."""
     from scipy.special import stdtrit
 
     if (count := len(values)) < 2:
         return Estimate(*values)
     centre = float(np.mean(values))
     reach = float(stdtrit(count - 1, 1 - TAIL) * np.std(values, ddof=1) / math.sqrt(count))
-    return Estimate(centre, max(0.0, centre - reach), centre + reach)
+    return Estimate(centre, max(0.0, centre - reach), min(most, centre + reach))
 
 
 def median(values: Sequence[float]) -> Estimate:

@@ -19,6 +19,7 @@ class Outcome(NamedTuple):
     early: bool | None = None  # it alarmed before its onset
     caught: bool | None = None  # an alarm rose at or after its onset
     delay: float | None = None  # from the onset to that alarm; to the batch's end if there was none
+    remaining: float | None = None  # from the onset to the batch's end
     taught: bool | None = None  # the model knew its fault; if not, the right answer is `unknown`
     named: str | None = None  # the last diagnosis
     accuracy: float | None = None  # share of the alarmed samples from the onset on that were named rightly
@@ -39,6 +40,7 @@ def outcome(trace: Trace, label: Label) -> Outcome:
         early=bool(alarm[~faulty].any()),
         caught=bool(rises.any()),
         delay=float(elapsed[rises.argmax() if rises.any() else -1] - onset),
+        remaining=float(elapsed[-1] - onset),
         taught=label.name in trace.names.faults[:-1],
     )
     if not len(named := trace.leading_fault[faulty & alarm]):

@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.diagnose.protocol import Landmarks
+from phasewatch.data.labels import UNKNOWN
+from phasewatch.diagnose.protocol import Diagnosis, Landmarks
 from phasewatch.model.run import Judge
 from phasewatch.model.schema import Schema
 from phasewatch.model.verdicts import Trace
@@ -20,8 +21,9 @@ MOST_CELLS = 200
 LEADING_TAGS = 4
 LISTED_TAGS = 10
 LISTED_FAULTS = 4
-MOST_LANDMARKS = 240
-ALIGNED = {"l": 160, "r": 70, "t": 24, "b": 40}  # the score and the contributions share a time axis
+NAMED_FAULTS = 9  # as many as a legend has room for
+MOST_LANDMARKS = 160
+
 
 TITLES = {
     "score": "Score against its limit",
@@ -59,6 +61,7 @@ def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()
     data.append(_alarmed_line(x, y, trace.alarm[rows]))
 
     shapes, labels = phase_marks(trace.detection.phase, time)
+    labels.append(style.label("Phase", 0, 1, xref="paper", yref="paper", xanchor="right", xshift=-2))
     alarms = spells(trace.alarm)
     shapes += [band(time[first], time[min(end, len(time) - 1)], style.ALARM_BAND) for first, end in alarms]
     y_axis, limit, limit_label = limit_marks(score, "Score")
@@ -71,14 +74,15 @@ def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()
     return style.chart(
         data,
         210,
-        margin=ALIGNED,
+        margin=_aligned(trace),
         xaxis=timeline.axis(),
         yaxis=y_axis,
         shapes=[*shapes, limit],
         annotations=[*labels, limit_label],
         hovermode="x unified",
         showlegend=bool(statistics),
-        legend={"x": 0, "xref": "container", "y": 1, "font": {"size": 11}},
+        legend=style.LEGEND
+        | {"x": 1, "xanchor": "right", "y": -0.17, "yanchor": "top", "bgcolor": "rgba(0,0,0,0)"},
     )
 
 
@@ -87,7 +91,7 @@ def contributions_chart(trace: Trace, timeline: Timeline) -> Chart:
     tags = leading_tags(trace)[:LISTED_TAGS]
     starts, cells = extremes(_scaled_contributions(trace)[:, tags], MOST_CELLS)
     top = max(2.0, float(np.abs(cells).max()))
-    levels = np.array([0.4, 1, np.sqrt(top), top]) / top
+    levels = np.array([0.6, 1, top**0.7, top]) / top
     above, below = ("#f7f8f9", "#f6cfb0", "#e68a45", "#a84400"), ("#f7f8f9", "#bcdcee", "#4fa0cf", "#004f7d")
     stops = np.r_[0.5 - levels[::-1] / 2, 0.5 + levels / 2].tolist()
     names = [trace.names.tags[tag] for tag in tags]
@@ -109,9 +113,9 @@ def contributions_chart(trace: Trace, timeline: Timeline) -> Chart:
     return style.chart(
         rows,
         48 + 17 * max(len(tags), 3),
-        margin=ALIGNED | {"t": 8},
+        margin=_aligned(trace) | {"t": 8},
         xaxis=timeline.axis(),
-        yaxis=style.name_axis(names, tickfont={"size": 11}, ticklabelstandoff=4),
+        yaxis=style.name_axis(names, tickfont={"size": 11}),
         coloraxis={"colorscale": scale, "cmin": -top, "cmax": top, "colorbar": key},
     )
 
@@ -121,6 +125,7 @@ def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[
     tags = leading_tags(trace)[:LEADING_TAGS].tolist() if tags is None else tags
     alarm_times = timeline.time[trace.alarm][:1].tolist()
     lows, highs = trace.low, trace.high
+    layout = style.panels([tag_title(schema, tag) for tag in tags], min(2, len(tags)), 160, timeline.axis())
     data, shapes = [], []
     for panel, tag in enumerate(tags):
         values, low, high = trace.samples.values[:, tag], lows[:, tag], highs[:, tag]
@@ -137,7 +142,7 @@ def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[
         ]
         data += [part | style.on_panel(panel) for part in parts]
         shapes += [band(time, time, ALARM, panel) for time in alarm_times]
-    layout = style.panels([tag_title(schema, tag) for tag in tags], min(2, len(tags)), 150, timeline.axis())
+        style.panel_axis(layout, "y", panel)["range"] = _telling_range(values, low, high, trace.alarm)
     return style.chart(data, shapes=shapes, hovermode="x unified", **layout)
 
 
@@ -145,18 +150,16 @@ def diagnosis_chart(trace: Trace, timeline: Timeline) -> Chart:
     """The confidence in the likeliest faults while the batch is alarmed. Needs a diagnosis and an alarm."""
     assert trace.diagnosis is not None
     confidence = np.where(trace.alarm[:, None], trace.diagnosis.confidence, np.nan)
-    latest = confidence[trace.alarm][-1]
-    weight = np.nanmean(confidence, axis=0) + (latest == latest.max())
-    data = []
-    for fault in np.argsort(-weight, kind="stable")[:LISTED_FAULTS]:
+    data: list[Part] = []
+    for fault in _likeliest(trace.diagnosis, trace.alarm)[:LISTED_FAULTS]:
         series = confidence[:, fault]
         if np.nanmax(series) >= 0.05 or not data:
-            rows, taught = telling_rows(series, MOST_POINTS // 2), fault < len(weight) - 1
+            rows, taught = telling_rows(series, MOST_POINTS // 2), trace.names.faults[fault] != UNKNOWN
             colour, dash = (style.fault_marker(fault)["color"], "solid") if taught else (MUTED, "dot")
             named = {"name": as_text(trace.names.faults[fault], 32)} | _marked_if_sparse(series[rows], colour)
             data.append(line(timeline.at(rows), numbers(series[rows], 0.01), colour, 2, dash, **named))
     y_axis = axis("Confidence", range=[-0.03, 1.05], tickformat=".0%")
-    return style.chart(data, 270, xaxis=timeline.axis(), yaxis=y_axis, showlegend=True, hovermode="x unified")
+    return style.chart(data, 280, xaxis=timeline.axis(), yaxis=y_axis, showlegend=True, hovermode="x unified")
 
 
 def plane_chart(
@@ -164,18 +167,29 @@ def plane_chart(
 ) -> Chart:
     """The taught faults in the discriminant plane and, given an alarmed batch, its path among them."""
     resolution = float(np.ptp(landmarks.plane, axis=0).max()) / 300
+    named = (
+        _likeliest(trace.diagnosis, trace.alarm)[:NAMED_FAULTS]
+        if trace and trace.diagnosis
+        else range(len(faults))
+    )
     data = []
     for index, fault in enumerate(faults):
         own = landmarks.plane[landmarks.fault == index]
         x, y = numbers(own[:: max(1, len(own) * len(faults) // MOST_LANDMARKS)].T, resolution)
-        marker = style.fault_marker(index) | {"size": 7, "opacity": 0.55}
-        hover = f"{as_text(fault)}<extra></extra>"
-        data.append(style.points(x, y, marker, name=as_text(fault, 24), hovertemplate=hover))
+        marker = (style.fault_marker(index) if index in named else {"color": FAINT}) | {
+            "size": 8,
+            "opacity": 0.7,
+        }
+        hover = {"hovertemplate": f"{as_text(fault)}<extra></extra>", "showlegend": index in named}
+        data.append(style.points(x, y, marker, name=as_text(fault, 24), **hover))
     if trace and trace.diagnosis and timeline:
         alarmed = np.flatnonzero(trace.alarm)
         rows = alarmed[np.unique(np.linspace(0, len(alarmed) - 1, 40).astype(int))]
         x, y = numbers(trace.diagnosis.plane[rows].T, resolution)
-        times = {"text": [timeline.words(row) for row in rows], "hovertemplate": "%{text}<extra></extra>"}
+        times: Part = {
+            "text": [timeline.words(row) for row in rows],
+            "hovertemplate": "%{text}<extra></extra>",
+        }
         ring = {"size": 10, "color": "white", "line": {"color": INK, "width": 2}}
         data += [
             line(x, y, INK, 1, showlegend=False, **times),
@@ -193,7 +207,7 @@ def plane_chart(
     }
     return style.chart(
         data,
-        270 if trace else 380,
+        280 if trace else max(360, 90 + 19 * len(faults)),
         margin={"l": 28, "r": 16, "t": 24, "b": 40},
         xaxis=axis("First discriminant", **bare),
         yaxis=axis("Second discriminant", **bare),
@@ -227,25 +241,47 @@ def limit_marks(scores: Floats, title: str) -> tuple[Part, Part, Part]:
 
 
 def phase_marks(
-    phase: Ints, time: Floats, panel: int = 0, brief: bool = False
+    phase: Ints, time: Floats, panel: int = 0, least_room: float = 0.015
 ) -> tuple[list[Part], list[Part]]:
-    """Every other phase shaded, and a label over each that has room for one."""
+    """A line between phases, and a number over each that takes `least_room` of the time or more."""
     starts = np.flatnonzero(np.diff(np.maximum.accumulate(phase), prepend=-1))
     edges = time[np.r_[starts, -1]].tolist()
-    shapes, labels = [], []
-    for index, (start, end) in enumerate(pairwise(edges)):
-        number, room = phase[starts[index]] + 1, (end - start) / (edges[-1] - edges[0] or 1)
-        if index % 2:
-            shapes.append(band(start, end, style.PHASE_BAND, panel))
-        if room > (0.04 if brief else 0.02):
-            text = f"phase {number}" if room > 0.11 and not brief else str(number)
-            labels.append(style.label(text, (start + end) / 2, 1, xanchor="center", **style.atop(panel)))
-    return shapes + [band(edge, edge, FAINT, panel) for edge in edges[1:-1]], labels
+    labels = [
+        style.label(str(number + 1), (start + end) / 2, 1, xanchor="center", **style.atop(panel))
+        for number, (start, end) in zip(phase[starts], pairwise(edges), strict=True)
+        if end - start >= least_room * (edges[-1] - edges[0])
+    ]
+    return [band(edge, edge, FAINT, panel) for edge in edges[1:-1]], labels
 
 
 def tag_title(schema: Schema, tag: int) -> str:
     name, unit = schema.tags[tag], schema.units[tag]
     return f"{name} ({unit})" if unit else name
+
+
+def _likeliest(diagnosis: Diagnosis, alarm: Flags) -> Ints:
+    """The latest diagnosis, then the other faults by their mean confidence."""
+    confidence = diagnosis.confidence[alarm]
+    return np.argsort(-confidence.mean(axis=0) - (confidence[-1] == confidence[-1].max()), kind="stable")
+
+
+def _aligned(trace: Trace) -> Part:
+    """Margins that put the score's time axis over that of the contributions, whose rows are named."""
+    longest = min(max(map(len, trace.names.tags)), style.LONGEST_TICK)
+    return {"l": max(56, 7 * longest + 8), "r": 64, "t": 24, "b": 44}
+
+
+def _telling_range(values: Floats, low: Floats, high: Floats, alarm: Flags) -> list[float]:
+    """The whole trajectory, unless a wild start-up would flatten what happened from the alarm on."""
+
+    def extent(first: int) -> Floats:
+        envelope = np.quantile(low[first:], 0.03), np.quantile(high[first:], 0.97)
+        shown = np.r_[values[first:], envelope]
+        return np.array([np.nanmin(shown), np.nanmax(shown)])
+
+    whole, later = extent(0), extent(max(0, int(alarm.argmax()) - len(alarm) // 50))
+    ends, margin = (later, 0.25) if np.ptp(later) < 0.3 * np.ptp(whole) else (whole, 0.08)
+    return list((ends + margin * np.ptp(ends) * np.array([-1, 1])).tolist())
 
 
 def _scaled_contributions(trace: Trace) -> Floats:

@@ -15,7 +15,7 @@ from phasewatch.report.style import ALARM, FAINT, INK, MUTED, Chart, Part, as_te
 from phasewatch.report.wording import percent
 
 GREYS = (INK, "#6b7885", "#a7b1bc")
-UNTAUGHT, SILENT = "(not taught)", "(no alarm)"
+ONE_OFF, SILENT = "(one-off faults)", "(no alarm)"
 
 
 def evaluation_charts(evaluation: Evaluation) -> dict[str, Chart]:
@@ -38,8 +38,8 @@ def methods_chart(evaluation: Evaluation) -> Chart:
         "accuracy": "Named rightly",
     }
     figures = [name for name in titles if any(row[name] is not None for row in rows)]
-    x_axis = axis(tickformat=".0%", range=[-0.04, 1.04], nticks=6, tickangle=0)
-    layout = style.panels([titles[name] for name in figures], len(figures), 44 + 30 * len(rows), x_axis)
+    x_axis = axis(tickformat=".0%", range=[-0.04, 1.04], nticks=5, tickangle=0)
+    layout = style.panels([titles[name] for name in figures], len(figures), 56 + 28 * len(rows), x_axis)
     data = []
     for panel, name in enumerate(figures):
         value, low, high = (evaluation.methods[name + end].to_numpy() for end in ("", "_low", "_high"))
@@ -49,9 +49,10 @@ def methods_chart(evaluation: Evaluation) -> Chart:
         dots = style.points(style.numbers(value, 0.001), list(range(len(rows))), {"color": INK, "size": 9})
         axes = style.on_panel(panel)
         data.append(dots | {"error_x": whiskers} | hover | axes)
-        layout[f"xaxis{axes['xaxis'][1:]}"].pop("matches", None)
+        style.panel_axis(layout, "x", panel).pop("matches", None)
         names = name_axis([method_name(row) for row in rows], showticklabels=not panel)
-        layout[f"yaxis{axes['yaxis'][1:]}"] |= names
+        names["range"] = [len(rows) - 0.5, -1]
+        style.panel_axis(layout, "y", panel).update(names)
     asked = evaluation.settings.false_alarms
     highest = max(asked, *evaluation.methods["false_alarms_high"].drop_nulls())
     layout["xaxis"]["range"] = [-0.04 * highest, min(1.04, 1.2 * highest)]
@@ -84,12 +85,13 @@ def delays_chart(evaluation: Evaluation) -> Chart:
             hover = {"text": list(map(as_text, shown["batch"])), "hovertemplate": "%{text}: %{x:.3~r}"}
             name = detector if caught else f"{detector}, missed"
             data.append(style.points((shown["delay"] / length).to_list(), y, marker, name=name, **hover))
+    longest = max(faulty["delay"]) / length or 1
     lane = 10 + 12 * len(detectors)
     stripes = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "layer": "below", "line": {"width": 0}}
     return style.chart(
         data,
         80 + lane * max(2, len(faults)),
-        xaxis=axis(f"Delay ({unit})" if unit else "Delay", rangemode="tozero"),
+        xaxis=axis(f"Delay ({unit})" if unit else "Delay", range=[-0.015 * longest, 1.03 * longest]),
         yaxis=name_axis(faults),
         shapes=[
             stripes | {"y0": row - 0.5, "y1": row + 0.5, "fillcolor": style.PHASE_BAND}
@@ -100,21 +102,31 @@ def delays_chart(evaluation: Evaluation) -> Chart:
 
 
 def confusion_chart(confusion: Sequence[Row]) -> Chart:
-    """Batches by true fault and last diagnosis: grey where that is right, and coloured where it is wrong."""
-    counts: Counter[tuple[str, str]] = Counter()
+    """Batches by true fault and last diagnosis: grey where that is right, and coloured where it is wrong.
+
+    Faults with one batch share a row. Held out, they are never taught, so `unknown` is right for them.
+    """
+    seen: Counter[str] = Counter()
     for row in confusion:
-        counts[row["fault"] if row["taught"] else UNTAUGHT, row["named"] or SILENT] += row["batches"]
-    truths, answers = ({key[side] for key in counts} for side in (0, 1))
-    faults = sorted((truths | answers) - {UNTAUGHT, UNKNOWN, SILENT}, key=natural_order)
-    rows = [fault for fault in (*faults, UNTAUGHT) if fault in truths]
-    columns = [*faults, UNKNOWN, *({SILENT} & answers)]
-    cells = np.array([[counts[truth, answer] for answer in columns] for truth in rows])
-    right = np.array(
-        [[answer == (UNKNOWN if truth == UNTAUGHT else truth) for answer in columns] for truth in rows]
-    )
+        seen[row["fault"]] += row["batches"]
+    named = {row["named"] or SILENT for row in confusion}
+    faults = {fault for fault, count in seen.items() if count > 1}
+    rows = sorted(faults, key=natural_order) + [ONE_OFF] * (1 in seen.values())
+    others = sorted(named - faults - {UNKNOWN, SILENT}, key=natural_order)
+    columns = [*rows[: len(faults)], *others, UNKNOWN, *({SILENT} & named)]
+    cells, rightly = np.zeros((2, len(rows), len(columns)), int)
+    for row in confusion:
+        cell = (
+            rows.index(row["fault"]) if row["fault"] in faults else -1,
+            columns.index(row["named"] or SILENT),
+        )
+        cells[cell] += row["batches"]
+        rightly[cell] += row["batches"] * (row["named"] == (row["fault"] if row["taught"] else UNKNOWN))
     heatmap = {
         "type": "heatmap",
-        "z": style.numbers(np.where(right, 1, -1) * cells / cells.sum(axis=1, keepdims=True), 0.01),
+        "z": style.numbers(
+            np.where(rightly == cells, 1, -1) * cells / cells.sum(axis=1, keepdims=True), 0.01
+        ),
         "text": np.where(cells, cells.astype(str), "").tolist(),
         "texttemplate": "%{text}",
         "textfont": {"color": INK, "size": 12},

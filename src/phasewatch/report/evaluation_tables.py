@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from phasewatch.evaluation.figures import Evaluation, Row
 from phasewatch.report.timeline import readable_unit
-from phasewatch.report.wording import percent, quantity
+from phasewatch.report.wording import counted, percent, quantity
 
 
 class Table(NamedTuple):
@@ -23,7 +23,8 @@ def headlines(evaluation: Evaluation) -> list[str]:
         if row["faulty"]:
             parts[0] += f" and caught {row['caught']} of {row['faulty']} faulty ones"
         if row["diagnosed"]:
-            parts.append(f"it named the fault rightly in {percent(row['accuracy'])} of alarmed samples")
+            judged, right = counted(row["diagnosed"], "batch"), percent(row["accuracy"])
+            parts.append(f"in {judged} of taught faults, {right} of alarmed samples were named rightly")
         sentences.append("; ".join(parts) + ".")
     return sentences
 
@@ -90,9 +91,11 @@ def _fault_cells(row: Row, evaluation: Evaluation) -> dict[str, str]:
         "Faults caught": _counted(row, "caught", "faulty", "detection"),
         "Alarmed before the onset": f"{row['early']} of {row['faulty']}" if row["early"] else "",
         f"Mean delay ({unit})" if unit else "Mean delay": delay,
+        "Alarmed batches of a taught fault": str(row["diagnosed"] or ""),
         "Alarmed samples named rightly": with_interval(row, "accuracy"),
         "Last diagnosis right": with_interval(row, "final_accuracy"),
-        "Untaught faults called unknown": with_interval(row, "called_unknown"),
+        "Alarmed batches of an untaught fault": str(row["untaught"] or ""),
+        "Their alarmed samples called unknown": with_interval(row, "called_unknown"),
     }
 
 

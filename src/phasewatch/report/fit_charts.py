@@ -16,9 +16,9 @@ from phasewatch.report.thinning import telling_rows
 from phasewatch.report.timeline import Timeline, readable_unit
 
 MOST_BATCHES = 30
-MOST_TAGS = 48
+MOST_TAGS = 54
 MOST_POINTS = 200
-TAGS_PER_CHART = 12  # so that a chart fits on a printed page
+TAGS_PER_CHART = 18  # so that a chart fits on a printed page
 MOST_NAMES = 8
 
 
@@ -51,7 +51,7 @@ def phases_chart(model: Model, batches: Sequence[Samples], tags: Sequence[int]) 
     unit, length = readable_unit(end, schema.time_unit, schema.timestamps)
     starts = np.r_[model.detector.phase_starts, end] / length
     titles = [tag_title(schema, tag) for tag in tags]
-    layout = style.panels(titles, min(3, len(tags)), 150, Timeline(starts, unit).axis())
+    layout = style.panels(titles, min(3, len(tags)), 150, Timeline(starts, unit).axis(elapsed=True))
     data, shapes = [], []
     for panel, tag in enumerate(tags):
         lines = []
@@ -66,8 +66,14 @@ def phases_chart(model: Model, batches: Sequence[Samples], tags: Sequence[int]) 
         height = np.fmax.reduce(y) - np.fmin.reduce(y)
         trajectories = style.line(numbers(x, starts[-1] / 1000), numbers(y, height / 500), "#52606d", 0.5)
         data.append(trajectories | {"hoverinfo": "x+y", "opacity": 0.7} | style.on_panel(panel))
-        bands, labels = phase_marks(np.r_[: len(starts) - 1, len(starts) - 2], starts, panel, brief=True)
+        bands, labels = phase_marks(
+            np.r_[: len(starts) - 1, len(starts) - 2], starts, panel, least_room=0.028
+        )
         shapes += bands
+        if height > 0:  # with room for the phases' numbers
+            style.panel_axis(layout, "y", panel)["range"] = (
+                np.nanmin(y) + height * np.array([-0.05, 1.2])
+            ).tolist()
         layout["annotations"] += [label | {"yanchor": "top"} for label in labels]
     return style.chart(data, shapes=shapes, **layout)
 

@@ -18,9 +18,9 @@ from phasewatch.report.wording import evidence, finding
 
 Row = dict[str, Any]
 
-MOST_FINDINGS = 5
+MOST_FINDINGS = 8
+LIMIT_BAR = 30  # where the limit lies along a row's bar, in percent
 MOST_OPEN = 20  # batches whose charts show, and print, without a click
-FULL_BAR = 100  # the score that fills a row's bar
 
 
 def worst_first(results: Results) -> pl.DataFrame:
@@ -33,8 +33,9 @@ def worst_first(results: Results) -> pl.DataFrame:
 def overview(results: Results, most_rows: int) -> dict[str, Any]:
     summary, kept = worst_first(results), set(results.batches.ids)
     rows = summary.head(most_rows).to_dicts()
+    worst = max(3.0, *(row["peak_score"] or 0 for row in rows))
     for number, row in enumerate(rows, 1):
-        row |= {"number": number, "bar": _bar(row["peak_score"] or 0)}
+        row |= {"number": number, "bar": _bar(row["peak_score"] or 0, worst)}
     findings = []
     for row in [row for row in rows if row["alarm"] and row["batch"] in kept][:MOST_FINDINGS]:
         trace, timeline = replay(results, row["batch"])
@@ -46,17 +47,18 @@ def overview(results: Results, most_rows: int) -> dict[str, Any]:
         "findings": findings,
         "total": len(summary),
         "alarmed": len(summary) - len(quiet),
+        "scored": summary["peak_score"].count(),
         "doubtful": (quiet["status"] != OK).sum(),
         "noted": (summary["status"] != OK).any(),
-        "limit_bar": _bar(1),
+        "limit_bar": LIMIT_BAR,
         "time_unit": None if results.batches.timestamps else _time_unit(results),
     }
 
 
 def sections(results: Results, rows: list[Row]) -> Iterator[dict[str, Any]]:
-    """The words and charts of each batch whose samples were kept, made as they are asked for."""
+    """The words and charts of each batch that was scored and kept, made as they are asked for."""
     judge, kept = results.judge, set(results.batches.ids)
-    charted = [row for row in rows if row["batch"] in kept]
+    charted = [row for row in rows if row["batch"] in kept and row["peak_score"] is not None]
     for row in track(charted, "Drawing charts", len(charted)):
         trace, timeline = replay(results, row["batch"])
         yield {
@@ -82,6 +84,6 @@ def _time_unit(results: Results) -> str | None:
     return results.batches.time_unit or (None if schema.timestamps else schema.time_unit)
 
 
-def _bar(score: float) -> int:
+def _bar(score: float, worst: float) -> int:
     """A bar's length in percent: even up to the limit, and logarithmic beyond."""
-    return round(30 * score if score <= 1 else 30 + 70 * min(1, math.log(score, FULL_BAR)))
+    return round(LIMIT_BAR * score if score <= 1 else LIMIT_BAR + (100 - LIMIT_BAR) * math.log(score, worst))

@@ -98,8 +98,9 @@ def _fit(model: Model, **context: Any) -> str:
         "fit.html",
         model=model,
         left_out=left_out,
-        starts=f"{', '.join(map(wording.quantity, starts / length))} {unit or ''}".rstrip(),
-        period=wording.quantity(schema.period / period_length, period_unit),
+        starts=", ".join(map(wording.quantity, starts / length))
+        + (f"\N{NO-BREAK SPACE}{unit}" if unit else ""),
+        period=wording.quantity(schema.period / period_length, period_unit or "time units"),
         most_tags=MOST_TAGS,
         **context,
     )
@@ -128,6 +129,7 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
+        "batch_name": wording.batch_name,
         "counted": wording.counted,
         "percent": wording.percent,
         "quantity": wording.quantity,

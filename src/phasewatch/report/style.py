@@ -18,16 +18,17 @@ Chart = dict[str, Any]  # {"data": [...], "layout": {...}}
 
 INK, MUTED, FAINT, GRID = "#1f2933", "#5b6670", "#9aa5b1", "#e9ecef"
 ENVELOPE, PHASE_BAND = "rgba(120,134,150,0.25)", "rgba(120,134,150,0.08)"
-ALARM, ALARM_BAND, BELOW = "#d55e00", "rgba(213,94,0,0.11)", "#0072b2"
-FAULT_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6f4c9b", "#8c6d1f")
+ALARM, ALARM_BAND, BELOW = "#d55e00", "rgba(213,94,0,0.08)", "#0072b2"
+FAULT_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#882255", "#6f4c9b", "#8c6d1f")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x")
-FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
+FONT = "-apple-system, BlinkMacSystemFont, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
+LONGEST_TICK = 26  # characters
 LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"size": 11}}
 
 PLOTLY_CONFIG = {
     "displaylogo": False,
     "showSendToCloud": False,  # plant data must not leave
-    "modeBarButtons": [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
+    "modeBarButtons": [["toImage", "zoom2d", "pan2d", "autoScale2d", "resetScale2d"]],
 }
 
 
@@ -54,14 +55,15 @@ def chart(data: Iterable[Part], height: int, **layout: Any) -> Chart:
 
 
 def axis(title: str = "", **options: Any) -> Part:
-    shared = {"gridcolor": GRID, "zeroline": False, "automargin": True, "exponentformat": "power"}
+    shared = {"gridcolor": GRID, "zeroline": False, "automargin": True, "exponentformat": "SI"}
+    shared |= {"ticklabelstandoff": 4, "separatethousands": True}
     return shared | {"title": {"text": title, "standoff": 6, "font": {"size": 12}}} | options
 
 
 def name_axis(names: Sequence[str], title: str = "", **options: Any) -> Part:
     """Names at 0, 1, 2 and so on. As plotly's categories, they could be taken for numbers or dates."""
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [as_text(name, 24) for name in names]}
-    downwards = {"range": [len(names) - 0.5, -0.5], "showgrid": False, "fixedrange": True}
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [as_text(name, LONGEST_TICK) for name in names]}
+    downwards = {"range": [len(names) - 0.5, -0.5], "showgrid": False, "fixedrange": True, "ticks": ""}
     return axis(title, **ticks | downwards | options)
 
 
@@ -79,7 +81,7 @@ def panels(titles: Sequence[str], columns: int, pitch: int, x_axis: Part) -> Par
 
     Panel `n`, counted from 0, is drawn on the axes `on_panel(n)`.
     """
-    rows, gap = -(-len(titles) // columns), 0.03 + 0.012 * columns
+    rows, gap = -(-len(titles) // columns), 0.045 + 0.01 * columns
     layout: Part = {
         "annotations": [],
         "height": rows * pitch + 44,
@@ -90,7 +92,7 @@ def panels(titles: Sequence[str], columns: int, pitch: int, x_axis: Part) -> Par
         across = [column * (1 + gap) / columns, min(1, (column + 1) * (1 + gap) / columns - gap)]
         down = [(rows - row - 1) / rows, (rows - row - 34 / pitch) / rows]
         axes = on_panel(index)
-        own = {"domain": across, "anchor": axes["yaxis"]} | ({"matches": "x"} if index else {})
+        own: Part = {"domain": across, "anchor": axes["yaxis"]} | ({"matches": "x"} if index else {})
         if index + columns < len(titles):
             own |= {"title": {"text": ""}, "showticklabels": False, "ticks": ""}
         layout[f"xaxis{axes['xaxis'][1:]}"] = x_axis | own
@@ -103,6 +105,11 @@ def panels(titles: Sequence[str], columns: int, pitch: int, x_axis: Part) -> Par
 def on_panel(index: int) -> dict[str, str]:
     number = str(index + 1) if index else ""
     return {"xaxis": f"x{number}", "yaxis": f"y{number}"}
+
+
+def panel_axis(layout: Part, side: str, index: int) -> Part:
+    found: Part = layout[f"{side}axis{index + 1 if index else ''}"]
+    return found
 
 
 def atop(panel: int) -> dict[str, str]:

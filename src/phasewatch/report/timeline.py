@@ -41,15 +41,17 @@ class Timeline:
     def at(self, rows: Ints) -> list[Any]:
         return numbers(self.time[rows], self.span / max(2000, len(self.time)))
 
-    def axis(self) -> Part:
+    def axis(self, elapsed: bool = False) -> Part:
         ends = [float(self.time[0]), float(self.time[0] + (self.span or 1))]
-        title = "Time since start" if self.start else "Time"
+        title = "Time since start" if self.start or elapsed else "Time"
         ticks = {"showgrid": False, "showline": True, "linecolor": FAINT, "ticks": "outside", "ticklen": 3}
+        ticks["ticklabelstandoff"] = 0
         return axis(f"{title} ({self.unit})" if self.unit else title, range=ends, tickcolor=FAINT, **ticks)
 
     def words(self, row: int) -> str:
         """Such as `132 h`, `time 57` or `13.2 h (2024-03-01 14:20)`."""
-        digits = int(np.clip(3 - np.floor(np.log10(self.span or 1)), 0, 6))
+        step = max(np.median(np.diff(self.time)), self.span / 300) if self.span else 1
+        digits = int(np.clip(1 - np.floor(np.log10(step)), 0, 6))
         time = np.format_float_positional(self.time[row], digits, trim="-")
         if not self.unit:
             return f"time {time}"

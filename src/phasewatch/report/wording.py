@@ -26,13 +26,14 @@ def finding(trace: Trace, schema: Schema, timeline: Timeline) -> str:
 
     As in a summary of batches, the cause is that of the first alarm and the diagnosis is the latest.
     """
+    batch = batch_name(trace.batch)
     if np.isnan(trace.detection.score).all():
-        return f"{trace.batch} was not scored: it has no readings"
+        return f"{batch} was not scored: it has no readings"
     if not trace.alarm.any():
-        return f"{trace.batch} raised no alarm"
+        return f"{batch} raised no alarm"
     first, last = np.flatnonzero(trace.alarm)[[0, -1]]
     when = f"at {timeline.words(first)}, in phase {trace.detection.phase[first] + 1}"
-    return f"{trace.batch} alarmed {when}: {cause(trace, schema, first)}{_diagnosis(trace, last)}"
+    return f"{batch} alarmed {when}: {cause(trace, schema, first)}{_diagnosis(trace, last)}"
 
 
 def cause(trace: Trace, schema: Schema, row: int) -> str:
@@ -54,7 +55,7 @@ def cause(trace: Trace, schema: Schema, row: int) -> str:
     if abs(gap) < spread:
         return f"{name} is within its usual range, but does not move as in good batches"
     share = abs(gap) / expected[row] if expected[row] > RANGE_WIDTH * spread else math.inf
-    relative = 0.01 <= share <= 1 and not {unit.lower(), name.lower()} & NO_TRUE_ZERO
+    relative = (0.01 if unit else 0.002) <= share <= 1 and not {unit.lower(), name.lower()} & NO_TRUE_ZERO
     size = percent(share) if relative else quantity(abs(gap), unit, abs(gap))
     return f"{name} is {size} {'above' if gap > 0 else 'below'} normal"
 
@@ -105,6 +106,11 @@ def quantity(value: float, unit: str | None = "", scale: float | None = None) ->
 
 def percent(share: float) -> str:
     return f"{100 * share:.1f}".removesuffix(".0") + "%" if share < 0.0995 else f"{share:.0%}"
+
+
+def batch_name(batch: str) -> str:
+    """A bare number that opens a sentence would read as a count."""
+    return f"Batch {batch}" if batch.isdigit() else batch
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,0 +1,56 @@
+"""The size of a report of 1,000 batches, and how soon it opens. Needs Chromium on PATH."""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import phasewatch
+from phasewatch.report import write_report
+from phasewatch.simulate import FAULTS, draw_faults, penicillin
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import browser
+
+REPEATS = 3
+
+
+def seconds_to_open(report):
+    """Until the page has loaded, and until the worst batch's first chart has been drawn after a click."""
+    with browser.opened("about:blank") as visit:
+        begun = time.perf_counter()
+        visit.page.goto(report.as_uri())
+        loaded = time.perf_counter() - begun
+        visit.page.locator(".findings a").first.click()
+        visit.page.wait_for_selector("#batch-1 .js-line", state="attached")
+        drawn = time.perf_counter() - begun
+    assert not visit.errors, visit.errors
+    return loaded, drawn
+
+
+def main():
+    history = penicillin(60, draw_faults(FAULTS, 5, seed=1, onset=(60, 250)), seed=1)
+    new = penicillin(904, draw_faults(FAULTS, 12, seed=2, onset=(60, 250)), seed=2)
+    results = phasewatch.fit(history.batches, history.labels).monitor(new.batches)
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "report.html"
+        begun = time.perf_counter()
+        write_report(results, report)
+        writing = time.perf_counter() - begun
+        loaded, drawn = sorted(seconds_to_open(report) for _ in range(REPEATS))[REPEATS // 2]
+        figures = {
+            "Batches in the table": len(results.summary),
+            "Batches alarmed": results.summary["alarm"].sum(),
+            "Batches with charts": report.read_text("utf-8").count("<details id="),
+            "Size": f"{report.stat().st_size / 1e6:.1f} MB",
+            "Written in": f"{writing:.1f} s",
+            "Page loaded in": f"{loaded:.1f} s",
+            "First chart drawn in": f"{drawn:.1f} s",
+        }
+    print("| Measure | Result |\n|---|---|")
+    for name, figure in figures.items():
+        print(f"| {name} | {figure} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+from datetime import datetime
+from types import SimpleNamespace
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+from traces import made_trace
+
+from phasewatch.detect.protocol import Timing
+from phasewatch.report.timeline import Timeline
+from phasewatch.report.wording import cause, evidence, finding, quantity
+
+ALARM = [0] * 12 + [1] * 8
+HOURS = Timeline(np.arange(120.0, 140), "h")
+NOISE = 0.1 * (-1) ** np.arange(20)
+
+
+def schema(unit="L/h"):
+    return SimpleNamespace(tags=("feed rate",), units=(unit,))
+
+
+def test_a_finding_says_when_what_and_which_fault():
+    trace = made_trace(ALARM, [1] * 15 + [0] * 5, 100 - 6 * np.array(ALARM) + NOISE, batch="B-1042")
+    assert finding(trace, schema(), HOURS) == (
+        "B-1042 alarmed at 132 h, in phase 3: feed rate is 6% below normal; most like leak, 94%"
+    )
+    assert evidence(trace, schema(), HOURS)[0] == (
+        "At the alarm feed rate read 94.1 L/h, where good batches read 97 to 103 L/h."
+    )
+
+
+def test_not_scored_never_reads_as_healthy():
+    assert finding(made_trace([0] * 20, batch="7"), schema(), HOURS) == "Batch 7 raised no alarm"
+    assert "not scored" in finding(made_trace([0] * 20, values=[np.nan] * 20), schema(), HOURS)
+
+
+@pytest.mark.parametrize(
+    ("expected", "offsets", "unit", "words"),
+    [
+        (30, 5 * np.array(ALARM) + NOISE, "°C", "is 5 °C above normal"),
+        (0, -5 * np.array(ALARM) + NOISE, "bar", "is 5 bar below normal"),
+        (100, 20 * (np.arange(20) == 12), "L/h", "is 20% above normal"),
+        (100, NOISE * (np.arange(20) < 8), "L/h", "is stuck at 100 L/h"),
+        (100, NOISE, "L/h", "is within its usual range, but does not move as in good batches"),
+    ],
+)
+def test_the_cause_suits_the_tag_and_the_fault(expected, offsets, unit, words):
+    trace = made_trace(ALARM, values=expected + offsets, expected=expected)
+    assert cause(trace, schema(unit), 12) == f"feed rate {words}"
+
+
+def test_a_stall_is_not_blamed_on_a_tag():
+    trace = made_trace(ALARM)
+    trace.detection.timing[12:] = Timing.STALLED
+    assert cause(trace, schema(), 12) == "it has stalled"
+
+
+def test_timestamps_read_as_time_since_the_start_across_a_clock_change():
+    start = datetime(2024, 3, 31, 0, 0, tzinfo=ZoneInfo("Europe/Berlin"))
+    assert Timeline.of_seconds(np.arange(20) * 1800.0, start).words(9) == "4.5 h (2024-03-31 05:30)"
+
+
+@pytest.mark.parametrize(
+    ("value", "scale", "text"),
+    [(298.1234, 0.05, "298.123"), (27512.3, 140, "27,512"), (-0.001, 5, "0"), (0.04216, None, "0.0422")],
+)
+def test_numbers_have_the_digits_that_matter(value, scale, text):
+    assert quantity(value, "", scale) == text
