@@ -1,4 +1,7 @@
 import multiprocessing
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,8 +20,8 @@ DISTORTIONS = {
     "heavy tails": lambda points: np.sinh(8 * points),
     "unlike scales": lambda points: points * 10.0 ** np.arange(points.shape[1]),
     "constant tags": lambda points: points * (np.arange(points.shape[1]) % 2),
-    "beyond single precision": lambda points: points * 1e30,
-    "below single precision": lambda points: points * 1e-30,
+    "huge": lambda points: points * 1e30,
+    "tiny": lambda points: points * 1e-30,
 }
 
 
@@ -55,6 +58,24 @@ def test_missing_tags_and_left_out_owners(count, tags, k, owners):
 def test_more_groups_than_one_vector_holds():
     points = np.random.default_rng(0).random((64**3 + 5000, 2))
     assert_like_a_plain_search(points, np.array([[0, 0], [1, 1], [0, 1], [1, 0], [0.5, 0.5]]), 3)
+
+
+@pytest.mark.parametrize("reach", [1.5, 4, 100, 1e9])
+def test_queries_far_outside_the_references(reach):
+    random = np.random.default_rng(0)
+    queries = reach * random.normal(size=(70, 9)) * (random.random((70, 9)) < 0.5)
+    assert_like_a_plain_search(random.normal(size=(5000, 9)), queries, 3)
+
+
+def test_the_code_for_other_processors_agrees():
+    script = """
+import numpy as np
+from phasewatch.detect.neighbours import Neighbours
+points = np.random.default_rng(0).normal(size=(500, 5))
+plain = np.square(points[:400] - points[400:, None]).sum(axis=2).argsort(axis=1)[:, :3]
+assert (Neighbours(points[:400]).search(points[400:], 3)[1] == plain).all()
+"""
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"NUMBA_CPU_NAME": "generic"}, check=True)
 
 
 def test_a_reading_too_large_to_square_is_infinitely_far():

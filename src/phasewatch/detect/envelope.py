@@ -90,7 +90,7 @@ class Envelope:
             trajectory = _resample(samples, self.interval, self.positions(samples.elapsed)[-1] + 1)
         else:
             raise InputError(f"phase_batch is {batch!r}, which is not among the good batches")
-        return divide(trajectory, settings, self.scale) * self.interval
+        return divide(trajectory, settings, self.scale).astype(np.float64) * self.interval
 
     def detection(
         self, elapsed: Floats, phase: Ints, score: Floats, contributions: Floats, statistics: Floats
