@@ -183,12 +183,13 @@ def _scan(
         else:
             near = _to_boxes(leaves, leaves, leaf, gridded, slot, bounds[slot], gaps)
         while near:
-            lane = trailing_zeros(near)
-            near &= near - 1
-            point = leaf * LANES + lane
-            if gaps[lane] > bounds[slot] or point >= len(points):
-                continue
-            if len(ignored) and owners[point] == ignored[query]:
+            lane = _nearly_least(gaps)  # the nearest first, as it rules out most
+            if gaps[lane] > bounds[slot] + LANES:
+                break
+            if not near >> lane & 1:
+                lane = trailing_zeros(near)
+            near, gaps[lane], point = near & ~(1 << lane), UNBOUNDED, leaf * LANES + lane
+            if point >= len(points) or (len(ignored) and owners[point] == ignored[query]):
                 continue
             distance = 0.0
             for tag in range(tags):
@@ -222,7 +223,7 @@ def _scan(
                 if group_gaps[slot, other] < group_gaps[slot, group]:
                     group = other
             _to_boxes(leaf_lows, leaf_highs, group, gridded, slot, bounds[slot], gaps)
-            homes[slot] = group * LANES + _least(gaps, min(LANES, len(leaves) - group * LANES))
+            homes[slot] = min(group * LANES + _nearly_least(gaps), len(leaves) - 1)
             visit(homes[slot], query, slot)
 
         # Then each leaf is fetched once, for all the queries that it could still serve.
@@ -275,9 +276,9 @@ def _bound(farthest: float, beyond: float, tags: int) -> int:
 
 
 @kernel
-def _least(values: Sums, count: int) -> int:
-    best, least = 0, values[0]
-    for place in range(1, count):
-        if values[place] < least:
-            best, least = place, values[place]
-    return best
+def _nearly_least(gaps: Sums) -> int:
+    """A lane whose gap is within LANES of the least. Numbering the low bits lets this vectorise."""
+    least = np.uint32(UNBOUNDED)
+    for lane in range(LANES):
+        least = min(least, np.uint32(gaps[lane] // LANES * LANES + lane))
+    return int(least % LANES)
