@@ -20,6 +20,7 @@ from phasewatch.simulate import FAULTS, draw_faults, multiphase, penicillin
 
 DETECTORS = ("trajectory", "mpca", "subperiod")
 PUBLIC = ("etch", "dupont", "sbr", "nylon", "dryer", "hydraulic")
+SENSOR_SETS = ("nylon", "dryer", "etch", "dupont")
 FOLDS = 5
 ETCH_FRAGMENTS = ("l3125", "l3122")  # the literature leaves both out
 
@@ -76,13 +77,15 @@ def usual_spread(history):
     return np.median(np.quantile(np.abs(np.diff(cube, axis=0)), 0.8, axis=0), axis=0) / 1.81
 
 
-def sensor_trials(model, samples, spread, rng):
+def sensor_trials(model, samples, spread, swing, rng):
     """A bias of 3 spreads, a drift to 5 and a frozen value, on each tag that varies, from 20-70% in."""
     for tag in np.flatnonzero(spread > 0):
         onset, sign = rng.uniform(0.2, 0.7) * samples.elapsed[-1], rng.choice([-1, 1])
         broken = {
             "bias": sensor_faults.bias(samples, tag, onset, 3 * sign * spread[tag]),
             "drift": sensor_faults.drift(samples, tag, onset, 5 * sign * spread[tag]),
+            "large bias": sensor_faults.bias(samples, tag, onset, 0.5 * sign * swing[tag]),
+            "large drift": sensor_faults.drift(samples, tag, onset, sign * swing[tag]),
             "frozen": sensor_faults.frozen(samples, tag, onset),
         }
         for kind, faulty in broken.items():
@@ -113,10 +116,11 @@ def public_set(folder, seed, **settings):
         samples = model.schema.samples(batches)
         outcome.peaks += [peak(model, samples[batch]) for batch in held_out]
         outcome.faults += [trial(model, batch, samples[batch]) for batch in faulty[fold::FOLDS]]
-        if folder.name in ("nylon", "dryer", "etch"):
+        if folder.name in SENSOR_SETS:
             spread = usual_spread([samples[batch] for batch in good])
+            swing = np.concatenate([samples[batch].values for batch in good]).std(axis=0)
             for batch in held_out[:6]:
-                outcome.sensors += sensor_trials(model, samples[batch], spread, rng)
+                outcome.sensors += sensor_trials(model, samples[batch], spread, swing, rng)
     return outcome
 
 
@@ -239,7 +243,7 @@ def main():
         sets["penicillin"],
         lambda outcome, limit: f"{np.mean([each.delay(limit) for each in outcome.faults]):.1f}",
     )
-    for name in ("nylon", "dryer", "etch"):
+    for name in SENSOR_SETS:
         compare(
             f"Sensor faults missed: {name}",
             sets[name],

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from phasewatch import __version__
-from phasewatch.cli import demo, fit, learn, monitor
+from phasewatch.cli import demo, evaluate, fit, learn, monitor, serve, simulate
 from phasewatch.cli.console import showing_progress
 from phasewatch.errors import InputError
 
@@ -14,9 +14,12 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    simulate.simulate,
     fit.fit,
     monitor.monitor,
     learn.learn,
+    evaluate.evaluate,
+    serve.serve,
 ):
     app.command()(command)
 

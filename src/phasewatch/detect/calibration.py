@@ -14,7 +14,8 @@ from phasewatch.parallel import run_tasks
 from phasewatch.settings import Settings
 
 MAX_FOLDS = 10
-FOLD_BUDGET = 20_000_000  # readings; a larger history gets fewer folds, as each then has enough batches
+FOLD_BUDGET = 20_000_000  # readings; a larger history gets fewer folds
+PLENTY = 200  # batches; half of them then fit as good a detector as all
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,8 @@ def _held_out(detector: Detector, history: History, settings: Settings) -> Float
     """Each batch's peak score and final progress, under a detector fitted without it."""
     ids = list(history.batches)
     readings = sum(samples.values.size for samples in history.batches.values())
-    count = min(len(ids), max(2, min(MAX_FOLDS, FOLD_BUDGET // readings)))
+    fewest = 2 if len(ids) >= PLENTY else 5
+    count = min(len(ids), max(fewest, min(MAX_FOLDS, FOLD_BUDGET // readings)))
     folds = [ids[start::count] for start in range(count)]
     answers = run_tasks(partial(_judge_fold, detector, history, settings), folds, "Setting the limit")
     outcomes = {batch: outcome for answer in answers for batch, outcome in answer.items()}

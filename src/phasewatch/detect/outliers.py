@@ -9,10 +9,12 @@ from phasewatch.detect.protocol import Detector
 from phasewatch.phases.course import window_means
 
 WINDOWS = 10
+LASTING = 2  # windows
 FEWEST = 12  # batches; among fewer, none can be called unusual
 MOST = 0.06  # of the batches; a departure that more of them share is part of the process
 ROBUST_SPREADS = 5.0
 BEYOND_OTHERS = 1.8
+LEAST_SPREADS = 2.5
 
 
 class Outlier(NamedTuple):
@@ -22,11 +24,13 @@ class Outlier(NamedTuple):
 
     def reason(self, tags: tuple[str, ...]) -> str:
         side = "above" if self.high else "below"
-        return f"gross outlier: {tags[self.tag]} is far {side} the other batches, {self.progress:.0%} of the way in"
+        return (
+            f"gross outlier: {tags[self.tag]} is far {side} the others from {self.progress:.0%} of the way in"
+        )
 
 
 def find_outliers(detector: Detector, history: History) -> dict[str, Outlier]:
-    """Batches with a tag that stays far from all the others' for a tenth of the batch."""
+    """Batches with a tag that stays far from all the others' for a fifth of the batch."""
     if len(history.batches) < FEWEST:
         return {}
     edges = np.arange(WINDOWS) / WINDOWS
@@ -41,14 +45,11 @@ def find_outliers(detector: Detector, history: History) -> dict[str, Outlier]:
     most = int(MOST * len(size)) + 1
     # The outliers widened the spreads that they are measured in, so the yardstick is the other batches.
     usual, others = 1.48 * np.median(size, axis=0), np.sort(size, axis=0)[-most - 1]
-    excess = (size / np.maximum(np.maximum(ROBUST_SPREADS * usual, BEYOND_OTHERS * others), 2.0)).reshape(
-        len(size), -1
-    )
+    excess = size / np.maximum(np.maximum(ROBUST_SPREADS * usual, BEYOND_OTHERS * others), LEAST_SPREADS)
+    lasting = np.sort(excess, axis=1)[:, -LASTING]
     ids, outliers = list(history.batches), {}
-    for index in sorted(np.argsort(-excess.max(axis=1), kind="stable")[:most]):
-        if excess[index].max() > 1:
-            window, tag = divmod(int(excess[index].argmax()), size.shape[2])
-            outliers[ids[index]] = Outlier(
-                tag, bool(offset[index, window, tag] > 0), (window + 0.5) / WINDOWS
-            )
+    for index in sorted(np.argsort(-lasting.max(axis=1), kind="stable")[:most]):
+        if lasting[index, tag := int(lasting[index].argmax())] > 1:
+            window = int((excess[index, :, tag] > 1).argmax())
+            outliers[ids[index]] = Outlier(tag, bool(offset[index, window, tag] > 0), window / WINDOWS)
     return outliers

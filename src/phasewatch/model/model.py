@@ -103,8 +103,8 @@ class Model:
 
     def __repr__(self) -> str:
         return (
-            f"<Model {self.settings.detector}: {len(self.provenance.good)} good batches, {len(self.tags)} tags, "
-            f"{len(self.detector.phase_starts)} phases, {len(self.faults)} faults>"
+            f"<Model {self.settings.detector}: {len(self.provenance.good)} good batches, "
+            f"{len(self.tags)} tags, {len(self.detector.phase_starts)} phases, {len(self.faults)} faults>"
         )
 
 

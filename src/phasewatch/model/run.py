@@ -54,8 +54,9 @@ class Run:
         """Judge the next samples. There is no I/O, clock or randomness here."""
         judge = self._judge
         detection = judge.detector.step(self._detecting, samples)
-        score, statistics = detection.score, detection.statistics
+        score, contributions, statistics = detection.score, detection.contributions, detection.statistics
         score /= judge.limit
+        contributions /= judge.limit
         if statistics.size:
             statistics /= judge.limit
         alarm = self._latch.step(score)

@@ -13,7 +13,8 @@ CHANCE = 0.002  # of splitting a history that has no campaigns
 def find_campaigns(early: Floats, late: Floats) -> Ints:
     """Each batch's campaign, from (batches, features) summaries of its beginning and of the rest."""
     campaign = np.zeros(len(early), np.int64)
-    sizes = max(FEWEST, len(early) // 25), max(FEWEST, int(LATE_SHARE * len(early)))
+    fewest = max(FEWEST, min(len(early) // 6, 10), len(early) // 25)
+    sizes = fewest, max(fewest, int(LATE_SHARE * len(early)))
     undecided = [0]
     while undecided and campaign.max() + 1 < MOST:
         members = np.flatnonzero(campaign == undecided[-1])

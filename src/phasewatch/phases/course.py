@@ -15,6 +15,7 @@ from phasewatch.phases.tracking import Mode, Tracker
 from phasewatch.settings import Tracking
 
 MOST_CELLS = 1000
+BLEND = 0.05  # of the clock, to order the samples that share a cell
 ROUNDS = 3  # of aligning the batches and averaging them
 STEP_GAIN = -0.05  # a recipe step is used unless it clearly hurts
 WARPING_GAIN = 0.2  # warping can explain a fault away, so it must narrow the spreads by a fifth
@@ -47,19 +48,18 @@ def learn_course(history: History, tracking: Tracking) -> Tracker:
 
 def retrace(tracker: Tracker, batches: Sequence[Samples], floor: Floats) -> Tracker:
     """The same course, with its template averaged anew from these batches."""
-    placed = [settled(tracker.follow(each)) for each in batches]
+    placed = [tracker.follow(each).settled() for each in batches]
+    if tracker.mode == "warping":
+        stretched = [_stretched(each, tracker) for each in batches]
+        evened = _evened([each.position for each in placed], stretched)
+        placed = [each._replace(position=position) for each, position in zip(placed, evened, strict=True)]
     return replace(tracker, template=Profile.fit(placed, len(tracker.named), tracker.cells, floor))
-
-
-def settled(placed: Placed) -> Placed:
-    """A whole batch in the campaign that it turned out to belong to."""
-    return placed._replace(campaign=np.full_like(placed.campaign, placed.campaign[-1]))
 
 
 def window_means(deviation: Floats, share: Floats, edges: Floats) -> Floats:
     """Each tag's mean deviation in the windows that begin at `edges`, as shares of the batch; 0 if unseen."""
     window = np.searchsorted(edges, share, "right") - 1.0
-    placed = Placed(deviation, window, np.zeros(len(window), np.int64))
+    placed = Placed(share, deviation, window, np.zeros(len(window), np.int64))
     count, total, _ = moments([placed], (1, len(edges), deviation.shape[1]))
     return (total / np.maximum(count, 1))[0]
 
@@ -118,7 +118,7 @@ def _learn(
 
     def averaged(positions: list[Floats]) -> Profile:
         placed = [
-            Placed(each.values, position, np.full(len(position), group))
+            Placed(each.elapsed, each.values, position, np.full(len(position), group))
             for each, position, group in zip(batches, positions, campaign, strict=True)
         ]
         return Profile.fit(placed, len(named), cells, floor)
@@ -135,11 +135,27 @@ def _learn(
     if mode != "warping":
         return replace(tracker, template=averaged([tracker.follow(each).position for each in batches]))
     # Begin with each leg stretched evenly to the usual length.
-    stretched = [np.interp(each.elapsed, _knots(each, steps), bounds.ravel()) for each in batches]
+    stretched = [_stretched(each, tracker) for each in batches]
     tracker = replace(tracker, mode=mode, template=averaged(stretched))
     for _ in range(ROUNDS):
-        tracker = replace(tracker, template=averaged([tracker.follow(each).position for each in batches]))
+        tracked = [tracker.follow(each).position for each in batches]
+        tracker = replace(tracker, template=averaged(_evened(tracked, stretched)))
     return tracker
+
+
+def _stretched(samples: Samples, tracker: Tracker) -> Floats:
+    bounds = tracker.bounds.ravel() if len(tracker.steps) else np.array([0, tracker.cells - 1])
+    return np.interp(samples.elapsed, _knots(samples, tracker.steps), bounds)
+
+
+def _evened(tracked: list[Floats], stretched: list[Floats]) -> list[Floats]:
+    """The tracked positions, respaced so that all cells are equally busy.
+
+    Left alone, a few cells come to stand for long stretches, and the rest are skipped.
+    """
+    keys = np.concatenate(tracked) + BLEND * np.concatenate(stretched)
+    evened = np.interp(keys, np.sort(keys), np.sort(np.concatenate(stretched)))
+    return np.split(evened, np.cumsum([len(each) for each in tracked])[:-1])
 
 
 def _runs(samples: Samples) -> tuple[Ints, Floats, Floats]:

@@ -16,9 +16,14 @@ LARGEST = 1e6  # spreads; keeps sums finite when a tag that never varied moves
 class Placed(NamedTuple):
     """Samples, with where each one lies."""
 
+    elapsed: Floats  # (samples,)
     values: Floats  # (samples, tags)
     position: Floats  # (samples,) in cells, with a fraction
     campaign: Ints  # (samples,)
+
+    def settled(self) -> "Placed":
+        """A whole batch, all in the campaign that it turned out to belong to."""
+        return self._replace(campaign=self.campaign[-1:].repeat(len(self.campaign)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +49,9 @@ class Profile:
 
     def compare(self, placed: Placed) -> tuple[Floats, Floats, Floats]:
         """The expected values, their spreads, and the deviations from them in spreads."""
-        expected, spread, deviation = np.empty((3, *placed.values.shape))
-        _compare(self.mean, self.spread, *placed, expected, spread, deviation)
+        shape = placed.values.shape
+        expected, spread, deviation = np.empty(shape), np.empty(shape), np.empty(shape)
+        _compare(self.mean, self.spread, *placed[1:], expected, spread, deviation)
         return expected, spread, deviation
 
     def _variance(self, batches: Sequence[Placed]) -> Floats:
@@ -65,12 +71,12 @@ def moments(batches: Iterable[Placed], shape: tuple[int, ...]) -> Floats:
     """The count, sum and sum of squares of the readings, by campaign, cell and tag."""
     sums = np.zeros((3, *shape))
     for placed in batches:
-        _accumulate(*placed, sums)
+        _accumulate(*placed[1:], sums)
     return sums
 
 
 def local_variance(squares: Floats, count: Floats) -> Floats:
-    """Variance by cell. Neighbours may widen a cell, as events come a little early or late, but not narrow it."""
+    """Variance by cell. Neighbours may widen a cell, as events come early or late, but never narrow it."""
     shared = fill_gaps(smooth(squares, REACH), smooth(count, REACH))
     return np.maximum(shared, squares / np.maximum(count, 1))
 
@@ -98,14 +104,14 @@ def fill_gaps(total: Floats, count: Floats) -> Floats:
 
 
 def least_spread(batches: Sequence[Floats]) -> Floats:
-    """For each tag, a spread below which a difference means nothing: about a step of its last digit."""
+    """For each tag, a spread below which a difference means nothing: half a step of its last digit."""
     values = np.concatenate([each[:: 1 + len(each) * len(batches) // 20_000] for each in batches])
     low = np.fmin.reduce([np.fmin.reduce(each) for each in batches])
     high = np.fmax.reduce([np.fmax.reduce(each) for each in batches])
     steps = np.diff(np.sort(values, axis=0), axis=0)
     resolution = np.fmin.reduce(np.where(steps > 1e-6 * (high - low), steps, np.nan), initial=np.inf)
     resolution = np.minimum(resolution, high - low)
-    return np.fmax(np.fmax(0.3 * resolution, 1e-5 * (high - low)), np.fmax(1e-12 * np.abs(high), 1e-30))
+    return np.fmax(np.fmax(0.5 * resolution, 1e-5 * (high - low)), np.fmax(1e-12 * np.abs(high), 1e-30))
 
 
 @kernel

@@ -52,7 +52,7 @@ class Tracker:
         position, campaign = np.empty(rows), np.empty(rows, np.int64)
         course = (self.mode == "warping", self.cell_time, self.steps, self.bounds, self.named)
         _track(*course, self.template.mean, self.template.spread, *state, *samples, position, campaign)
-        return Placed(samples.values, position, campaign)
+        return Placed(samples.elapsed, samples.values, position, campaign)
 
     def follow(self, samples: Samples) -> Placed:
         return self.step(self.start(), samples)

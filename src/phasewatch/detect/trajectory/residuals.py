@@ -1,179 +1,174 @@
-"""Three views of each reading: against the good batches, against the other tags, and against its own past."""
+"""Four views of each reading: against good batches, the other tags, its own past and its last value."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.compiled import kernel
+from phasewatch.detect.trajectory.regression import LEAST_SHARE, fit_carry, fit_relations
 from phasewatch.phases.profile import Placed, Profile, local_variance, moments
 
-LEVEL, RELATION, SURPRISE = range(3)
-MEMORIES = (1.0, 0.3, 0.05)  # weights of the moving averages that predict a tag's next deviation
-PARTNERS = 12  # tags that each tag is checked against
-RIDGE = 0.02
+# LEVEL is the deviation from good batches. RELATION is what the other tags do not explain of it, and
+# SURPRISE what neither they nor the tag's own past do. REPEAT is how unusual an exact repeat is.
+LEVEL, RELATION, SURPRISE, REPEAT = range(4)
+STRETCHES = 16
 FIT_ROWS = 20_000
-LEAST_SHARE = 0.05  # of a tag's spread that no prediction is trusted to remove
+MEMORIES = (1.0, 0.3, 0.05)  # weights of the moving averages that predict a tag's next deviation
+TRUSTED = 3.0  # spreads; a partner further out may itself be the faulty one
 
 _AVERAGES = len(MEMORIES)
+_SEEN, _SEEN_AT, _LAST_SPREAD, _LAST_VALUE, _ERROR = range(_AVERAGES, _AVERAGES + 5)
 
 
 class Residuals(NamedTuple):
     expected: Floats  # (samples, tags)
     spread: Floats  # (samples, tags)
-    views: Floats  # (samples, 3, tags), each of unit spread in good batches; NaN where not known
+    views: Floats  # (samples, 4, tags); the first three have unit spread in good batches; NaN if not known
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
+    period: float
     profile: Profile
-    stretch: Annotated[Ints, "cells"]  # the regressions hold for a stretch of cells each
-    carry: Annotated[Floats, "stretches 3 tags"]  # weights on a tag's own moving averages
-    partners: Annotated[Ints, "2 stretches tags partners"]  # for RELATION and SURPRISE
+    carry: Annotated[Floats, "stretches 3 tags"]
+    partners: Annotated[Ints, "2 tags partners"]  # for RELATION and SURPRISE
     weights: Annotated[Floats, "2 stretches tags partners"]
-    scale: Annotated[Floats, "2 cells tags"]
+    scale: Annotated[Floats, "cells 3 tags"]  # what turns RELATION, SURPRISE and REPEAT into their units
 
     @classmethod
-    def fit(
-        cls, batches: Sequence[Placed], paces: Sequence[Floats], campaigns: int, stretch: Ints, floor: Floats
-    ) -> Self:
-        profile = Profile.fit(batches, campaigns, len(stretch), floor)
-        tags, stretches = len(floor), stretch[-1] + 1
-        stride = 1 + sum(map(len, paces)) // FIT_ROWS
-        deviations, pasts, places = [], [], []
-        for index, placed in enumerate(batches):
-            deviation = profile.compare(placed)[2]
-            past = np.empty((len(deviation), _AVERAGES, tags))
-            _pasts(deviation, _new_state(tags), past)
-            rows = slice(index % stride, None, stride)
-            deviations.append(deviation[rows].copy())
-            pasts.append(past[rows].copy())
-            places.append(stretch[(placed.position[rows] + 0.5).astype(np.int64)])
-        deviation, past, place = np.concatenate(deviations), np.concatenate(pasts), np.concatenate(places)
-
-        fits = [_regress(deviation[place == each], past[place == each]) for each in range(stretches)]
-        carry, partners, weights = (
-            np.stack(part, axis) for part, axis in zip(zip(*fits, strict=True), (0, 1, 1), strict=True)
+    def fit(cls, batches: Sequence[Placed], shape: tuple[int, int], floor: Floats, period: float) -> Self:
+        """`shape` is the number of campaigns and of cells; `floor` is each tag's least spread."""
+        profile, cells, tags = Profile.fit(batches, *shape, floor), shape[1], len(floor)
+        deviation, past, stretch = _sample_rows(profile, batches)
+        edges = np.searchsorted(stretch, np.arange(STRETCHES + 1))
+        stretches = [slice(*pair) for pair in pairwise(edges)]
+        carry = fit_carry(deviation, past, stretches)
+        errors = deviation - np.einsum("rat,rat->rt", past, carry[stretch])
+        partners, weights = zip(
+            *(fit_relations(table, stretches) for table in (deviation, errors)), strict=True
         )
-        unscaled = cls(profile, stretch, carry, partners, weights, np.ones((2, len(stretch), tags)))
-
-        errors = (
-            Placed(
-                unscaled.step(unscaled.start(), placed, pace).views.reshape(len(pace), -1),
-                placed.position,
-                0 * placed.campaign,
-            )
-            for placed, pace in zip(batches, paces, strict=True)
+        unscaled = cls(
+            period, profile, carry, np.array(partners), np.array(weights), np.ones((cells, 3, tags))
         )
-        count, _, squares = moments(errors, (1, len(stretch), 3 * tags))[:, 0]
-        scale = np.sqrt(local_variance(squares, count)).reshape(-1, 3, tags).transpose(1, 0, 2)[1:]
+
+        def flat_views(placed: Placed) -> Placed:
+            views = unscaled.step(unscaled.start(), placed).views
+            return placed._replace(values=views.reshape(len(views), -1), campaign=0 * placed.campaign)
+
+        count, _, squares = moments(map(flat_views, batches), (1, cells, 4 * tags))[:, 0]
+        variance = local_variance(squares, count).reshape(cells, 4, tags)
         least = np.maximum(floor / profile.spread.min(axis=0), LEAST_SHARE)
-        return replace(unscaled, scale=np.ascontiguousarray(np.maximum(scale, least)))
+        scale = np.maximum(np.sqrt(variance[:, RELATION:]), least[:, None])
+        scale[:, -1] = -np.log(np.clip(variance[:, REPEAT], 0.02, 1))
+        return replace(unscaled, scale=scale)
 
     def start(self) -> Floats:
-        return _new_state(self.scale.shape[2])
+        return _new_state(self.carry.shape[2])
 
-    def step(self, state: Floats, placed: Placed, pace: Floats) -> Residuals:
-        """`pace` is the time since the sample before, in usual periods."""
+    def step(self, state: Floats, placed: Placed) -> Residuals:
         expected, spread, deviation = self.profile.compare(placed)
-        views = np.empty((len(deviation), 3, deviation.shape[1]))
-        model = (self.stretch, self.carry, self.partners, self.weights, self.scale)
-        _views(*model, state, deviation, placed.position, pace, views)
+        views = np.empty((len(deviation), 4, deviation.shape[1]))
+        model = (self.period, self.carry, self.partners, self.weights, self.scale)
+        _views(*model, state, placed.elapsed, placed.position, placed.values, spread, deviation, views)
         return Residuals(expected, spread, views)
 
 
 def _new_state(tags: int) -> Floats:
-    """Per tag: the moving averages, the readings seen, the periods since the last, and scratch space."""
-    return np.zeros((_AVERAGES + 3, tags))
+    return np.zeros((_ERROR + 1, tags))
 
 
-def _regress(deviation: Floats, past: Floats) -> tuple[Floats, Ints, Floats]:
-    known = ~np.isnan(deviation + past[:, 0])
-    target, inputs = np.where(known, deviation, 0).T, np.where(known[:, None], past, 0).transpose(2, 1, 0)
-    gram = inputs @ inputs.transpose(0, 2, 1) + (1e-3 * len(deviation) + 1e-9) * np.eye(_AVERAGES)
-    carry = np.linalg.solve(gram, inputs @ target[:, :, None])[:, :, 0].T
-    surprise = deviation - np.einsum("rat,at->rt", past, carry)
-    partners, weights = zip(_partners(deviation), _partners(surprise), strict=True)
-    return carry, np.stack(partners), np.stack(weights)
-
-
-def _partners(table: Floats) -> tuple[Ints, Floats]:
-    """For each tag, the tags most correlated with it, and the ridge regression on them."""
-    rows, tags = table.shape
-    known = ~np.isnan(table)
-    filled = np.where(known, table, 0)
-    shared = known.T.astype(float) @ known
-    covariance = filled.T @ filled / np.maximum(shared, 1)
-    size = np.sqrt(np.maximum(covariance.diagonal(), LEAST_SHARE**2))
-    correlation = covariance / np.outer(size, size) * (shared > 0.5 * rows)
-    np.fill_diagonal(correlation, 0)
-    closeness = np.abs(correlation).round(9) - np.eye(tags)
-    partners = np.argsort(-closeness, axis=1, kind="stable")[:, : min(PARTNERS, tags - 1)]
-    # Pairwise estimates from gappy data need not be consistent; the ridge grows to cover that.
-    ridge = RIDGE + partners.shape[1] / max(rows, 1) + (1 - known.mean() if rows else 0) * 0.2
-    gram = correlation[partners[:, :, None], partners[:, None, :]] + (1 + ridge) * np.eye(partners.shape[1])
-    weights = np.linalg.solve(gram, np.take_along_axis(correlation, partners, 1)[:, :, None])[:, :, 0]
-    return partners, weights * size[:, None] / size[partners]
+def _sample_rows(profile: Profile, batches: Sequence[Placed]) -> tuple[Floats, Floats, Ints]:
+    """Evenly spaced deviations, each with its moving averages and its stretch, ordered by stretch."""
+    stride = 1 + sum(len(each.position) for each in batches) // FIT_ROWS
+    parts = []
+    for index, placed in enumerate(batches):
+        deviation = profile.compare(placed)[2]
+        past = np.empty((len(deviation), _AVERAGES, deviation.shape[1]))
+        _pasts(deviation, _new_state(deviation.shape[1]), past)
+        parts.append(
+            [column[index % stride :: stride].copy() for column in (deviation, past, placed.position)]
+        )
+    deviation, past, position = map(np.concatenate, zip(*parts, strict=True))
+    stretch = (position + 0.5).astype(np.int64) * STRETCHES // profile.mean.shape[1]
+    order = np.argsort(stretch, kind="stable")
+    return deviation[order], past[order], stretch[order]
 
 
 @kernel
-def _remember(state: Floats, deviation: Floats) -> None:
-    for tag in range(len(deviation)):
-        if not np.isnan(deviation[tag]):
-            state[_AVERAGES, tag] += 1
-            state[_AVERAGES + 1, tag] = 0
-            for average in range(_AVERAGES):
-                weight = max(MEMORIES[average], 1 / state[_AVERAGES, tag])
-                state[average, tag] += weight * (deviation[tag] - state[average, tag])
+def _remember(state: Floats, tag: int, deviation: float) -> None:
+    state[_SEEN, tag] += 1
+    for average in range(_AVERAGES):
+        state[average, tag] += max(MEMORIES[average], 1 / state[_SEEN, tag]) * (
+            deviation - state[average, tag]
+        )
 
 
 @kernel
 def _pasts(deviation: Floats, state: Floats, past: Floats) -> None:
     for row in range(len(deviation)):
-        for average in range(_AVERAGES):
-            for tag in range(deviation.shape[1]):
-                past[row, average, tag] = state[average, tag] if state[_AVERAGES, tag] else np.nan
-        _remember(state, deviation[row])
+        for tag in range(deviation.shape[1]):
+            for average in range(_AVERAGES):
+                past[row, average, tag] = state[average, tag] if state[_SEEN, tag] else np.nan
+            if not np.isnan(deviation[row, tag]):
+                _remember(state, tag, deviation[row, tag])
 
 
 @kernel
 def _views(
-    stretch: Ints,
+    period: float,
     carry: Floats,
     partners: Ints,
     weights: Floats,
     scale: Floats,
     state: Floats,
-    deviation: Floats,
+    elapsed: Floats,
     position: Floats,
-    pace: Floats,
+    values: Floats,
+    spread: Floats,
+    deviation: Floats,
     views: Floats,
 ) -> None:
-    tags = deviation.shape[1]
-    waited, surprise = state[_AVERAGES + 1], state[_AVERAGES + 2]
-    for row in range(len(deviation)):
+    rows, tags = deviation.shape
+    explains, doubts = np.empty(tags), np.empty(tags)
+    for row in range(rows):
         cell = int(position[row] + 0.5)
-        part = stretch[cell]
+        stretch = cell * len(carry) // len(scale)
         for tag in range(tags):
-            waited[tag] += pace[row]
-            error = deviation[row, tag]
-            for average in range(_AVERAGES):
-                error -= carry[part, average, tag] * state[average, tag]
-            # More can happen in a longer wait.
-            surprise[tag] = error / np.sqrt(max(waited[tag], 1.0)) if state[_AVERAGES, tag] else np.nan
-            views[row, LEVEL, tag] = deviation[row, tag]
+            level = views[row, LEVEL, tag] = deviation[row, tag]
+            state[_ERROR, tag] = views[row, REPEAT, tag] = np.nan
+            if np.isnan(level):
+                continue
+            if state[_SEEN, tag]:
+                # Where the spread changes, a deviation may carry over in spreads or in the tag's own units.
+                guess = 0.0
+                for average in range(_AVERAGES):
+                    guess += carry[stretch, average, tag] * state[average, tag]
+                other = guess * state[_LAST_SPREAD, tag] / spread[row, tag]
+                error = level - min(max(level, min(guess, other)), max(guess, other))
+                waited = (elapsed[row] - state[_SEEN_AT, tag]) / period
+                state[_ERROR, tag] = error / np.sqrt(max(waited, 1.0))
+                views[row, REPEAT, tag] = (
+                    scale[cell, 2, tag] if values[row, tag] == state[_LAST_VALUE, tag] else 0
+                )
+            _remember(state, tag, level)
+            state[_SEEN_AT, tag], state[_LAST_SPREAD, tag] = elapsed[row], spread[row, tag]
+            state[_LAST_VALUE, tag] = values[row, tag]
+
         for view in range(2):
-            source = surprise if view else deviation[row]
+            # A partner that is missing or wild widens the yardstick by what it might have explained.
             for tag in range(tags):
-                error, doubt = source[tag], 0.0
-                for slot in range(partners.shape[3]):
-                    partner, weight = partners[view, part, tag, slot], weights[view, part, tag, slot]
-                    if np.isnan(source[partner]):
-                        doubt += abs(weight) * (scale[1, cell, partner] if view else 1.0)
-                    else:
-                        error -= weight * source[partner]
-                # What a missing partner would have explained widens the yardstick.
-                views[row, view + 1, tag] = error / (scale[view, cell, tag] + 2 * doubt)
-        _remember(state, deviation[row])
+                source = state[_ERROR, tag] if view else deviation[row, tag]
+                usual = 1.5 * scale[cell, 1, tag] if view else 1.0
+                explains[tag] = 0.0 if np.isnan(source) else source
+                doubts[tag] = 2 * usual if np.isnan(source) else max(0.0, abs(source) - TRUSTED * usual)
+            for tag in range(tags):
+                error, width = state[_ERROR, tag] if view else deviation[row, tag], scale[cell, view, tag]
+                for slot in range(partners.shape[2]):
+                    partner, weight = np.uint64(partners[view, tag, slot]), weights[view, stretch, tag, slot]
+                    error -= weight * explains[partner]
+                    width += abs(weight) * doubts[partner]
+                views[row, RELATION + view, tag] = error / width
