@@ -21,6 +21,7 @@ Index = tuple[Floats, Ints, Ints, Floats, float, Shorts, Sums, Shorts, Shorts, S
 LANES = 64  # points in a leaf, leaves in a group, and queries that share a leaf while it is in cache
 GRID = 16383  # steps from the centre to the farthest reference; twice as many still fit 16 bits
 UNBOUNDED = 2**32 - 1
+SETTLED = -1  # the bound of a query that nothing can be nearer to
 PLAIN, DOUBLED, KNOWN = range(3)  # a gridded query: as it is, times -2, and as a mask of its readings
 
 # An intrinsic is not called as it is declared, which type checkers cannot follow.
@@ -182,7 +183,7 @@ def _scan(
             near = _to_points(leaves, squares, leaf, gridded, slot, own_squares[slot], bounds[slot], gaps)
         else:
             near = _to_boxes(leaves, leaves, leaf, gridded, slot, bounds[slot], gaps)
-        while near:
+        while near and bounds[slot] != SETTLED:
             lane = _nearly_least(gaps)  # the nearest first, as it rules out most
             if gaps[lane] > bounds[slot] + LANES:
                 break
@@ -214,7 +215,7 @@ def _scan(
             )
             for place in range(last + 1):
                 distances[query, place], rows[query, place] = np.inf, -1
-            bounds[slot] = UNBOUNDED if readings[slot] else -1
+            bounds[slot] = UNBOUNDED if readings[slot] else SETTLED
             group = 0
             for other in range(groups):
                 if other % LANES == 0:
@@ -270,7 +271,7 @@ def _bound(farthest: float, beyond: float, tags: int) -> int:
     Rounding moves the query and the point by up to half a step in each tag.
     """
     if farthest == 0:
-        return -1
+        return SETTLED
     bound = (math.sqrt(abs(farthest * (1 + 1e-9) - beyond)) + math.sqrt(tags)) ** 2
     return int(bound) + 1 if bound < UNBOUNDED else UNBOUNDED
 
