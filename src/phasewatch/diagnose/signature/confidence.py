@@ -8,7 +8,7 @@ import numpy as np
 from phasewatch.arrays import Floats, Ints
 from phasewatch.compiled import kernel
 
-REACH = (0.3, 0.5)  # least and most distance at which a fault is as likely as `unknown`
+REACH = (0.33, 0.5)  # least and most distance at which a fault is as likely as `unknown`
 CLOSE = 0.05  # distances below this are much the same
 SHARPNESS = 3.0  # what is assumed until left-out batches say otherwise
 SHARPNESSES = np.geomspace(1, 6, 14)
@@ -27,8 +27,7 @@ class Confidence:
         """Each row is a moment of a taught batch, with that batch left out; a fault's only batch is absent."""
         own = fault[:, None] == np.arange(distance.shape[1])
         usual = [
-            np.quantile(each[rows], 0.75) if rows.any() else 0
-            for each, rows in zip(distance.T, own.T, strict=True)
+            np.median(each[rows]) if rows.any() else 0 for each, rows in zip(distance.T, own.T, strict=True)
         ]
         reach = np.clip(2 * np.array(usual, float), *REACH)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from phasewatch.diagnose.protocol import Diagnosis, Example, Landmarks, number_f
 from phasewatch.diagnose.signature.confidence import Confidence
 from phasewatch.diagnose.signature.movement import Movement
 from phasewatch.diagnose.signature.precedents import MOMENTS, NOBODY, Precedents
-from phasewatch.diagnose.signature.rhythm import Beats, Rhythm
+from phasewatch.diagnose.signature.rhythm import Rhythm
 from phasewatch.diagnose.signature.symptoms import SYMPTOMS, Evidence, Signatures, gather
 from phasewatch.settings import Settings
 
@@ -25,10 +25,22 @@ MOST_BATCH_TAGS = 40_000  # batches times tags; each takes up to 448 bytes
 FEWEST_BATCHES = 2  # of each fault, whatever those limits say
 
 
-class State(NamedTuple):
-    movement: Floats
-    evidence: Evidence
-    beats: Beats
+class State:
+    """A running batch: all that is known of it before it is compared with any precedent."""
+
+    def __init__(self, movement: Movement, rhythm: Rhythm) -> None:
+        self._movement, self._moving = movement, movement.start()
+        self._rhythm, self._beats = rhythm, rhythm.start()
+        self._evidence = Evidence.none(movement.usual.shape[1])
+
+    def observe(
+        self, samples: Samples, found: Detection, alarm: Flags, wanted: Flags
+    ) -> tuple[Signatures, Floats]:
+        """Take in every sample. At the wanted ones, give the signature and the agreement of the rhythms."""
+        deviations = deviation(samples, found)
+        moves = self._movement.step(self._moving, deviations, found, alarm)
+        seen = gather(self._evidence, self._movement.tick, moves, found, alarm, wanted)
+        return seen, self._rhythm.step(self._beats, deviations, found.progress, wanted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +52,22 @@ class Signature:
     precedents: Precedents
     confidence: Confidence
     places: Annotated[Floats, "batches 8 2"]  # of the precedents in the plane
+
+    def __post_init__(self) -> None:
+        # The kernels trust these, and a damaged model file could break them.
+        fault, faults = self.precedents.fault, len(self.faults)
+        counted = len(fault) == self.rhythm.changes.shape[2] == len(self.batches)
+        numbered = (
+            np.array_equal(np.unique(fault), np.arange(faults)) and len(self.confidence.reach) == faults
+        )
+        if not (
+            counted
+            and numbered
+            and self.movement.usual.size
+            and self.rhythm.changes.size
+            and self.movement.tick > 0
+        ):
+            raise ValueError("the parts of its diagnoser disagree")
 
     @classmethod
     def fit(cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings) -> Self:
@@ -69,38 +97,31 @@ class Signature:
         return Landmarks(self.places.reshape(-1, 2), np.repeat(self.precedents.fault, MOMENTS))
 
     def start(self) -> State:
-        return State(self.movement.start(), Evidence.none(self.movement.usual.shape[1]), self.rhythm.start())
+        return State(self.movement, self.rhythm)
 
     def step(self, state: State, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
-        seen, agreement = _observe(self.movement, self.rhythm, state, samples, detection, alarm, alarm)
-        rows, tags = samples.values.shape
-        diagnosis = Diagnosis.blank(rows, tags, len(self.faults))
-        if len(agreement):
-            matches = self.precedents.match(seen, agreement)
-            confidence = self.confidence.of(matches.distance, seen.age)
-            _explain(
-                self.precedents.columns, self._corners, alarm, seen.entries, *matches, confidence, *diagnosis
-            )
+        seen, agreement = state.observe(samples, detection, alarm, alarm)
+        if len(alarm) == 1 and not len(agreement):
+            return self._silence
+        diagnosis = Diagnosis.blank(*samples.values.shape, len(self.faults))
+        matches = self.precedents.match(seen, agreement)
+        confidence = self.confidence.of(matches.distance, seen.age)
+        _explain(
+            self.precedents.columns, self._corners, alarm, seen.entries, *matches, confidence, *diagnosis
+        )
         return diagnosis
 
     @cached_property
     def _corners(self) -> Floats:
         return _corners(len(self.faults))
 
-
-def _observe(
-    movement: Movement,
-    rhythm: Rhythm,
-    state: State,
-    samples: Samples,
-    found: Detection,
-    alarm: Flags,
-    wanted: Flags,
-) -> tuple[Signatures, Floats]:
-    deviations = deviation(samples, found)
-    moves = movement.step(state.movement, deviations, found, alarm)
-    seen = gather(state.evidence, movement.tick, moves, found, alarm, wanted)
-    return seen, rhythm.step(state.beats, deviations, found.progress, wanted)
+    @cached_property
+    def _silence(self) -> Diagnosis:
+        """The commonest answer of a live run, made once."""
+        blank = Diagnosis.blank(1, self.movement.usual.shape[1], len(self.faults))
+        for column in blank:
+            column.flags.writeable = False
+        return blank
 
 
 def _chosen(faulty: Sequence[Example]) -> list[Example]:
@@ -126,9 +147,8 @@ def _moments(example: Example, movement: Movement, rhythm: Rhythm) -> tuple[Sign
     chosen, repeats = np.unique(rows[np.ceil(np.r_[early, later]).astype(int) - 1], return_inverse=True)
     wanted = np.zeros_like(example.alarm)
     wanted[chosen] = True
-    state = State(movement.start(), Evidence.none(example.samples.values.shape[1]), rhythm.start())
-    seen, agreement = _observe(
-        movement, rhythm, state, example.samples, example.detection, example.alarm, wanted
+    seen, agreement = State(movement, rhythm).observe(
+        example.samples, example.detection, example.alarm, wanted
     )
     return Signatures(*(column[repeats] for column in seen)), agreement[repeats]
 
@@ -184,7 +204,7 @@ def _explain(
             if fault < unknown and found[at, fault] > found[at, leading]:
                 leading = fault
         precedent, named = nearest[at, leading], found[at, leading] >= found[at, unknown]
-        similar[row] = precedent // MOMENTS
+        similar[row] = precedent % (columns.shape[1] // MOMENTS)
         for entry in range(len(columns)):
             size = entries[at, entry]
             if size:

@@ -18,10 +18,11 @@ JUMPED, CREPT, NOISY = range(3)
 NOTABLE = 3.0  # a deviation, in spreads
 CLEAR_JUMP = 4.0  # a jump, in the good batches' own changes, which are often far smaller than a spread
 CLEAR_NOISE = 2.2  # roughness, in that of the good batches
+FEW_TAGS = 16  # with more, those sizes grow slowly
 
 LARGEST = 100.0  # spreads; beyond this a tag counts no more
 FINEST = 0.05  # spreads; no change is measured against less
-GRADUAL, SUDDEN = 0.25, 0.6  # shares of a deviation that came in one jump
+GRADUAL, SUDDEN = 0.35, 0.7  # shares of a deviation that came in one jump
 JUMP_MEMORY = 200.0  # ticks in which a jump that raised no alarm fades
 MOST_TICKS = 500  # in a usual batch; a tick is one sample, or several if there are more
 MOST_ZONES = 64
@@ -99,6 +100,7 @@ def _follow(
     alarm: Flags,
     moves: Floats,
 ) -> None:
+    crowd = max(1.0, len(state) / FEW_TAGS) ** 0.1  # among many tags, chance alone gives larger movements
     for row in range(len(deviations)):
         zone = max(0, min(int(progress[row] * len(usual)), len(usual) - 1))
         for tag in range(len(state)):
@@ -108,7 +110,9 @@ def _follow(
             if _take(state, tag, deviations[row, tag], unit, tick):
                 level = state[tag, _LEVEL] / unit
                 jump, clarity = _clearest_jump(state, tag, usual, zone, unit)
-                jumped, crept = _split(level, jump / unit, clarity)
+                jumped, crept = _split(
+                    level, jump / unit, clarity / max(1, 1.5 * state[tag, _ROUGHNESS] - 1.6), crowd
+                )
                 # A change counts for little at first, so that one jump is not taken for noise.
                 yardstick = max(usual[zone, tag, _BEND], FINEST * unit) + 0.03 * abs(level) * unit
                 rough = state[tag, _ROUGHNESS]
@@ -117,7 +121,7 @@ def _follow(
                 )
                 state[tag, _ROUGHNESS] = rough
                 state[tag, _MOVEMENT + JUMPED], state[tag, _MOVEMENT + CREPT] = jumped, crept
-                state[tag, _MOVEMENT + NOISY] = _gate((rough / CLEAR_NOISE) ** 2) * np.sqrt(
+                state[tag, _MOVEMENT + NOISY] = _gate((rough / (CLEAR_NOISE * crowd)) ** 2) * np.sqrt(
                     min(2 * rough, LARGEST)
                 )
             for part in range(3):
@@ -173,13 +177,13 @@ def _clearest_jump(state: Floats, tag: int, usual: Floats, zone: int, unit: floa
 
 
 @kernel
-def _split(level: float, jump: float, clarity: float) -> tuple[float, float]:
+def _split(level: float, jump: float, clarity: float, crowd: float) -> tuple[float, float]:
     """A deviation as the part that jumped and the part that crept. A clear jump counts however small it is."""
-    notable = _gate(level / NOTABLE)
+    notable = _gate(level / (NOTABLE * crowd))
     size = notable * np.sqrt(min(abs(level), LARGEST))
     sudden = min(max((abs(jump) / (abs(level) + 1e-9) - GRADUAL) / (SUDDEN - GRADUAL), 0), 1)
-    sudden *= _gate((clarity / CLEAR_JUMP) ** 2) * (1 - notable if jump * level < 0 else 1)
-    jumped = sudden * max(size, np.sqrt(min(clarity, 1.5 * NOTABLE)))
+    sudden *= _gate((clarity / (CLEAR_JUMP * crowd)) ** 2) * (1 - notable if jump * level < 0 else 1)
+    jumped = sudden * max(size, np.sqrt(min(clarity, 1.5 * NOTABLE * crowd)))
     return np.copysign(jumped, jump), np.copysign((1 - sudden) * size, level)
 
 

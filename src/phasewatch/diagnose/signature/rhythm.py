@@ -1,4 +1,4 @@
-"""Some faults show at fixed points of every cycle, as a slow valve does. This compares batches point by point."""
+"""Comparing batches point by point, for faults that show at fixed points of a cycle, as a slow valve does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
