@@ -1,5 +1,6 @@
 """The size of a report of 1,000 batches, and how soon it opens. Needs Chromium on PATH."""
 
+import argparse
 import sys
 import tempfile
 import time
@@ -16,40 +17,60 @@ REPEATS = 3
 
 
 def seconds_to_open(report):
-    """Until the page has loaded, and until the worst batch's first chart has been drawn after a click."""
+    """Until the page has loaded, and until the worst batch's score has been drawn."""
     with browser.opened("about:blank") as visit:
         begun = time.perf_counter()
         visit.page.goto(report.as_uri())
         loaded = time.perf_counter() - begun
-        visit.page.locator(".findings a").first.click()
+
         visit.page.wait_for_selector("#batch-1 .js-line", state="attached")
         drawn = time.perf_counter() - begun
     assert not visit.errors, visit.errors
     return loaded, drawn
 
 
-def main():
-    history = penicillin(60, draw_faults(FAULTS, 5, seed=1, onset=(60, 250)), seed=1)
+def take_picture(model, report, picture):
+    new = penicillin(2, draw_faults(["feed_step", "agitator_ramp"], seed=3, onset=(110, 180)), seed=3)
+    write_report(model.monitor(new.batches), report)
+    with browser.opened(report.as_uri(), width=1100, height=2000) as visit:
+        visit.page.wait_for_selector("#batch-1 .pair figure:last-child .point")
+        box = visit.page.locator("#batch-1").bounding_box()
+        visit.page.screenshot(
+            path=picture, clip={"x": 0, "y": 0, "width": 1100, "height": box["y"] + box["height"] - 2}
+        )
+
+
+def measure(model, report):
     new = penicillin(904, draw_faults(FAULTS, 12, seed=2, onset=(60, 250)), seed=2)
-    results = phasewatch.fit(history.batches, history.labels).monitor(new.batches)
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder) / "report.html"
-        begun = time.perf_counter()
-        write_report(results, report)
-        writing = time.perf_counter() - begun
-        loaded, drawn = sorted(seconds_to_open(report) for _ in range(REPEATS))[REPEATS // 2]
-        figures = {
-            "Batches in the table": len(results.summary),
-            "Batches alarmed": results.summary["alarm"].sum(),
-            "Batches with charts": report.read_text("utf-8").count("<details id="),
-            "Size": f"{report.stat().st_size / 1e6:.1f} MB",
-            "Written in": f"{writing:.1f} s",
-            "Page loaded in": f"{loaded:.1f} s",
-            "First chart drawn in": f"{drawn:.1f} s",
-        }
+    results = model.monitor(new.batches)
+    begun = time.perf_counter()
+    write_report(results, report)
+    writing = time.perf_counter() - begun
+    loaded, drawn = sorted(seconds_to_open(report) for _ in range(REPEATS))[REPEATS // 2]
+    figures = {
+        "Batches in the table": len(results.summary),
+        "Batches with charts": report.read_text("utf-8").count("<details id="),
+        "Size": f"{report.stat().st_size / 1e6:.1f} MB",
+        "Written in": f"{writing:.1f} s",
+        "Page loaded in": f"{loaded:.1f} s",
+        "First chart drawn in": f"{drawn:.1f} s",
+    }
     print("| Measure | Result |\n|---|---|")
     for name, figure in figures.items():
         print(f"| {name} | {figure} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--picture", metavar="FILE.png", help="only take the picture for the README")
+    picture = parser.parse_args().picture
+    history = penicillin(60, draw_faults(FAULTS, 5, seed=1, onset=(60, 250)), seed=1)
+    model = phasewatch.fit(history.batches, history.labels)
+    with tempfile.TemporaryDirectory() as folder:
+        if picture:
+            take_picture(model, Path(folder) / "report.html", picture)
+        else:
+            measure(model, Path(folder) / "report.html")
 
 
 if __name__ == "__main__":

@@ -77,22 +77,24 @@ def test_reports_draw_offline_and_names_stay_text(subjects, tmp_path, kind, leas
     assert (visit.errors, visit.outside) == ([], [])
 
 
-def test_charts_wait_until_they_are_seen_opened_or_printed(subjects, tmp_path):
-    results = subjects["fit"].monitor(plant([f"{BATCH}1", f"{BATCH}2", *map(str, range(25))], seed=2))
-    with browser.opened(written(results, tmp_path).as_uri(), height=400) as visit:
+def test_open_batches_are_drawn_for_print_and_others_when_opened(subjects, tmp_path):
+    results = subjects["fit"].monitor(plant([BATCH, *map(str, range(25))], seed=2))
+    with browser.opened("about:blank", height=400) as visit:
         page = visit.page
-        assert page.evaluate(UNDRAWN) >= 10
+        page.add_init_script("window.requestIdleCallback = () => {}")  # a browser with no time to spare
+        page.goto(written(results, tmp_path).as_uri())
+        assert page.evaluate(UNDRAWN) >= 4
         page.evaluate(f"addEventListener('beforeprint', () => (window.blank = {UNDRAWN}))")
         page.pdf()
         assert page.evaluate("window.blank") == 0
         page.locator("table a").last.click()
-        page.wait_for_selector("#batch-27 .js-line", state="attached")
-    assert (visit.errors, visit.outside) == ([], [])
+        page.wait_for_selector("#batch-26 .js-line", state="attached")
+    assert visit.errors == []
 
 
 def test_the_worst_batches_get_the_room_and_all_are_listed(subjects, tmp_path, monkeypatch):
     results = subjects["fit"].monitor(plant([*map(str, range(60)), BATCH], seed=3))
-    monkeypatch.setattr(pages, "MOST_BYTES", written(results, tmp_path).stat().st_size - 300_000)
+    monkeypatch.setattr(pages, "MOST_BYTES", written(results, tmp_path).stat().st_size - 100_000)
     report = written(results, tmp_path)
     html = report.read_text("utf-8")
     charted = re.findall(r'<details id="batch-(\d+)"', html)

@@ -166,10 +166,12 @@ def _notes(study: _Study, schema: Schema, answers: list[_Answer], settings: Sett
     }
     if suspects := sorted(outliers & flagged, key=natural_order):
         notes.append(
-            f"Counted as false alarms, though fitting {settings.detector} sets them aside as not good: "
-            f"{', '.join(suspects)}. Check their labels."
+            f"Fitting {settings.detector} sets aside batch {', '.join(suspects)} as not good, but here that "
+            "counts as a false alarm. Check the labels."
         )
-    if not faulty and len(study.plan.tags) < len(schema.tags):
+    if not faulty and not any(answer.trials for answer in answers):
+        notes.append(f"Sensor faults were not tried on {settings.detector}: the batches alarm without them.")
+    elif not faulty and len(study.plan.tags) < len(schema.tags):
         notes.append(
             f"The data are so large that sensor faults were put on only {len(study.plan.tags)} "
             f"of {len(schema.tags)} tags."

@@ -64,7 +64,7 @@ def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()
     labels.append(style.label("Phase", 0, 1, xref="paper", yref="paper", xanchor="right", xshift=-2))
     alarms = spells(trace.alarm)
     shapes += [band(time[first], time[min(end, len(time) - 1)], style.ALARM_BAND) for first, end in alarms]
-    y_axis, limit, limit_label = limit_marks(score, "Score")
+    y_axis, limit, limit_label = limit_marks(np.c_[score, trace.detection.statistics], "Score")
     if len(alarms):
         first = alarms[0, 0]
         shapes.append(band(time[first], time[first], ALARM))
@@ -95,7 +95,7 @@ def contributions_chart(trace: Trace, timeline: Timeline) -> Chart:
     above, below = ("#f7f8f9", "#f6cfb0", "#e68a45", "#a84400"), ("#f7f8f9", "#bcdcee", "#4fa0cf", "#004f7d")
     stops = np.r_[0.5 - levels[::-1] / 2, 0.5 + levels / 2].tolist()
     names = [trace.names.tags[tag] for tag in tags]
-    edges = timeline.at(np.r_[starts, len(timeline.time) - 1])
+    edges = timeline.edges(starts)
     rows = [
         {
             "type": "heatmap",
@@ -142,7 +142,11 @@ def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[
         ]
         data += [part | style.on_panel(panel) for part in parts]
         shapes += [band(time, time, ALARM, panel) for time in alarm_times]
-        style.panel_axis(layout, "y", panel)["range"] = _telling_range(values, low, high, trace.alarm)
+        shown = style.panel_axis(layout, "y", panel)["range"] = _telling_range(values, low, high, trace.alarm)
+        if ((values < shown[0]) | (values > shown[1])).any():
+            layout["annotations"][panel]["text"] += (
+                f"  <span style='color:{MUTED}'>start is off the scale</span>"
+            )
     return style.chart(data, shapes=shapes, hovermode="x unified", **layout)
 
 
@@ -186,10 +190,7 @@ def plane_chart(
         alarmed = np.flatnonzero(trace.alarm)
         rows = alarmed[np.unique(np.linspace(0, len(alarmed) - 1, 40).astype(int))]
         x, y = numbers(trace.diagnosis.plane[rows].T, resolution)
-        times: Part = {
-            "text": [timeline.words(row) for row in rows],
-            "hovertemplate": "%{text}<extra></extra>",
-        }
+        times: Part = {"text": [timeline.words(row) for row in rows], "hoverinfo": "text"}
         ring = {"size": 10, "color": "white", "line": {"color": INK, "width": 2}}
         data += [
             line(x, y, INK, 1, showlegend=False, **times),
@@ -230,11 +231,13 @@ def leading_tags(trace: Trace) -> Ints:
 
 def limit_marks(scores: Floats, title: str) -> tuple[Part, Part, Part]:
     """An axis for scores, the limit's line and its label. High scores get a logarithmic axis."""
-    peak = float(np.fmax.reduce(scores, initial=1))
+    scores = scores[scores > 0]
+    peak = float(scores.max(initial=1))
     logarithmic = peak > 6
+    floor = float(np.clip(np.quantile(scores, 0.05) / 2, 0.01, 0.3)) if logarithmic else 0
     across = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
     return (
-        style.log_axis(title, 0.1, 2 * peak) if logarithmic else axis(title, range=[0, 1.2 * peak]),
+        style.log_axis(title, floor, 2 * peak) if logarithmic else axis(title, range=[0, 1.2 * peak]),
         across | {"line": {"color": INK, "width": 1, "dash": "4px,3px"}},
         style.label("limit", 1, 0 if logarithmic else 1, xref="paper", yanchor="middle", xshift=4),
     )

@@ -1,5 +1,7 @@
 """Results, a model or an evaluation as a page, as a notebook's output or as plotly figures."""
 
+import base64
+import gzip
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 
 Subject = Results | Model | Evaluation
 
-MOST_BYTES = 14_000_000
+MOST_BYTES = 12_000_000
 MOST_ROWS = 5_000
 NOTEBOOK_ROWS = 20
 
@@ -100,7 +102,7 @@ def _fit(model: Model, **context: Any) -> str:
         left_out=left_out,
         starts=", ".join(map(wording.quantity, starts / length))
         + (f"\N{NO-BREAK SPACE}{unit}" if unit else ""),
-        period=wording.quantity(schema.period / period_length, period_unit or "time units"),
+        period=wording.quantity(schema.period / period_length, period_unit),
         most_tags=MOST_TAGS,
         **context,
     )
@@ -112,6 +114,10 @@ def _evaluation(evaluation: Evaluation, **context: Any) -> str:
         "tables": evaluation_tables.tables(evaluation),
     }
     return _render("evaluate.html", evaluation=evaluation, **words, **context)
+
+
+def _packed(html: str) -> str:
+    return base64.b64encode(gzip.compress(html.encode(), 5, mtime=0)).decode()
 
 
 def _render(template: str, **context: Any) -> str:
@@ -133,6 +139,7 @@ def _environment() -> Environment:
         "counted": wording.counted,
         "percent": wording.percent,
         "quantity": wording.quantity,
+        "packed": _packed,
         "with_interval": evaluation_tables.with_interval,
     }
     return environment

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -38,8 +39,19 @@ class Timeline:
     def span(self) -> float:
         return float(self.time[-1] - self.time[0])
 
+    @cached_property
+    def _decimals(self) -> int:
+        step = max(np.median(np.diff(self.time)), self.span / 300) if self.span else 1
+        return int(np.clip(1 - np.floor(np.log10(step)), 0, 6))
+
     def at(self, rows: Ints) -> list[Any]:
         return numbers(self.time[rows], self.span / max(2000, len(self.time)))
+
+    def edges(self, starts: Ints) -> list[Any]:
+        """The bounds of stretches that begin at these rows: between samples, so that each has room."""
+        between = (self.time[starts[1:] - 1] + self.time[starts[1:]]) / 2
+        end = self.time[0] + (self.span or 1)
+        return numbers(np.r_[self.time[0], between, end], (self.span or 1) / 2000)
 
     def axis(self, elapsed: bool = False) -> Part:
         ends = [float(self.time[0]), float(self.time[0] + (self.span or 1))]
@@ -50,9 +62,7 @@ class Timeline:
 
     def words(self, row: int) -> str:
         """Such as `132 h`, `time 57` or `13.2 h (2024-03-01 14:20)`."""
-        step = max(np.median(np.diff(self.time)), self.span / 300) if self.span else 1
-        digits = int(np.clip(1 - np.floor(np.log10(step)), 0, 6))
-        time = np.format_float_positional(self.time[row], digits, trim="-")
+        time = np.format_float_positional(self.time[row], self._decimals, trim="-")
         if not self.unit:
             return f"time {time}"
         if not self.start:

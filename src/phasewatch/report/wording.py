@@ -98,14 +98,15 @@ def quantity(value: float, unit: str | None = "", scale: float | None = None) ->
     """A number to three digits or, given a `scale`, to the second digit of that."""
     size, digits = (abs(value), 2) if scale is None else (scale, 1)
     decimals = digits - math.floor(math.log10(size)) if 0 < size < math.inf else 0
-    if decimals > 8 or abs(value) >= 1e9:
+    if decimals > 8 or abs(value) >= 1e12:
         return f"{value:.3g} {unit or ''}".rstrip()
     text = f"{round(value, max(decimals, 0)) + 0.0:,.{max(decimals, 0)}f}"
     return f"{text.rstrip('0').rstrip('.') if '.' in text else text} {unit or ''}".rstrip()
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.1f}".removesuffix(".0") + "%" if share < 0.0995 else f"{share:.0%}"
+    """With a decimal near either end, so that nearly all does not read as all."""
+    return f"{100 * share:.{0 if 0.1 <= share <= 0.99 else 1}f}".removesuffix(".0") + "%"
 
 
 def batch_name(batch: str) -> str:

@@ -1,7 +1,7 @@
-// A chart is drawn when it comes near the screen, or when the page is printed.
+// A chart is drawn when it comes near the screen, when the page is printed, or when there is time to spare.
 
-const charts = [...document.querySelectorAll(".chart")];
-const isShown = (chart) => !chart.closest("details:not([open])");
+const SHOWN = ".chart:not(details:not([open]) *)";
+const shownCharts = () => document.querySelectorAll(SHOWN);
 
 function draw(chart) {
   const width = chart.clientWidth;
@@ -21,17 +21,37 @@ const watcher = new IntersectionObserver(
 // Observing a chart anew reports it again, so those in view follow a change of width.
 function watch() {
   watcher.disconnect();
-  charts.forEach((chart) => watcher.observe(chart));
+  shownCharts().forEach((chart) => watcher.observe(chart));
+}
+
+async function unpack(batch) {
+  const packed = batch.querySelector("script[type='application/gzip']");
+  if (packed) {
+    packed.remove();
+    const bytes = Uint8Array.from(atob(packed.textContent), (letter) => letter.charCodeAt(0));
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+    batch.insertAdjacentHTML("beforeend", await new Response(stream).text());
+  }
+  batch.querySelectorAll(".chart").forEach((chart) => watcher.observe(chart));
+}
+
+async function drawAtLeisure() {
+  for (const chart of shownCharts()) {
+    await new Promise((resume) => (window.requestIdleCallback ?? setTimeout)(resume));
+    if (!chart.layout && chart.matches(SHOWN)) draw(chart);
+  }
 }
 
 function reveal(hash) {
   document.getElementById(hash.slice(1))?.setAttribute("open", "");
 }
 
+addEventListener("load", drawAtLeisure);
 addEventListener("resize", watch);
+addEventListener("toggle", ({ target }) => target.open && unpack(target), { capture: true });
 addEventListener("beforeprint", () => {
   document.body.classList.add("printing");
-  charts.filter(isShown).forEach(draw);
+  shownCharts().forEach(draw);
 });
 addEventListener("afterprint", () => {
   document.body.classList.remove("printing");
@@ -43,5 +63,8 @@ addEventListener("click", ({ target }) => {
     document.querySelectorAll("details").forEach((batch) => (batch.open = Boolean(target.dataset.open)));
   }
 });
+
+// A batch may have been opened while the page was still loading.
+document.querySelectorAll("details[open]").forEach(unpack);
 reveal(location.hash);
 watch();
