@@ -24,7 +24,7 @@ class Confidence:
 
     @classmethod
     def fit(cls, distance: Floats, age: Floats, fault: Ints, moments: int) -> Self:
-        """Each row is a moment of a taught batch, with that batch left out; a fault's only batch is absent."""
+        """Each row is a moment of a taught batch, with that batch left out. Faults may have no rows."""
         own = fault[:, None] == np.arange(distance.shape[1])
         usual = [
             np.median(each[rows]) if rows.any() else 0 for each, rows in zip(distance.T, own.T, strict=True)

@@ -125,7 +125,7 @@ class Signature:
 
 
 def _chosen(faulty: Sequence[Example]) -> list[Example]:
-    """As many as the limits allow, shared among the faults, and spread back in time from each one's newest."""
+    """As many as the limits allow, shared among the faults, and spread back in time from the newest."""
     _, fault = number_faults(faulty)
     counts = np.bincount(fault)
     room = min(MOST_BATCHES, MOST_BATCH_TAGS // faulty[0].samples.values.shape[1])

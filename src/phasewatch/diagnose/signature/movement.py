@@ -37,7 +37,10 @@ _SETTLED, _BEND = 2, 3
 # What is remembered of a tag, after those changes. Sizes are in its own units, off the expected value, so
 # that a change in the spread is not taken for a jump.
 _TAPS = _FILTERS.shape[1]
-_READINGS, _WAITED, _LAST, _LEVEL, _BASE, _ROUGHNESS, _JUMP, _CLARITY, _JUMP_BASE = range(_TAPS, _TAPS + 9)
+_READINGS, _WAITED = _TAPS, _TAPS + 1  # readings so far, and samples since the last
+_LAST, _LEVEL, _BASE = range(_TAPS + 2, _TAPS + 5)  # now, smoothed, and where it lay within the normal range
+_JUMP, _CLARITY, _JUMP_BASE = range(_TAPS + 5, _TAPS + 8)  # the clearest jump, and the base before it
+_ROUGHNESS = _TAPS + 8
 _MOVEMENT = _TAPS + 9  # the latest answer, which stands until the next reading
 
 
@@ -64,7 +67,7 @@ class Movement:
         return _new_state(self.usual.shape[1])
 
     def step(self, state: Floats, deviations: Floats, found: Detection, alarm: Flags) -> Floats:
-        """(samples, tags, 3) The square root of each movement's size in spreads; the first two have a sign."""
+        """(samples, tags, 3) The square root of each movement's size in spreads; two have a sign."""
         moves = np.empty((len(deviations), len(state), 3))
         _follow(self.usual, self.tick, state, deviations, found.spread, found.progress, alarm, moves)
         return moves
@@ -110,20 +113,16 @@ def _follow(
             if _take(state, tag, deviations[row, tag], unit, tick):
                 level = state[tag, _LEVEL] / unit
                 jump, clarity = _clearest_jump(state, tag, usual, zone, unit)
-                jumped, crept = _split(
-                    level, jump / unit, clarity / max(1, 1.5 * state[tag, _ROUGHNESS] - 1.6), crowd
-                )
-                # A change counts for little at first, so that one jump is not taken for noise.
-                yardstick = max(usual[zone, tag, _BEND], FINEST * unit) + 0.03 * abs(level) * unit
                 rough = state[tag, _ROUGHNESS]
-                rough += (
-                    0.15 / tick * (min(abs(_filtered(state, tag, _BEND)) / yardstick, 2 + 2 * rough) - rough)
-                )
-                state[tag, _ROUGHNESS] = rough
+                clarity /= max(1.0, 1.5 * rough - 1.6)  # a noisy tag jumps all the time
+                jumped, crept = _split(level, jump / unit, clarity, crowd)
+                # A large deviation brings noise in proportion. The cap keeps one jump from passing for noise.
+                yardstick = max(usual[zone, tag, _BEND], FINEST * unit) + 0.03 * abs(level) * unit
+                bend = min(abs(_filtered(state, tag, _BEND)) / yardstick, 2 + 2 * rough)
+                rough += 0.15 / tick * (bend - rough)
+                noisy = _gate((rough / (CLEAR_NOISE * crowd)) ** 2) * np.sqrt(min(2 * rough, LARGEST))
+                state[tag, _ROUGHNESS], state[tag, _MOVEMENT + NOISY] = rough, noisy
                 state[tag, _MOVEMENT + JUMPED], state[tag, _MOVEMENT + CREPT] = jumped, crept
-                state[tag, _MOVEMENT + NOISY] = _gate((rough / (CLEAR_NOISE * crowd)) ** 2) * np.sqrt(
-                    min(2 * rough, LARGEST)
-                )
             for part in range(3):
                 moves[row, tag, part] = state[tag, _MOVEMENT + part]
 
@@ -147,7 +146,7 @@ def _take(state: Floats, tag: int, spreads: float, unit: float, tick: int) -> bo
         state[tag, 0] = 0
     change = _smoothed(reading - state[tag, _LAST], 1 / tick, 5 * unit)
     state[tag, _LAST] += change
-    state[tag, 0] += change * min(1, 3 * tick / state[tag, _WAITED])  # a long gap hides how a change came
+    state[tag, 0] += change * min(1.0, 3 * tick / state[tag, _WAITED])  # a long gap hides how a change came
     state[tag, _LEVEL] += _smoothed(state[tag, _LAST] - state[tag, _LEVEL], 0.4, 3 * unit)
     state[tag, _READINGS] += 1
     state[tag, _WAITED] = 0
@@ -168,20 +167,17 @@ def _clearest_jump(state: Floats, tag: int, usual: Floats, zone: int, unit: floa
             if candidate > clarity:
                 jump, clarity = size, candidate
                 if which == _SETTLED and (clarity > state[tag, _CLARITY] or standing < 0.3):
-                    state[tag, _JUMP], state[tag, _CLARITY], state[tag, _JUMP_BASE] = (
-                        jump,
-                        clarity,
-                        state[tag, _BASE],
-                    )
+                    state[tag, _JUMP], state[tag, _CLARITY] = jump, clarity
+                    state[tag, _JUMP_BASE] = state[tag, _BASE]
     return jump, clarity
 
 
 @kernel
 def _split(level: float, jump: float, clarity: float, crowd: float) -> tuple[float, float]:
-    """A deviation as the part that jumped and the part that crept. A clear jump counts however small it is."""
+    """The part of a deviation that jumped and the part that crept. A clear jump counts, however small."""
     notable = _gate(level / (NOTABLE * crowd))
     size = notable * np.sqrt(min(abs(level), LARGEST))
-    sudden = min(max((abs(jump) / (abs(level) + 1e-9) - GRADUAL) / (SUDDEN - GRADUAL), 0), 1)
+    sudden = min(max((abs(jump) / (abs(level) + 1e-9) - GRADUAL) / (SUDDEN - GRADUAL), 0.0), 1.0)
     sudden *= _gate((clarity / (CLEAR_JUMP * crowd)) ** 2) * (1 - notable if jump * level < 0 else 1)
     jumped = sudden * max(size, np.sqrt(min(clarity, 1.5 * NOTABLE * crowd)))
     return np.copysign(jumped, jump), np.copysign((1 - sudden) * size, level)
@@ -197,7 +193,7 @@ def _filtered(state: Floats, tag: int, which: int) -> float:
 
 @kernel
 def _standing(moved: float, jump: float) -> float:
-    """1 while a tag stays at least half the jump from where it was, and 0 once it is back, as after a spike."""
+    """1 while a tag stays half the jump or more from where it was; 0 once it is back, as after a spike."""
     return min(max(2 * moved / jump, 0.0), 1.0) if jump else 0.0
 
 
@@ -209,4 +205,5 @@ def _smoothed(change: float, weight: float, plain: float) -> float:
 
 @kernel
 def _gate(ratio: float) -> float:
+    """A soft threshold at 1, from 0 to 1."""
     return 1 - 1 / (1 + ratio**4)

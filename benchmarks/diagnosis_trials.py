@@ -1,0 +1,83 @@
+"""What the two diagnosis benchmarks share: batches as a detector judged them, and the names given to them."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+import phasewatch
+from phasewatch.data.labels import NORMAL, UNKNOWN
+from phasewatch.diagnose.methods import DIAGNOSERS
+from phasewatch.diagnose.protocol import Example
+from phasewatch.model.fitting import cases_of
+from phasewatch.model.teaching import GOOD_EXAMPLES
+from phasewatch.settings import Settings
+from phasewatch.simulate import draw_faults, penicillin
+
+# The paper does not name its four. These include a step and a ramp on one tag.
+FOUR_FAULTS = ("aeration_step", "agitator_step", "feed_step", "feed_ramp")
+
+
+class Answers(NamedTuple):
+    """A diagnoser's answers at one batch's alarmed samples."""
+
+    truth: str  # `unknown` if the fault was not taught
+    names: np.ndarray
+    confidence: np.ndarray
+
+
+class Plant:
+    """The default detector, fitted once, so that every diagnoser sees the same alarms."""
+
+    def __init__(self, batches, labels):
+        good = batches.select(batch for batch, label in labels.items() if label.name == NORMAL)
+        self.model = phasewatch.fit(good)
+        used = self.model.provenance.good
+        spaced = used[:: -(-len(used) // GOOD_EXAMPLES)]
+        self.good = self.judge(batches, {batch: labels[batch] for batch in spaced})
+
+    @classmethod
+    def fermenter(cls, seed):
+        history = penicillin(60, seed=seed)
+        return cls(history.batches, history.labels)
+
+    def judge(self, batches, labels):
+        examples = []
+        for batch, case in cases_of(batches, labels, self.model.schema).items():
+            trace = self.model.start(batch).step(case.samples)
+            examples.append(Example(batch, *case.label, case.samples, trace.detection, trace.alarm))
+        return examples
+
+    def simulate(self, faults, taught, tested, seed, **kind):
+        """So many batches of each fault to teach, and so many others to test on."""
+        run = penicillin(0, draw_faults(faults, taught + tested, seed, **kind), seed)
+        seen, parts = Counter(), ([], [])
+        for each in self.judge(run.batches, run.labels):
+            parts[seen[each.label] >= taught].append(each)
+            seen[each.label] += 1
+        return parts
+
+    def answers(self, taught, tested, **options):
+        settings = Settings(**options)
+        taught = [each for each in taught if counted(each).any()]
+        diagnoser = DIAGNOSERS[settings.diagnoser].fit(taught, self.good, settings)
+        return [
+            answers_of(diagnoser.faults, each, diagnosis.confidence[counted(each)])
+            for each in tested
+            for diagnosis in [diagnoser.step(diagnoser.start(), each.samples, each.detection, each.alarm)]
+        ]
+
+
+def counted(example):
+    """The alarmed samples from the onset on."""
+    return example.alarm & (example.samples.elapsed >= (example.onset or 0))
+
+
+def answers_of(faults, example, confidence):
+    names = np.array([*faults, UNKNOWN])[confidence.argmax(axis=1)]
+    return Answers(example.label if example.label in faults else UNKNOWN, names, confidence.max(axis=1))
+
+
+def right(answers, rows=slice(None)):
+    """Whether each answer is right, at those of each batch's alarmed samples that `rows` picks."""
+    return np.concatenate([each.names[rows] == each.truth for each in answers])
