@@ -79,7 +79,8 @@ def figures(subject: Subject, batch: str | None = None) -> dict[str, "Figure"]:
 def _monitor_page(results: Results, shared: dict[str, Any]) -> str:
     """The worst batches get charts, for as long as the page has room."""
     context = shared | monitoring.overview(results, MOST_ROWS)
-    room = MOST_BYTES - len(_render("monitor.html", sections={}, **context).encode())
+    blank = {row["batch"]: "" for row in context["rows"]}
+    room = MOST_BYTES - len(_render("monitor.html", sections=blank, **context).encode())
     sections = {}
     for section in monitoring.sections(results, context["rows"]):
         html = _render("batch.html", titles=TITLES, **section)
