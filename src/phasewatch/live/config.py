@@ -185,7 +185,7 @@ class UnitConfig(Section):
 
 
 class PlantConfig(Section):
-    service: ServiceConfig = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    service: ServiceConfig = Field(default={}, validate_default=True)
     opcua: dict[Name, OpcUaConfig] = {}
     mqtt: dict[Name, MqttConfig] = {}
     webhooks: dict[Name, WebhookConfig] = {}
@@ -200,11 +200,15 @@ class PlantConfig(Section):
         return self
 
 
+def is_plant_file(path: Path) -> bool:
+    return path.suffix.lower() == ".toml"
+
+
 def read_config(path: Path) -> PlantConfig:
     """A plant.toml, or the plant of one unit that a model file stands for."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
-    if path.suffix.lower() != ".toml":
+    if not is_plant_file(path):
         return PlantConfig(units={DEFAULT_UNIT: UnitConfig(model=path)})
     try:
         return PlantConfig.model_validate(tomllib.loads(path.read_text("utf-8-sig")), context=path.parent)

@@ -15,10 +15,6 @@ class Conflict(Refusal):
     status = 409
 
 
-class TooLarge(Refusal):
-    status = 413
-
-
 class TooMany(Refusal):
     status = 429
 

@@ -10,20 +10,21 @@ import socket
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
 from phasewatch.errors import InputError
-from phasewatch.live.config import LOOPBACK, PlantConfig, ServiceConfig, read_config
+from phasewatch.live.config import LOOPBACK, ServiceConfig, is_plant_file, read_config
 from phasewatch.live.plant.plant import Plant
 from phasewatch.live.store.database import Database
 from phasewatch.live.web.app import build_app
-from phasewatch.live.web.guard import Guard
 from phasewatch.live.web.sessions import Sessions
-from phasewatch.live.wiring import wire
+from phasewatch.live.wiring import Worker, wire
 
 TOKEN_VARIABLE = "PHASEWATCH_TOKEN"
 
@@ -34,45 +35,45 @@ log = logging.getLogger(__name__)
 
 def serve(path: Path, port: int | None = None, db: Path | None = None, also: Companion | None = None) -> None:
     """Serve a model or a plant.toml until interrupted. `also` runs alongside."""
-    config = read_config(path)
-    given = {name: value for name, value in (("port", port), ("db", db)) if value is not None}
-    config = config.model_copy(update={"service": config.service.model_copy(update=given)})
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("phasewatch").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with (
-        closing(_listen(config.service)) as listener,
-        closing(Database(config.service.db)) as database,
-        suppress(KeyboardInterrupt),
-        asyncio.Runner(loop_factory=auto_loop_factory()) as runner,
-    ):
-        runner.run(_run(path, config, listener, database, also))
+    gc.freeze()  # the libraries' countless objects would make every full collection a pause
+    with suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        runner.run(run(path, port, db, also))
 
 
-async def _run(
-    path: Path, config: PlantConfig, listener: socket.socket, database: Database, also: Companion | None
-) -> None:
-    try:
-        plant = Plant(config, database)
-        wiring = await wire(config, plant)
-    except InputError as error:
-        if path.suffix.lower() != ".toml":
-            raise InputError(str(error.__cause__ or error)) from error
-        raise InputError(f"{path}: {error}") from error
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    sessions = Sessions(token or secrets.token_urlsafe(24), database.secret, database.id)
-    server = _server(Guard(build_app(plant, wiring.outlets, sessions), sessions), config.service)
-    listener.listen(server.config.backlog)
-    _announce(config, listener.getsockname()[1], None if token else sessions.token)
-    gc.freeze()  # the libraries' million objects would make every full collection a pause
+async def run(path: Path, port: int | None, db: Path | None, also: Companion | None = None) -> None:
+    config = read_config(path)
+    given = {name: value for name, value in (("port", port), ("db", db)) if value is not None}
+    settings = config.service.model_copy(update=given)
+    with closing(_listen(settings)) as listener, closing(Database(settings.db)) as database:
+        try:
+            plant = Plant(config, database)
+            wiring = await wire(config, plant)
+        except InputError as error:
+            raise InputError(f"{path}: {error}" if is_plant_file(path) else error.__cause__) from error
+        token = os.environ.get(TOKEN_VARIABLE, "").strip()
+        sessions = Sessions(token or secrets.token_urlsafe(24), database.secret, database.id)
+        server = _server(build_app(plant, wiring.outlets, sessions), settings)
+        listener.listen(server.config.backlog)
+        _announce(settings, listener.getsockname()[1], None if token else sessions.token)
+        await _supervise(server, listener, [*wiring.workers, *([partial(also, plant)] if also else [])])
+
+
+async def _supervise(server: uvicorn.Server, listener: socket.socket, workers: list[Worker]) -> None:
+    """Stop all when one ends: a service that has lost a source must not look alive."""
     serving = asyncio.create_task(server.serve([listener]))
-    workers = [asyncio.create_task(worker()) for worker in wiring.workers]
-    if also:
-        workers.append(asyncio.create_task(also(plant)))
-    # A worker ends only by a bug. Better to stop than to look alive with a source gone.
-    done, _ = await asyncio.wait([serving, *workers], return_when=asyncio.FIRST_COMPLETED)
-    for task in done:
-        task.result()
+    working = [asyncio.create_task(worker()) for worker in workers]
+    try:
+        done, _ = await asyncio.wait([serving, *working], return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+    finally:
+        server.should_exit = True
+        for task in working:
+            task.cancel()
+        await asyncio.gather(serving, *working, return_exceptions=True)
 
 
 def _listen(config: ServiceConfig) -> socket.socket:
@@ -90,7 +91,7 @@ def _listen(config: ServiceConfig) -> socket.socket:
     return listener
 
 
-def _server(app: Guard, config: ServiceConfig) -> uvicorn.Server:
+def _server(app: ASGIApp, config: ServiceConfig) -> uvicorn.Server:
     settings = uvicorn.Config(
         app,
         lifespan="off",
@@ -114,8 +115,7 @@ def _server(app: Guard, config: ServiceConfig) -> uvicorn.Server:
     return uvicorn.Server(settings)
 
 
-def _announce(config: PlantConfig, port: int, token: str | None) -> None:
-    service = config.service
+def _announce(service: ServiceConfig, port: int, token: str | None) -> None:
     host = f"[{service.host}]" if ":" in service.host else service.host
     log.info(
         "Serving at %s://%s:%d, into %s", "https" if service.certificate else "http", host, port, service.db

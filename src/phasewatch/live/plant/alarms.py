@@ -7,6 +7,8 @@ from sqlite3 import Connection
 
 from phasewatch.live.refusals import Conflict
 
+MOST_RETURNED = 50  # for each unit, or the list would grow for ever where nobody acknowledges
+
 
 class Kind(StrEnum):
     PROCESS = "process"  # a batch is abnormal
@@ -77,6 +79,9 @@ class Alarms:
         if alarm := self.active(kind, batch):
             alarm.active = False
             self._move(alarm, "cleared", _CLEARED[alarm.state], comment=reason)
+            returned = [each for each in self.listed.values() if each.state == State.RETURNED]
+            for old in returned[:-MOST_RETURNED]:
+                self._move(old, "expired", State.NORMAL)
 
     def acknowledge(self, alarm: Alarm, operator: str, comment: str | None) -> None:
         if alarm.state == State.SHELVED:

@@ -11,6 +11,8 @@ from phasewatch.live.plant.unit import Unit
 from phasewatch.live.store.history import Record
 from phasewatch.model.status import OK
 
+SELDOM = 0.9  # share of samples
+
 
 class Condition(StrEnum):
     """The worst first."""
@@ -37,10 +39,14 @@ def overview(plant: Plant) -> list[Record]:
 def entry(unit: Unit, batch: RunningBatch | None, now: float) -> Record:
     verdict = batch.verdict if batch else None
     silence = unit.trouble or (batch_silence(unit, batch, now) if batch else None)
-    condition = _condition(batch is not None, verdict, silence)
+    if unit.database.trouble:
+        silence = "Nothing can be stored."
+    condition = _condition(unit, batch is not None, verdict, silence)
     alarm = unit.alarms.listed.get((Kind.PROCESS, batch.name)) if batch else None
     if condition == Condition.SILENT:
         alarm = unit.alarms.active(Kind.SILENCE)
+    elif condition == Condition.IDLE:
+        alarm = next((each for each in unit.alarms.listed.values() if each.state == State.RETURNED), None)
     return {
         "unit": unit.name,
         "batch": batch.name if batch else None,
@@ -62,7 +68,7 @@ def _urgency(entry: Record) -> tuple[int, bool]:
     return _ORDER[entry["condition"]], entry["alarm_state"] not in (State.UNACKNOWLEDGED, State.RETURNED)
 
 
-def _condition(running: bool, verdict: Record | None, silence: str | None) -> Condition:
+def _condition(unit: Unit, running: bool, verdict: Record | None, silence: str | None) -> Condition:
     if verdict and verdict["alarm"]:
         return Condition.ALARM
     if silence:
@@ -71,4 +77,12 @@ def _condition(running: bool, verdict: Record | None, silence: str | None) -> Co
         return Condition.IDLE
     if not verdict or verdict["score"] is None:
         return Condition.SILENT
-    return Condition.NORMAL if verdict["status"] == OK else Condition.PARTIAL
+    usual = verdict["status"] == OK or _lacks_only_lab_values(unit, verdict["status"])
+    return Condition.NORMAL if usual else Condition.PARTIAL
+
+
+def _lacks_only_lab_values(unit: Unit, status: str) -> bool:
+    """A tag that good batches often lack is no news, until it is lost."""
+    schema = unit.edition.model.schema
+    seldom = {tag for tag, presence in zip(schema.tags, schema.presence, strict=True) if presence < SELDOM}
+    return set(status.removeprefix("missing: ").split(", ")) <= seldom

@@ -42,7 +42,7 @@ class Unit:
         self.config = config
         self.sql = database.sql
         self.trouble: str | None = None  # why the source cannot deliver, as the source tells it
-        self._database = database
+        self.database = database
         self._file = file
         self._most_open = most_open
         self._samples_taken = metrics.SAMPLES.labels(name)
@@ -76,9 +76,11 @@ class Unit:
     @property
     def addresses(self) -> set[str]:
         """Everything that the unit takes from its source."""
+        mapped = {*self.config.tags.values(), *filter(None, [self.config.batch_tag])}
+        if self.config.protocol == "opcua":  # a tag's name is no address there
+            return mapped
         models = [self.edition.model, *(batch.model for batch in self.running.values())]
-        names = {name for model in models for name in columns(model.schema)} - self.config.tags.keys()
-        return {*names, *self.config.tags.values(), *filter(None, [self.config.batch_tag])}
+        return mapped | {name for model in models for name in columns(model.schema)} - self.config.tags.keys()
 
     def patience(self, batch: RunningBatch) -> float:
         """Seconds without a usable sample after which a batch is silent."""
@@ -86,7 +88,7 @@ class Unit:
         return self.config.silent_after or max(LEAST_PATIENCE, 3 * usual)
 
     def write(self, change: Callable[[], Result]) -> asyncio.Future[Result]:
-        return self._database.write(change, self._forget)
+        return self.database.write(change, self._forget)
 
     def add(self, name: str, samples: list[Sample]) -> list[Record]:
         """Judge and store samples, which name their values as the source does. The first starts the batch."""

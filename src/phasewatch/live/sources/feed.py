@@ -110,4 +110,8 @@ def _sample_before(unit: Unit, held: _Held, time: float) -> None:
     held.taken += len(due)
     if held.time > heard + reach:
         held.taken = max(held.taken, math.ceil((held.time - SLACK - held.start) / held.period))
-    unit.add(batch.name, [Sample(datetime.fromtimestamp(at, UTC).isoformat(), values) for at, values in due])
+    samples = [Sample(datetime.fromtimestamp(at, UTC).isoformat(), values) for at, values in due]
+    try:
+        unit.add(batch.name, samples)
+    except InputError as error:  # the feed must go on, or it would never see this batch end
+        unit.reject(str(error))

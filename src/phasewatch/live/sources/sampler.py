@@ -1,22 +1,19 @@
 """The clock of a source whose steady tags are silent, as in OPC UA and Sparkplug."""
 
 import asyncio
-import logging
 import math
 import time
 from functools import partial
 from operator import attrgetter
 from typing import NoReturn
 
-from phasewatch.errors import InputError
 from phasewatch.live import metrics
 from phasewatch.live.plant.unit import Unit
+from phasewatch.live.refusals import CannotStore
 from phasewatch.live.sources.feed import Update, batch_name, feed
 
 LAG = 1.0  # seconds that a reading has to arrive before its sample is taken
 MOST_WAITING = 20_000  # updates kept while the database cannot be written
-
-log = logging.getLogger(__name__)
 
 
 class Sampler:
@@ -63,8 +60,7 @@ class Sampler:
             self._waiting = ordered[len(due) :]
             try:
                 await self.unit.write(partial(feed, self.unit, [*due, Update(until, {})]))
-            except InputError as error:
-                log.debug("%s: %s", self.unit.name, error)
+            except CannotStore:
                 self._waiting[:0] = due if len(due) < MOST_WAITING else _merged(due)
 
 

@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 
 from phasewatch.live.plant.batch import Sample
 from phasewatch.live.plant.plant import Plant
 from phasewatch.live.plant.unit import Unit
-from phasewatch.simulate import FAULTS, draw_faults, penicillin
+from phasewatch.simulate import FAULTS, Fault, draw_faults, penicillin
 
 FIRST_BATCH = 1001  # also its seed
 FAULTY_EVERY = 3  # batches of a unit
@@ -23,31 +22,33 @@ log = logging.getLogger(__name__)
 
 async def run_plant(plant: Plant) -> None:
     (earlier,) = plant.database.sql.execute("SELECT count(*) FROM batches").fetchone()
-    numbers, units = count(FIRST_BATCH + earlier), list(plant.units.values())
-    await asyncio.gather(*(_run_unit(unit, place, len(units), numbers) for place, unit in enumerate(units)))
+    numbers, faults = count(FIRST_BATCH + earlier), cycle(FAULTS)
+
+    async def run_unit(place: int, unit: Unit) -> None:
+        await unit.write(unit.end_all)
+        ahead = HEAD_START * (len(plant.units) - place)
+        for turn in count(place):
+            onset = ahead + ONSET * (1 + place // FAULTY_EVERY)
+            drawn = draw_faults([next(faults)], onset=onset) if turn % FAULTY_EVERY == 1 else []
+            await _run_batch(unit, next(numbers), ahead, drawn)
+            await asyncio.sleep(TURNAROUND)
+            ahead = 0
+
+    await asyncio.gather(*(run_unit(place, unit) for place, unit in enumerate(plant.units.values())))
 
 
-async def _run_unit(unit: Unit, place: int, units: int, numbers: Iterator[int]) -> None:
-    await unit.write(unit.end_all)
-    ahead = HEAD_START * (units - place)
-    for turn in count(place):
-        onset = ahead + ONSET * (1 + place // FAULTY_EVERY) if turn % FAULTY_EVERY == 1 else None
-        await _run_batch(unit, next(numbers), ahead, onset)
-        await asyncio.sleep(TURNAROUND)
-        ahead = 0
-
-
-async def _run_batch(unit: Unit, number: int, ahead: int, onset: int | None) -> None:
-    name, fault = f"B-{number}", FAULTS[number % len(FAULTS)]
-    faults = [] if onset is None else draw_faults([fault], onset=onset)
+async def _run_batch(unit: Unit, number: int, ahead: int, faults: list[Fault]) -> None:
+    name = f"B-{number}"
     batches = (await asyncio.to_thread(penicillin, 1 - len(faults), faults, number)).batches
     (batch,) = batches
     rows = zip(batch.time.tolist(), batch.values.tolist(), strict=True)
     samples = [Sample(time, dict(zip(batches.tags, values, strict=True))) for time, values in rows]
     await unit.write(partial(unit.add, name, samples[:ahead]))
     for sample in samples[ahead:]:
-        if sample.time == onset:
-            log.info("%s: the fault %s begins in batch %s, at %d h", unit.name, fault, name, onset)
+        if faults and sample.time == faults[0].onset:
+            log.info(
+                "%s: the fault %s begins in batch %s, at %d h", unit.name, faults[0].name, name, sample.time
+            )
         await unit.write(partial(unit.add, name, [sample]))
         await asyncio.sleep(1 / HOURS_A_SECOND)
     await unit.write(partial(unit.end, name, "tag"))

@@ -16,7 +16,7 @@ from phasewatch.live.sources.sampler import LAG, Sampler
 from phasewatch.live.sources.sparkplug_payload import Payload, metric_value, rebirth_request
 
 NAMESPACE = "spBv1.0"
-REORDER_TIMEOUT = LAG / 2  # seconds; short enough that no sample is taken across the gap
+REORDER_TIMEOUT = LAG / 2  # seconds, as is the next
 REBIRTH_EVERY = 5.0
 NO_BIRTH = "Waiting for the Sparkplug node's birth message."
 

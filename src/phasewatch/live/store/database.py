@@ -144,6 +144,7 @@ class Database:
             )
         sql.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
         sql.executescript("PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000")
+        sql.executescript(f"PRAGMA journal_size_limit = {64 << 20}")
         if not tables:
             sql.executescript("BEGIN;" + files(__package__).joinpath("schema.sql").read_text("utf-8"))
             sql.execute("INSERT INTO service VALUES (?, ?)", (secrets.token_hex(4), secrets.token_hex(32)))

@@ -31,8 +31,8 @@ NO_REMARK = Remark(comment=None)
 
 
 @router.get("/alarms")
-async def alarms(plant: ThePlant) -> Response:
-    return Json(plant.alarms())
+async def alarms(plant: ThePlant, limit: Limit = 1000) -> Response:
+    return Json(plant.alarms()[:limit])
 
 
 @router.post("/alarms/{alarm_id}/acknowledge")

@@ -3,11 +3,15 @@
 from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from pydantic_core import to_json
+from starlette.exceptions import HTTPException
 
 from phasewatch.live.plant.plant import Plant
 from phasewatch.live.plant.unit import Unit
+from phasewatch.live.refusals import Refusal
 from phasewatch.live.store.history import LAST_ID
+from phasewatch.live.validation import in_words
 
 
 class Json(Response):
@@ -15,6 +19,13 @@ class Json(Response):
 
     def render(self, content: Any) -> bytes:
         return to_json(content, inf_nan_mode="null")
+
+
+def refusal(error: Exception) -> Json:
+    if isinstance(error, HTTPException):
+        return Json({"detail": error.detail}, error.status_code)
+    detail = in_words(error.errors()) if isinstance(error, RequestValidationError) else str(error)
+    return Json({"detail": detail}, error.status if isinstance(error, Refusal) else 422)
 
 
 async def _plant(request: Request) -> Plant:

@@ -1,18 +1,18 @@
-"""Samples in; verdicts, batches and labels out."""
+"""Batches: their start and end, verdicts, labels and export."""
 
 import time
 from functools import partial
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.data.labels import UNKNOWN
 from phasewatch.errors import InputError
 from phasewatch.live.plant import overview
-from phasewatch.live.plant.batch import Sample
-from phasewatch.live.refusals import Conflict, NotFound
-from phasewatch.live.sources.messages import GivenTime, parse
+from phasewatch.live.plant.alarms import Kind
+from phasewatch.live.refusals import NotFound
+from phasewatch.live.sources.messages import GivenTime
 from phasewatch.live.store import exports, history
 from phasewatch.live.web.answers import Count, Json, Limit, Operator, ThePlant, TheUnit
 from phasewatch.live.web.batch_view import batch_view
@@ -27,15 +27,6 @@ class Cause(BaseModel):
 
     label: str | None = Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")
     onset: GivenTime | None = None
-
-
-async def add_samples(request: Request) -> Response:
-    """A plain Starlette endpoint: resolving FastAPI's parameters takes longer than judging a sample."""
-    unit = request.app.state.plant.unit(request.path_params["unit"])
-    if unit.config.protocol != "http":
-        raise Conflict(f"unit {unit.name} takes its samples from {unit.config.source}")
-    samples = [Sample(message["time"], message["values"]) for message in parse(await request.body())]
-    return Json(await unit.write(partial(unit.add, request.path_params["batch"], samples)))
 
 
 @router.get(f"{BATCH}/verdicts")
@@ -67,7 +58,8 @@ async def label(unit: TheUnit, batch: str, cause: Cause, operator: Operator) -> 
 async def summary(unit: TheUnit, batch: str) -> Response:
     record, running = history.known_batch(unit.sql, unit.name, batch), unit.running.get(batch)
     now = overview.entry(unit, running, time.time()) if running else None
-    return Json({**record, "now": now, "faults": unit.edition.model.faults})
+    alarm = unit.alarms.listed.get((Kind.PROCESS, batch))
+    return Json({**record, "now": now, "alarm": alarm, "faults": unit.edition.model.faults})
 
 
 @router.get(f"{BATCH}/charts")

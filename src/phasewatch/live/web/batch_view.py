@@ -1,6 +1,6 @@
 """A batch in full, by a replay of its stored samples, with the report's own charts and words."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from sqlite3 import Connection
 
 from phasewatch.live.plant.models import stored_model
@@ -15,15 +15,16 @@ from phasewatch.report.timeline import Timeline
 def batch_view(sql: Connection, unit: str, name: str, tag: str | None) -> Record | None:
     """None before the first sample. Given a `tag`, the envelope is that tag's alone."""
     record = history.known_batch(sql, unit, name)
-    if next(history.samples(sql, record), None) is None:
+    if not (first := next(history.samples(sql, record), None)):
         return None
     model = stored_model(sql, record["model"])
     schema = model.schema
     batches = history.as_batches(sql, record, schema)
     trace, times = Run(model.judge, name).step(schema.samples(batches)[name]), batches[name].time
-    if batches.timestamps:
+    start = datetime.fromisoformat(first[0]) if batches.timestamps else None
+    if start:
         timeline = Timeline.since_start(
-            trace.samples.elapsed, schema, datetime.fromtimestamp(times[0], UTC).astimezone()
+            trace.samples.elapsed, schema, start.astimezone() if start.tzinfo else start
         )
     else:
         timeline = Timeline(times, batches.time_unit)
@@ -36,6 +37,7 @@ def batch_view(sql: Connection, unit: str, name: str, tag: str | None) -> Record
     return {
         "time": timeline.words(last),
         "timestamps": batches.timestamps,
+        "zoned": bool(start and start.tzinfo),
         "alarm": verdict.alarm,
         "finding": wording.finding(trace, schema, timeline) if trace.alarm.any() else None,
         "evidence": wording.evidence(trace, schema, timeline),

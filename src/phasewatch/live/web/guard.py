@@ -1,11 +1,12 @@
 """What every request passes first: its origin, its credentials and its size."""
 
+from starlette.exceptions import HTTPException
 from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from phasewatch.live.refusals import TooLarge
 from phasewatch.live.sources.messages import MOST_BYTES
+from phasewatch.live.web.answers import refusal
 from phasewatch.live.web.pages import sign_in_page
 from phasewatch.live.web.sessions import Sessions
 
@@ -64,7 +65,7 @@ def _refusal(scope: Scope, headers: dict[bytes, bytes], most: int) -> Response |
     if route != ("GET", "/") and _is_cross_site(headers):  # a link from elsewhere may open the dashboard
         return JSONResponse({"detail": "requests from other sites are refused"}, 403)
     if int(headers.get(b"content-length", 0)) > most:
-        return JSONResponse({"detail": str(_too_large(most))}, TooLarge.status)
+        return refusal(_too_large(most))
     return None
 
 
@@ -74,5 +75,5 @@ def _is_cross_site(headers: dict[bytes, bytes]) -> bool:
     return b"origin" in headers and headers[b"origin"].partition(b"://")[2] != headers.get(b"host")
 
 
-def _too_large(most: int) -> TooLarge:
-    return TooLarge(f"the body has more than {most} bytes")
+def _too_large(most: int) -> HTTPException:
+    return HTTPException(413, f"the body has more than {most} bytes")

@@ -42,6 +42,11 @@ export function batchPage({ unit, batch }) {
     }
   }
 
+  headline.onclick = ({ target }) => {
+    if (target.name === "end" && confirm(`End batch ${batch}? It will take no more samples.`))
+      send("POST", `${path}/end`).catch((error) => alert(explain(error)));
+  };
+
   findings.onclick = ({ target }) => {
     if (!target.dataset.tag) return;
     [tag, nextDrawing] = [target.dataset.tag === tag ? "" : target.dataset.tag, 0];
@@ -49,18 +54,19 @@ export function batchPage({ unit, batch }) {
   };
 
   return async () => {
-    const [summary, alarms] = await Promise.all([get(`${path}/summary`), get("/api/alarms")]);
-    show(headline, headlineOf(summary, alarms.find((alarm) => alarm.unit === unit && alarm.batch === batch)));
+    const summary = await get(`${path}/summary`);
+    show(headline, headlineOf(summary));
     draw(summary); // not awaited: the headline must not wait for the charts
   };
 }
 
-function headlineOf(summary, alarm) {
-  const { unit, batch, now } = summary;
+function headlineOf(summary) {
+  const { unit, batch, now, alarm } = summary;
   const title = h("h1", {}, `${unit} · ${batch}`, now ? conditionBadge(now) : outcome(summary));
   const times = now ? progress(now).map((part) => ` · ${part}`) : [" · ended ", moment(summary.ended)];
   const about = h("div", {}, title, now && messages(now), h("p", { class: "muted" }, "Started ", moment(summary.started), times));
-  return h("div", { class: `headline ${now?.condition ?? "idle"}` }, about, alarm && actionButtons(alarm), now && scoreFigure(now));
+  const end = now?.silence && h("button", { name: "end" }, "End batch");
+  return h("div", { class: `headline ${now?.condition ?? "idle"}` }, about, end, alarm && actionButtons(alarm), now && scoreFigure(now));
 }
 
 async function drawCharts(parent, view, tag) {
@@ -110,7 +116,7 @@ function offerCause(section, path, summary, view) {
   form.onsubmit = async (event) => {
     event.preventDefault();
     const given = form.onset.value;
-    const onset = !given ? null : stamped ? new Date(given).toISOString() : Number(given);
+    const onset = !given ? null : !stamped ? Number(given) : view.zoned ? new Date(given).toISOString() : given;
     try {
       await send("PUT", `${path}/label`, { label: form.label.value.trim() || null, onset });
       show(note, "Saved");

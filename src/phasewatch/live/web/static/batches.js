@@ -11,7 +11,10 @@ export function batchesPage(query) {
   const [chooser, exports, list, pages] = ["#unit", "#exports", "#table", "#paging"].map($);
   chooser.onchange = () => (location.hash = address("batches", chooser.value ? { unit: chooser.value } : {}));
   return async () => {
-    const [units, batches] = await Promise.all([get("/api/units"), get("/api/batches", { ...query, limit: PAGE_SIZE })]);
+    const asked = [get("/api/units"), get("/api/alarms"), get("/api/batches", { ...query, limit: PAGE_SIZE })];
+    const [units, alarms, batches] = await Promise.all(asked);
+    for (const record of batches.filter(({ ended }) => !ended))
+      record.alarmed = alarms.some(({ active, unit, batch }) => active && unit === record.unit && batch === record.batch);
     const chosen = units.find(({ unit }) => unit === query.unit || units.length === 1);
     const options = units.map(({ unit }) => h("option", { selected: unit === query.unit ? "" : null }, unit));
     show(chooser, h("option", { value: "" }, "All"), options);
@@ -22,7 +25,7 @@ export function batchesPage(query) {
 }
 
 export function outcome({ ended, samples, scored, alarmed }) {
-  if (!ended) return badge("normal", "Running");
+  if (!ended) return alarmed ? badge("alarm", "Running, in alarm") : badge("normal", "Running");
   if (alarmed) return badge("alarm", "Alarmed");
   if (!scored) return badge("silent", "Not scored");
   return scored < samples ? badge("partial", `No alarm, ${samples - scored} not scored`) : badge("normal", "No alarm");

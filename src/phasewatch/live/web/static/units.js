@@ -27,13 +27,13 @@ function card(entry) {
     h("div", { class: "bar" }, h("h2", {}, unit), conditionBadge(entry)),
     batch && h("p", { class: "muted" }, [batch, ...progress(entry)].join(" · ")),
     messages(entry),
-    entry.verdict && h("div", { class: "trend" }, sparkline(entry.scores), scoreFigure(entry)),
+    entry.verdict && h("div", { class: "trend" }, sparkline(entry.silence ? [] : entry.scores), scoreFigure(entry)),
   );
 }
 
-// The limit is at the same height on every card: linear below it, and logarithmic above, up to 100.
+// The limit is at the same height on every card: linear below it, and logarithmic above, up to 10.
 function sparkline(scores) {
-  const height = (score) => (score <= 1 ? 60 - 30 * score : 30 - 15 * Math.min(2, Math.log10(score))).toFixed(1);
+  const height = (score) => (score <= 1 ? 60 - 30 * score : 30 - 30 * Math.min(1, Math.log10(score))).toFixed(1);
   const steps = scores.map((score, index) => {
     if (score == null) return "";
     return `${scores[index - 1] == null ? "M" : "L"}${index + 60 - scores.length},${height(score)}h0`;

@@ -1,0 +1,69 @@
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+from live import serving
+from live.plant_floor import PASSWORD, PERIOD, TAGS, Mosquitto
+
+import phasewatch
+from phasewatch.simulate import penicillin
+
+
+@pytest.fixture(scope="package", autouse=True)
+def token():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PHASEWATCH_TOKEN", serving.TOKEN)
+        yield
+
+
+@pytest.fixture(scope="package")
+def service(penicillin_model_file, tmp_path_factory):
+    """`serve MODEL`, shared by the tests that keep to batches of their own."""
+    with serving.in_thread(penicillin_model_file, tmp_path_factory.mktemp("live") / "shared.db") as client:
+        yield client
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Start a service on the text of a plant.toml."""
+    with ExitStack() as stack:
+
+        def start(text):
+            (tmp_path / "plant.toml").write_text(text)
+            return stack.enter_context(serving.in_thread(tmp_path / "plant.toml", tmp_path / "plant.db"))
+
+        yield start
+
+
+@pytest.fixture(scope="package")
+def good(new_batches):
+    return serving.samples_of(new_batches.batches, new_batches.batches.ids[0])
+
+
+@pytest.fixture(scope="package")
+def faulty(new_batches):
+    """A batch with a step in its aeration."""
+    batch = next(batch for batch, label in new_batches.labels.items() if label.name == "aeration_step")
+    return serving.samples_of(new_batches.batches, batch)
+
+
+@pytest.fixture(scope="package")
+def quick_model_file(tmp_path_factory):
+    """A model of two steady tags that are sampled ten times a second, for sources that run on the clock."""
+    batches = penicillin(12, seed=5).batches
+    columns = [batches.tags.index(tag) for tag in TAGS]
+    items = tuple(
+        replace(batch, time=PERIOD * batch.time, values=batch.values[:, columns]) for batch in batches
+    )
+    path = tmp_path_factory.mktemp("quick") / "quick.pwm"
+    phasewatch.fit(phasewatch.Batches(TAGS, items, time_unit="s")).save(path)
+    return path
+
+
+@pytest.fixture
+def broker(tmp_path, monkeypatch):
+    monkeypatch.setenv("BROKER_PASSWORD", PASSWORD)
+    broker = Mosquitto(tmp_path)
+    broker.start()
+    yield broker
+    broker.stop()

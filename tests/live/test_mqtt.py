@@ -1,0 +1,109 @@
+"""JSON against a real Mosquitto."""
+
+import json
+from datetime import UTC, datetime
+
+from live.plant_floor import TAGS, certificate, stored_readings
+from live.serving import as_process, batch_path, eventually, in_thread, replayed
+
+
+def unit_on_broker(model, name="R1"):
+    return f"[units.{name}]\nmodel = '{model}'\nsource = 'mqtt.site'\ntopic = 'site/R1'\n"
+
+
+def connected(client, unit="R1"):
+    return eventually(lambda: not client.entry(unit)["silence"])
+
+
+def test_no_sample_is_lost_to_a_kill_or_a_restart_of_the_broker(
+    broker, tmp_path, penicillin_model, penicillin_model_file, faulty
+):
+    def publish(samples):
+        with broker.client() as sender:
+            for sample in samples:
+                sender.publish("site/R1", json.dumps(sample | {"batch": "B"}), 1)
+            sender.tell("site/other", {})
+
+    config, db = tmp_path / "plant.toml", tmp_path / "plant.db"
+    config.write_text(broker.section + unit_on_broker(penicillin_model_file))
+    with as_process(config, db) as client:
+        connected(client)
+        publish(faulty[:150])
+    publish(faulty[140:250])
+    with in_thread(config, db) as client:
+        eventually(lambda: len(client.verdicts("B", "R1")) == 250)
+        broker.stop()
+        eventually(lambda: client.entry("R1")["silence"] == "No connection to the MQTT broker site.")
+        broker.start()
+        publish(faulty[250:])
+        eventually(lambda: len(client.verdicts("B", "R1")) == 400)
+        assert client.verdicts("B", "R1") == replayed(penicillin_model, "B", faulty)
+        assert client.read("/api/rejects") == []
+
+
+def test_bad_messages_are_recorded_a_full_disk_is_waited_for_and_alarms_go_out(
+    broker, serve, penicillin_model_file, faulty
+):
+    client = serve(f"{broker.section}alarm_topic = 'alarms'\n{unit_on_broker(penicillin_model_file)}")
+    connected(client)
+    client.post(f"{batch_path('B', 'R1')}/start").raise_for_status()
+    with broker.client("alarms/#") as sender:
+        for message in (b"not JSON", faulty[1], faulty[0], faulty[1] | {"values": {}}):
+            sender.tell("site/R1", message)
+        reasons = eventually(lambda: len(found := client.read("/api/rejects")) == 3 and found)
+        for reject, words in zip(reasons, ("different values", "is late", "Invalid JSON"), strict=True):
+            assert words in reject["reason"]
+        client.fill_disk(True)
+        sender.tell("site/R1", faulty[2:])
+        eventually(lambda: client.get("/health").status_code == 503)
+        client.fill_disk(False)
+        notice = eventually(lambda: sender.heard)[0]
+        assert (notice.topic, json.loads(notice.payload)["event"]) == ("alarms/R1", "raised")
+        sender.tell("site/R1", {"time": 401, "values": {}, "batch": ""})
+        assert eventually(lambda: client.read("/api/batches")[0]["samples"]) == 399
+
+
+def test_changes_stay_held_over_a_restart(broker, tmp_path, quick_model_file):
+    def change(at, **values):
+        sender.tell(
+            "site/R1", {"time": datetime.fromtimestamp(1.7e9 + at, UTC).isoformat(), "values": values}
+        )
+
+    config, db = tmp_path / "plant.toml", tmp_path / "plant.db"
+    config.write_text(
+        f"{broker.section}{unit_on_broker(quick_model_file)}"
+        f"format = 'changes'\nbatch_tag = 'ID'\ntags.{TAGS[0]} = 'air'"
+    )
+    with broker.client() as sender:
+        with in_thread(config, db) as client:
+            connected(client)
+            change(0, ID=41, air=8.6, agitator_power=30)
+            change(2e9, air=0)
+            change(0.25, air=8.7)
+            eventually(lambda: client.verdicts("41", "R1"))
+        change(0.45, air="Bad")
+        change(0.65, ID=0)
+        with in_thread(config, db) as client:
+            assert eventually(lambda: client.read("/api/batches")[0]["samples"]) == 7
+            assert "not in the future" in client.read("/api/rejects")[0]["reason"]
+    assert stored_readings(db, "41") == [[8.6, 30], [8.7, 30], [None, 30]]
+
+
+def test_a_wrong_password_or_an_unknown_broker_gets_no_connection(
+    broker, serve, tmp_path, quick_model_file, monkeypatch, caplog
+):
+    certificate(tmp_path, "other")
+    monkeypatch.setenv("WRONG", "hush")
+    sections = {
+        "denied": broker.section.replace("BROKER_PASSWORD", "WRONG"),
+        "impostor": broker.section.replace("broker.pem", "other.pem"),
+    }
+    client = serve(
+        "".join(
+            (section + unit_on_broker(quick_model_file, name)).replace("mqtt.site", f"mqtt.{name}")
+            for name, section in sections.items()
+        )
+    )
+    eventually(lambda: "Not authorized" in caplog.text and "CERTIFICATE_VERIFY_FAILED" in caplog.text)
+    assert client.read("/api/overview")["counts"]["silent"] == 2
+    assert "hush" not in caplog.text

@@ -1,0 +1,126 @@
+"""Against a real asyncua server."""
+
+from datetime import UTC, datetime
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from asyncua import Server, ua
+from asyncua.crypto.permission_rules import User, UserRole
+from live.plant_floor import TAGS, certificate, stored_readings
+from live.serving import eventually, free_port
+
+PASSWORD = "the server's password"
+
+
+class Plc:
+    """Takes only encrypted sessions with a password. Its values outlast a restart."""
+
+    def __init__(self, folder, portal):
+        self.folder, self.url = folder, f"opc.tcp://127.0.0.1:{free_port()}"
+        self.portal = portal
+        self.server = Server(user_manager=self)
+        self.do(self._prepare())
+
+    def do(self, work):
+        return self.portal.call(lambda: work)
+
+    def get_user(self, _server, username=None, password=None, certificate=None):
+        return User(role=UserRole.User) if (username, password) == ("monitor", PASSWORD) else None
+
+    def set(self, name, value, status=ua.StatusCodes.Good):
+        reading = ua.DataValue(ua.Variant(value), ua.StatusCode(status), datetime.now(UTC))
+        self.do(self.server.write_attribute_value(ua.NodeId(name, 2), reading))
+
+    async def _prepare(self):
+        server = self.server
+        await server.init()
+        server.set_endpoint(self.url)
+        await server.set_application_uri("urn:server")
+        server.set_security_policy([ua.SecurityPolicyType.Basic256Sha256_SignAndEncrypt])
+        await server.load_certificate(self.folder / "server.pem")
+        await server.load_private_key(self.folder / "server-key.pem")
+        await server.register_namespace("urn:plant")
+        for name, value in {"air": 8.6, "power": 30.0, "batch": ""}.items():
+            await server.nodes.objects.add_variable(ua.NodeId(name, 2), name, value)
+
+
+@pytest.fixture(scope="module")
+def plc(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plc")
+    for name in ("server", "client"):
+        certificate(folder, name)
+    with start_blocking_portal() as portal:
+        plc = Plc(folder, portal)
+        plc.do(plc.server.start())
+        yield plc
+        plc.do(plc.server.stop())
+
+
+def config(plc, model, name="R1", trusted="server", password="PLC_PASSWORD", batch="batch"):
+    return f"""
+        [opcua.{name}]
+        url = "{plc.url}"
+        certificate = '{plc.folder / "client.pem"}'
+        private_key = '{plc.folder / "client-key.pem"}'
+        server_certificate = '{plc.folder / f"{trusted}.pem"}'
+        username = "monitor"
+        password_env = "{password}"
+        [units.{name}]
+        model = '{model}'
+        source = "opcua.{name}"
+        batch_tag = "ns=2;s={batch}"
+        silent_after = 1
+        tags = {{{TAGS[0]} = "ns=2;s=air", {TAGS[1]} = "nsu=urn:plant;s=power"}}
+    """
+
+
+def test_a_batch_is_followed_through_bad_quality_and_a_restart(
+    serve, plc, quick_model_file, tmp_path, monkeypatch
+):
+    def stored_until(*last):
+        eventually(lambda: stored_readings(tmp_path / "plant.db", "B7")[-1:] == [list(last)])
+
+    monkeypatch.setenv("PLC_PASSWORD", PASSWORD)
+    client = serve(config(plc, quick_model_file))
+    eventually(lambda: client.entry("R1")["condition"] == "idle")
+    assert client.offer("B7", [], "R1").status_code == 409
+    plc.set("batch", "B7")
+    stored_until(8.6, 30)
+    plc.set("air", 8.61, ua.StatusCodes.GoodLocalOverride)
+    plc.set("power", 31.0, ua.StatusCodes.UncertainSensorNotAccurate)
+    stored_until(8.61, None)
+    times = [datetime.fromisoformat(each["time"]).timestamp() for each in client.verdicts("B7", "R1")]
+    assert times == pytest.approx([times[0] + 0.1 * step for step in range(len(times))], abs=1e-5, rel=0)
+
+    plc.do(plc.server.stop())
+    stored_until(None, None)
+    assert (
+        eventually(lambda: client.alarms("silence"))[0]["message"] == "No connection to the OPC UA server R1."
+    )
+    plc.set("power", 30.1)
+    plc.do(plc.server.start())
+    stored_until(8.61, 30.1)
+    eventually(lambda: client.alarms("silence", "returned"))
+    plc.set("batch", "")
+    eventually(lambda: client.entry("R1")["condition"] == "idle")
+    assert [(each["batch"], each["ended_by"]) for each in client.read("/api/batches")] == [("B7", "tag")]
+
+
+def test_a_wrong_certificate_password_or_node_is_named(serve, plc, quick_model_file, monkeypatch, caplog):
+    monkeypatch.setenv("PLC_PASSWORD", PASSWORD)
+    monkeypatch.setenv("WRONG", "hush")
+    mistakes = {
+        "impostor": {"trusted": "client"},
+        "denied": {"password": "WRONG"},
+        "typo": {"batch": "bacth"},
+    }
+    client = serve("".join(config(plc, quick_model_file, name, **wrong) for name, wrong in mistakes.items()))
+    eventually(lambda: all(f"opcua.{name}: no connection" in caplog.text for name in ("impostor", "denied")))
+    eventually(lambda: len(client.alarms("silence")) == 3 and client.read("/api/rejects"))
+    assert (
+        client.entry("typo")["silence"]
+        == "The OPC UA server refuses the node ns=2;s=bacth: BadNodeIdUnknown."
+    )
+    assert client.entry("impostor")["silence"] == "No connection to the OPC UA server impostor."
+    assert "BadUserAccessDenied" in caplog.text
+    assert "hush" not in caplog.text
