@@ -5,7 +5,7 @@ import sys
 import typer
 
 from phasewatch import __version__
-from phasewatch.cli import demo, evaluate, fit, learn, monitor, serve, simulate
+from phasewatch.cli import demo, evaluate, fit, inspect, learn, monitor, serve, simulate
 from phasewatch.cli.console import showing_progress
 from phasewatch.errors import InputError
 
@@ -15,6 +15,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     simulate.simulate,
+    inspect.inspect,
     fit.fit,
     monitor.monitor,
     learn.learn,

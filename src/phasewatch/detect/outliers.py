@@ -1,36 +1,28 @@
-"""Gross outliers among the batches that were given as good."""
+"""Gross outliers among the batches that were given as good.
 
-from typing import NamedTuple
+Only a few are ever named: a departure that more batches share is part of the process.
+"""
 
 import numpy as np
 
 from phasewatch.data.samples import History
+from phasewatch.detect.held_out import Departure, Outcome
 from phasewatch.detect.protocol import Detector
 from phasewatch.phases.course import window_means
 
+FEWEST = 12  # batches; among fewer, none can be called unusual
+MOST = 0.06  # of the batches
 WINDOWS = 10
 LASTING = 2  # windows
-FEWEST = 12  # batches; among fewer, none can be called unusual
-MOST = 0.06  # of the batches; a departure that more of them share is part of the process
 ROBUST_SPREADS = 5.0
 BEYOND_OTHERS = 1.8
 LEAST_SPREADS = 2.5
+FEWEST_HELD_OUT = 20
+ABOVE_PEAKS = 1.1
 
 
-class Outlier(NamedTuple):
-    tag: int
-    high: bool
-    progress: float
-
-    def reason(self, tags: tuple[str, ...]) -> str:
-        side = "above" if self.high else "below"
-        return (
-            f"gross outlier: {tags[self.tag]} is far {side} the others from {self.progress:.0%} of the way in"
-        )
-
-
-def find_outliers(detector: Detector, history: History) -> dict[str, Outlier]:
-    """Batches with a tag that stays far from all the others' for a fifth of the batch."""
+def far_from_median(detector: Detector, history: History) -> dict[str, Departure]:
+    """Batches with a tag far from the median for a fifth of the batch. Two alike cannot hide each other."""
     if len(history.batches) < FEWEST:
         return {}
     edges = np.arange(WINDOWS) / WINDOWS
@@ -51,5 +43,17 @@ def find_outliers(detector: Detector, history: History) -> dict[str, Outlier]:
     for index in sorted(np.argsort(-lasting.max(axis=1), kind="stable")[:most]):
         if lasting[index, tag := int(lasting[index].argmax())] > 1:
             window = int((excess[index, :, tag] > 1).argmax())
-            outliers[ids[index]] = Outlier(tag, bool(offset[index, window, tag] > 0), window / WINDOWS)
+            outliers[ids[index]] = Departure(tag, bool(offset[index, window, tag] > 0), window / WINDOWS)
     return outliers
+
+
+def lastingly_abnormal(outcomes: dict[str, Outcome], already: int) -> dict[str, Departure]:
+    """Held-out batches that stay for long above what ordinary ones touch even once."""
+    room = round(MOST * (len(outcomes) + already)) - already
+    if room < 1 or len(outcomes) < FEWEST_HELD_OUT:
+        return {}
+    ordinary = sorted(outcome.peak for outcome in outcomes.values())[-room - 2]
+    worst = sorted(outcomes.items(), key=lambda pair: -pair[1].sustained)[:room]
+    return {
+        batch: outcome.departure for batch, outcome in worst if outcome.sustained > ABOVE_PEAKS * ordinary
+    }

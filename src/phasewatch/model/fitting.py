@@ -14,6 +14,7 @@ from phasewatch.data.labels import NORMAL, Labels
 from phasewatch.data.reading import Source, read
 from phasewatch.data.samples import History
 from phasewatch.detect.calibration import fit_calibrated
+from phasewatch.detect.held_out import Departure
 from phasewatch.detect.methods import DETECTORS
 from phasewatch.errors import InputError
 from phasewatch.model.memory import Case, Memory
@@ -55,7 +56,7 @@ def fit_cases(
     history = history.select(batch for batch in history.batches if batch not in left_out)
     require_enough(len(history.batches), source)
     detector, calibration, outliers = fit_calibrated(DETECTORS[settings.detector], history, settings)
-    left_out |= {batch: outlier.reason(schema.tags) for batch, outlier in outliers.items()}
+    left_out |= {batch: _outlying(departure, schema) for batch, departure in outliers.items()}
     cases = {batch: case for batch, case in cases.items() if batch not in left_out}
     teaching = teach(Judge(schema, detector, calibration.limit, None), cases, settings)
     provenance = replace(
@@ -112,6 +113,12 @@ def _fragments(history: History) -> dict[str, str]:
         for batch, count in counts.items()
         if count < max(2, FRAGMENT * usual)
     }
+
+
+def _outlying(departure: Departure, schema: Schema) -> str:
+    tag, side = schema.tags[departure.tag], "above" if departure.high else "below"
+    where = f"{departure.progress:.0%} of the way in" if departure.progress >= 0.02 else "the start"
+    return f"gross outlier: {tag} is far {side} the other batches from {where}"
 
 
 def _support(count: int, settings: Settings) -> list[str]:

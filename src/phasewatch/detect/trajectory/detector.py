@@ -108,7 +108,7 @@ class Trajectory:
 def _held_out_peaks(
     batches: list[Placed], shape: tuple[int, int], floor: Floats, period: float, weights: Floats
 ) -> Singles:
-    """Each batch's largest evidence by zone, under a predictor fitted without it, as a new batch's would be."""
+    """Each batch's largest evidence by zone, under a predictor that was fitted without it."""
     cells, tags = shape[1], len(floor)
     peaks = np.zeros((len(batches), min(ZONES, cells), evidence.CHANNELS, tags), np.float32)
     for fold in range(min(INNER_FOLDS, len(batches))):

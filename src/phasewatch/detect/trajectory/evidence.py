@@ -4,7 +4,7 @@ import numpy as np
 
 from phasewatch.arrays import Floats, Singles
 from phasewatch.compiled import kernel
-from phasewatch.detect.trajectory.residuals import LEVEL, REPEAT, SURPRISE
+from phasewatch.detect.trajectory.residuals import CHANGE, LEVEL, REPEAT, SURPRISE
 
 SCALES = 4  # time scales of each view: the sample itself, and three moving averages
 AVERAGED = 3 * SCALES
@@ -46,8 +46,11 @@ def _gather(weights: Floats, state: Floats, views: Floats, row: int) -> None:
             size, known = min(size, 2 * KNEE), 1.0
             state[0, NOISY, tag] += 0.15 * (size - state[0, NOISY, tag])
             state[0, NOISY_SLOWLY, tag] += 0.04 * (size - state[0, NOISY_SLOWLY, tag])
-            state[0, QUIET, tag] += 0.08 * (max(0.0, 1 - 2 * size) - state[0, QUIET, tag])
             state[0, FROZEN, tag] = state[0, FROZEN, tag] + repeat if repeat > 0 else 0
+        if not np.isnan(views[row, CHANGE, tag]):
+            state[0, QUIET, tag] += 0.08 * (
+                max(0.0, 1 - 2 * abs(views[row, CHANGE, tag])) - state[0, QUIET, tag]
+            )
         # The factors bring each to the size of the other channels.
         state[1, NOISY, tag] = 2 * known * state[0, NOISY, tag]
         state[1, NOISY_SLOWLY, tag] = 3 * known * state[0, NOISY_SLOWLY, tag]

@@ -1,4 +1,4 @@
-"""Four views of each reading: against good batches, the other tags, its own past and its last value."""
+"""Views of each reading: against good batches, the other tags, its own past and its last value."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,22 +12,24 @@ from phasewatch.compiled import kernel
 from phasewatch.detect.trajectory.regression import LEAST_SHARE, fit_carry, fit_relations
 from phasewatch.phases.profile import Placed, Profile, local_variance, moments
 
-# LEVEL is the deviation from good batches. RELATION is what the other tags do not explain of it, and
-# SURPRISE what neither they nor the tag's own past do. REPEAT is how unusual an exact repeat is.
-LEVEL, RELATION, SURPRISE, REPEAT = range(4)
+# LEVEL is the deviation from good batches. RELATION is what the other tags do not explain of it, CHANGE what
+# the tag's own past does not, and SURPRISE what neither does. REPEAT is how unusual an exact repeat is.
+VIEWS = 5
+LEVEL, RELATION, SURPRISE, CHANGE, REPEAT = range(VIEWS)
 STRETCHES = 16
 FIT_ROWS = 20_000
 MEMORIES = (1.0, 0.3, 0.05)  # weights of the moving averages that predict a tag's next deviation
+LONGEST_BRIDGE = 50  # periods
 TRUSTED = 3.0  # spreads; a partner further out may itself be the faulty one
 
 _AVERAGES = len(MEMORIES)
-_SEEN, _SEEN_AT, _LAST_SPREAD, _LAST_VALUE, _ERROR = range(_AVERAGES, _AVERAGES + 5)
+_SEEN, _SEEN_AT, _LAST_SPREAD, _LAST_VALUE = range(_AVERAGES, _AVERAGES + 4)
 
 
 class Residuals(NamedTuple):
     expected: Floats  # (samples, tags)
     spread: Floats  # (samples, tags)
-    views: Floats  # (samples, 4, tags); the first three have unit spread in good batches; NaN if not known
+    views: Floats  # (samples, VIEWS, tags); all but REPEAT have unit spread in good batches; NaN if not known
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,7 @@ class Predictor:
     carry: Annotated[Floats, "stretches 3 tags"]
     partners: Annotated[Ints, "2 tags partners"]  # for RELATION and SURPRISE
     weights: Annotated[Floats, "2 stretches tags partners"]
-    scale: Annotated[Floats, "cells 3 tags"]  # what turns RELATION, SURPRISE and REPEAT into their units
+    scale: Annotated[Floats, "cells 5 tags"]  # each view's spread; for REPEAT, its worth
 
     @classmethod
     def fit(cls, batches: Sequence[Placed], shape: tuple[int, int], floor: Floats, period: float) -> Self:
@@ -52,18 +54,19 @@ class Predictor:
             *(fit_relations(table, stretches) for table in (deviation, errors)), strict=True
         )
         unscaled = cls(
-            period, profile, carry, np.array(partners), np.array(weights), np.ones((cells, 3, tags))
+            period, profile, carry, np.array(partners), np.array(weights), np.ones((cells, VIEWS, tags))
         )
 
         def flat_views(placed: Placed) -> Placed:
             views = unscaled.step(unscaled.start(), placed).views
             return placed._replace(values=views.reshape(len(views), -1), campaign=0 * placed.campaign)
 
-        count, _, squares = moments(map(flat_views, batches), (1, cells, 4 * tags))[:, 0]
-        variance = local_variance(squares, count).reshape(cells, 4, tags)
+        count, _, squares = moments(map(flat_views, batches), (1, cells, VIEWS * tags))[:, 0]
+        variance = local_variance(squares, count).reshape(cells, VIEWS, tags)
         least = np.maximum(floor / profile.spread.min(axis=0), LEAST_SHARE)
-        scale = np.maximum(np.sqrt(variance[:, RELATION:]), least[:, None])
-        scale[:, -1] = -np.log(np.clip(variance[:, REPEAT], 0.02, 1))
+        scale = np.maximum(np.sqrt(variance), least[:, None])
+        scale[:, LEVEL] = 1
+        scale[:, REPEAT] = -np.log(np.clip(variance[:, REPEAT], 0.02, 1))
         return replace(unscaled, scale=scale)
 
     def start(self) -> Floats:
@@ -71,14 +74,14 @@ class Predictor:
 
     def step(self, state: Floats, placed: Placed) -> Residuals:
         expected, spread, deviation = self.profile.compare(placed)
-        views = np.empty((len(deviation), 4, deviation.shape[1]))
+        views = np.empty((len(deviation), VIEWS, deviation.shape[1]))
         model = (self.period, self.carry, self.partners, self.weights, self.scale)
         _views(*model, state, placed.elapsed, placed.position, placed.values, spread, deviation, views)
         return Residuals(expected, spread, views)
 
 
 def _new_state(tags: int) -> Floats:
-    return np.zeros((_ERROR + 1, tags))
+    return np.zeros((_LAST_VALUE + 1, tags))
 
 
 def _sample_rows(profile: Profile, batches: Sequence[Placed]) -> tuple[Floats, Floats, Ints]:
@@ -133,42 +136,55 @@ def _views(
     views: Floats,
 ) -> None:
     rows, tags = deviation.shape
-    explains, doubts = np.empty(tags), np.empty(tags)
+    errors, explains, doubts = np.empty(tags), np.empty(tags), np.empty(tags)
     for row in range(rows):
         cell = int(position[row] + 0.5)
         stretch = cell * len(carry) // len(scale)
         for tag in range(tags):
             level = views[row, LEVEL, tag] = deviation[row, tag]
-            state[_ERROR, tag] = views[row, REPEAT, tag] = np.nan
+            errors[tag] = views[row, SURPRISE, tag] = views[row, CHANGE, tag] = views[row, REPEAT, tag] = (
+                np.nan
+            )
             if np.isnan(level):
                 continue
             if state[_SEEN, tag]:
-                # Where the spread changes, a deviation may carry over in spreads or in the tag's own units.
+                # A gap is bridged by a straight line, so that the averages keep their meaning.
+                periods = int(min((elapsed[row] - state[_SEEN_AT, tag]) / period + 0.4, LONGEST_BRIDGE))
+                for left in range(periods, 1, -1):
+                    _remember(state, tag, state[0, tag] + (level - state[0, tag]) / left)
                 guess = 0.0
                 for average in range(_AVERAGES):
                     guess += carry[stretch, average, tag] * state[average, tag]
+                # Where the spread changes, a deviation may carry over in spreads or in the tag's own units.
                 other = guess * state[_LAST_SPREAD, tag] / spread[row, tag]
                 error = level - min(max(level, min(guess, other)), max(guess, other))
-                waited = (elapsed[row] - state[_SEEN_AT, tag]) / period
-                state[_ERROR, tag] = error / np.sqrt(max(waited, 1.0))
-                views[row, REPEAT, tag] = (
-                    scale[cell, 2, tag] if values[row, tag] == state[_LAST_VALUE, tag] else 0
+                if periods == 1:
+                    errors[tag], views[row, CHANGE, tag] = error, error / scale[cell, CHANGE, tag]
+                else:  # its partners' errors span another time, so it stands alone
+                    views[row, SURPRISE, tag] = error / max(
+                        scale[cell, CHANGE, tag], scale[cell, SURPRISE, tag]
+                    )
+                views[row, REPEAT, tag] = scale[cell, REPEAT, tag] * (
+                    values[row, tag] == state[_LAST_VALUE, tag]
                 )
             _remember(state, tag, level)
             state[_SEEN_AT, tag], state[_LAST_SPREAD, tag] = elapsed[row], spread[row, tag]
             state[_LAST_VALUE, tag] = values[row, tag]
 
         for view in range(2):
-            # A partner that is missing or wild widens the yardstick by what it might have explained.
+            # A tag gets the benefit of the doubt for whatever a missing or wild partner might explain.
             for tag in range(tags):
-                source = state[_ERROR, tag] if view else deviation[row, tag]
-                usual = 1.5 * scale[cell, 1, tag] if view else 1.0
+                source = errors[tag] if view else deviation[row, tag]
+                trusted = TRUSTED * scale[cell, CHANGE if view else LEVEL, tag]
                 explains[tag] = 0.0 if np.isnan(source) else source
-                doubts[tag] = 2 * usual if np.isnan(source) else max(0.0, abs(source) - TRUSTED * usual)
+                doubts[tag] = trusted if np.isnan(source) else max(0.0, abs(source) - trusted)
             for tag in range(tags):
-                error, width = state[_ERROR, tag] if view else deviation[row, tag], scale[cell, view, tag]
+                error, doubt = errors[tag] if view else deviation[row, tag], 0.0
+                if view and np.isnan(error):
+                    continue
                 for slot in range(partners.shape[2]):
                     partner, weight = np.uint64(partners[view, tag, slot]), weights[view, stretch, tag, slot]
                     error -= weight * explains[partner]
-                    width += abs(weight) * doubts[partner]
-                views[row, RELATION + view, tag] = error / width
+                    doubt += abs(weight) * doubts[partner]
+                error -= min(max(error, -doubt), doubt)
+                views[row, RELATION + view, tag] = error / scale[cell, RELATION + view, tag]
