@@ -39,6 +39,7 @@ class Batches:
     campaign_column: str | None = None
     source: str = "the data"  # names the files in messages
     set_aside: tuple[str, ...] = ()  # a short phrase for each thing that reading did not use
+    read_as: Mapping[str, str] = field(default_factory=dict)  # the format, layout and columns that were found
 
     def __len__(self) -> int:
         return len(self.items)

@@ -3,7 +3,8 @@
 import math
 
 OVERFLOW = 1e29  # historians write 1E+30 and the like for "out of range"
-SWITCH_WORDS = {"on": 1.0, "off": 0.0, "true": 1.0, "false": 0.0}
+_SWITCHES = ("off/on", "false/true", "no/yes", "closed/open", "aus/ein", "falsch/wahr", "faux/vrai")
+SWITCH_WORDS = {word: float(state) for pair in _SWITCHES for state, word in enumerate(pair.split("/"))}
 
 
 def as_reading(cell: object) -> float:

@@ -1,45 +1,98 @@
 """From files, frames and arrays to batches."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from phasewatch.data.batches import Batch, Batches, natural_order
-from phasewatch.data.cells import as_name
+from phasewatch.data import limits
+from phasewatch.data.archive import Archive, source_name
+from phasewatch.data.assembly import Assembly
+from phasewatch.data.batches import Batch, Batches
+from phasewatch.data.cells import OVERFLOW
+from phasewatch.data.options import ReadOptions
 from phasewatch.errors import InputError
+from phasewatch.files import PathLike
 
-Source: TypeAlias = Any
+PART_BYTES = 2**28
+
+
+class PandasFrame(Protocol):
+    @property
+    def iloc(self) -> Any: ...
+
+
+Frame: TypeAlias = pl.DataFrame | pl.LazyFrame | PandasFrame
+Source: TypeAlias = PathLike | Frame | Sequence[PathLike | Frame] | Mapping[Any, Frame] | np.ndarray | Batches
 
 
 def read(source: Source, *more: Source, **options: Any) -> Batches:
-    if isinstance(source, Batches):
-        return source
-    if isinstance(source, np.ndarray):
-        tags = tuple(options.get("tags") or (f"tag{n + 1}" for n in range(source.shape[2])))
-        time = np.arange(source.shape[1], dtype=float)
-        return Batches(
-            tags, tuple(Batch(str(n + 1), time, np.array(v, float, order="C")) for n, v in enumerate(source))
-        )
-    frames = []
-    for each in [*(source if isinstance(source, list | tuple) else [source]), *more]:
-        if not isinstance(each, pl.DataFrame):
-            if not Path(each).is_file():
-                raise InputError(f"{each}: there is no such file")
-            parquet = str(each).endswith(".parquet")
-            each = pl.read_parquet(each) if parquet else pl.read_csv(each, infer_schema_length=None)
-        frames.append(each.with_columns(pl.col("batch").cast(pl.String)))
-    frame = pl.concat(frames, how="diagonal_relaxed").sort("time", maintain_order=True)
-    step = next((name for name in frame.columns if name.lower() in ("step", "step number", "phase")), None)
-    tags = tuple(name for name in frame.columns if name not in ("batch", "time", step))
-    items = [
-        Batch(
-            str(key[0]),
-            np.array(rows["time"].to_numpy(), float),
-            np.array(rows.select(tags).cast(pl.Float64, strict=False).to_numpy(), order="C"),
-            tuple(map(as_name, rows[step])) if step else None,
-        )
-        for key, rows in frame.group_by("batch")
+    """Read paths, a folder, polars or pandas frames, a dict of frames by batch, or a (batches, samples, tags) array.
+
+    `options` are the fields of `ReadOptions`; each overrides a guess.
+    """
+    if isinstance(source, Batches | np.ndarray):
+        if more:
+            raise InputError("an array, or batches that were already read, cannot be read together with more")
+        return source if isinstance(source, Batches) else _from_array(source, ReadOptions.of(options))
+    assembly = _assembly([source, *more], ReadOptions.of(options), None)
+    return assembly.batches(list(assembly))
+
+
+def read_in_parts(source: Source, **options: Any) -> Iterator[Batches]:
+    """The batches that `read` gives, in the same order, a few hundred megabytes at a time.
+
+    A large source is parsed once into a temporary folder. The last part's `set_aside` covers all of it.
+    """
+    if isinstance(source, Batches | np.ndarray):
+        yield read(source, **options)
+        return
+    with TemporaryDirectory(prefix="phasewatch-") as folder:
+        assembly = _assembly([source], ReadOptions.of(options), Path(folder))
+        items: list[Batch] = []
+        size = 0
+        for batch in assembly:
+            if size >= PART_BYTES:
+                yield assembly.batches(items)
+                items, size = [], 0
+            items.append(batch)
+            size += batch.values.nbytes
+        yield assembly.batches(items)
+
+
+def _assembly(given: list[Source], options: ReadOptions, spill: Path | None) -> Assembly:
+    sources = [
+        each for source in given for each in (source if isinstance(source, list | tuple) else [source])
     ]
-    return Batches(tags, tuple(sorted(items, key=lambda batch: natural_order(batch.id))), step_column=step)
+    if not sources:
+        raise InputError("there is no data to read")
+    archive = Archive(source_name(sources), options, spill)
+    archive.gather(sources)
+    return Assembly(archive)
+
+
+def _from_array(array: np.ndarray, options: ReadOptions) -> Batches:
+    """Shorter batches are padded with NaN at the end."""
+    if array.ndim != 3 or not array.size or array.dtype.kind not in "fiub":
+        raise InputError(
+            f"the array is {array.dtype} of shape {array.shape}, but must be numbers of (batches, samples, tags)"
+        )
+    limits.require_within(array.shape[1], limits.SAMPLES, "samples in one batch", "the array")
+    limits.require_within(array.shape[2], limits.TAGS, "tags", "the array")
+    tags = (
+        tuple(f"tag{n + 1}" for n in range(array.shape[2]))
+        if options.tags is None
+        else tuple(map(str, options.tags))
+    )
+    if not len(tags) == len(set(tags)) == array.shape[2]:
+        raise InputError(f"the array has {array.shape[2]} tags, so `tags` must be as many different names")
+    items = []
+    for number, given in enumerate(array, 1):
+        values = np.array(np.ma.filled(given.astype(np.float64), np.nan), order="C")
+        values[np.abs(values) >= OVERFLOW] = np.nan
+        length = np.flatnonzero(~np.isnan(values).all(axis=1)).max(initial=0) + 1
+        items.append(Batch(str(number), np.arange(length) * float(options.period or 1), values[:length]))
+    return Batches(tags, tuple(items), time_unit=options.time_unit, source="the array")

@@ -1,0 +1,77 @@
+"""`phasewatch inspect`."""
+
+import zipfile
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from phasewatch.cli.console import say, say_json, say_table, some
+from phasewatch.cli.options import AsJson, check_outputs
+from phasewatch.cli.reading import reads_data
+from phasewatch.errors import InputError
+
+
+@reads_data
+def inspect(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Files or folders of data, or a model.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the data as a tidy table.")] = None,
+    as_json: AsJson = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Show how data is read, or what a model holds."""
+    import phasewatch
+
+    if any(map(_is_model, files)):
+        from phasewatch.cli.fit import show_model
+
+        if out or len(files) > 1:
+            raise InputError("a model is inspected alone, and has no table for --out")
+        return show_model(phasewatch.load(files[0]), as_json)
+
+    from phasewatch.data.summary import summarise
+    from phasewatch.data.writing import tidy, write_table
+
+    check_outputs([out], files)
+    batches = phasewatch.read(files, **reading)
+    if out:
+        write_table(tidy(batches), out)
+    (say_json if as_json else _show)(summarise(batches))
+
+
+def _is_model(path: Path) -> bool:
+    if path.suffix == ".pwm" or not path.is_file():
+        return path.suffix == ".pwm"
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "model.json" in archive.namelist()
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        return False
+
+
+def _show(summary: dict[str, Any]) -> None:
+    batches = sorted(summary["batches"], key=lambda batch: batch["samples"])
+    shortest, usual, longest = batches[0], batches[len(batches) // 2], batches[-1]
+    unit = f" {summary['time_unit']}" if summary["time_unit"] else ""
+    kind = f"timestamps ({summary['time_zone'] or 'local time'})" if summary["timestamps"] else "numbers"
+    facts = summary["read_as"] | {
+        "batches": f"{len(batches):,}: {some([batch['batch'] for batch in summary['batches']], 8)}",
+        "samples": f"{summary['samples']:,}; per batch from {shortest['samples']:,} ({shortest['batch']}) "
+        f"to {longest['samples']:,} ({longest['batch']}), usually {usual['samples']:,}",
+        "time": kind + (f"; {summary['repeated_times']:,} repeated" if summary["repeated_times"] else ""),
+        "period": summary["period"] and f"{summary['period']:g}{unit}",
+        "steps": some(summary["steps"]),
+        "campaigns": some(summary["campaigns"]),
+        "tags": f"{len(summary['tags']):,}; missing cells: {summary['missing']:,}",
+    }
+    say(summary["source"])
+    for name, fact in facts.items():
+        if fact:
+            say(f"  {name + ':':<17}{fact}")
+    say()
+    say_table(list(summary["tags"][0]), [list(tag.values()) for tag in summary["tags"]])
+    say()
+    say("Set aside:" if summary["set_aside"] else "Nothing was set aside.")
+    for phrase in summary["set_aside"]:
+        say(f"  {phrase}")
