@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from phasewatch.data.table import Chunk, NoTable, Table
 from phasewatch.errors import InputError
 
 HELD_BYTES = 2**29  # stay in memory when there is a folder for the rest
+SMALLEST_FILE = 2**12
 
 
 @dataclass
@@ -93,7 +94,7 @@ class Archive:
             raise NoTable(f"{table.source}: no column holds a tag")
         maker = BlockMaker(table, len(self.layouts), layout, self.options, self.tally)
         numeric = [layout.roles[role] for role, kind in layout.kinds.items() if kind in ("number", "serial")]
-        if not layout.by_reading or table.separator is None:
+        if not layout.by_reading or table.separator is None:  # a value column may hold names as well
             numeric += [
                 n
                 for n in layout.readings
@@ -131,7 +132,12 @@ class Archive:
                 limits.require_within(
                     self.lengths[batch], limits.SAMPLES, "samples in one batch", block.source
                 )
-        if self.spill and self.size > HELD_BYTES and len(block.values) and block.values.nbytes > 2**16:
+        if (
+            self.spill
+            and self.size > HELD_BYTES
+            and len(block.values)
+            and block.values.nbytes > SMALLEST_FILE
+        ):
             block.values = self._on_disk(block.values, "values")
             block.codes = {role: self._on_disk(codes, role) for role, codes in block.codes.items()}
             saved = {id(times): self._on_disk(times, f"time{order}") for order, times in block.time.items()}
@@ -167,11 +173,7 @@ def source_name(sources: Sequence[Any]) -> str:
 
 def _ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     """Parse the next chunk while this one is used."""
-    first = list(islice(chunks, 2))
-    if len(first) < 2:
-        yield from first
-        return
-    chunks = chain(first, chunks)
+    yield from islice(chunks, 1)
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, chunks, None)
         while (chunk := coming.result()) is not None:

@@ -147,7 +147,7 @@ class BlockMaker:
             False, *numbers
         )
         header = sorted(filter(None, table.header))
-        named = pl.any_horizontal(pl.all() == table.header[layout.roles["time"]])
+        named = pl.any_horizontal(pl.exclude("n") == table.header[layout.roles["time"]])
         for n, *row in frame.with_row_index("n").filter(odd | named.fill_null(False)).head(1000).rows():
             place, row = (
                 f"{table.source}, row {chunk.first_row + rows[n]}",

@@ -18,7 +18,7 @@ def as_reading(cell: object) -> float:
 
 def as_name(cell: object) -> str | None:
     """A recipe step or campaign as text, so that 4, 4.0 and "4" are one step."""
-    text = "" if cell is None else str(cell).strip()
+    text = "" if cell is None else " ".join(str(cell).split())
     try:
         number = float(text)
     except ValueError:

@@ -91,7 +91,9 @@ def _entries(labels: LabelSource, batches: Batches) -> list[_Entry]:
                 raise
     if not tables:
         raise InputError(f"{labels}: it holds no table of batch and label")
-    return max(tables, key=lambda each: each[0])[1]
+    if not (entries := max(tables, key=lambda each: each[0])[1]):
+        raise InputError(f"{found.source}: no row has both a batch and a label")
+    return entries
 
 
 def _read(table: Table, batches: Batches) -> list[_Entry]:

@@ -70,11 +70,13 @@ def as_numbers(
             numbers = numbers.str.replace_many([".", ","], ["_", "."])
         elif numbers.dtype.is_temporal():
             numbers = cells = cells.cast(pl.String)
-        numbers = numbers.cast(pl.Float64, strict=False)
+        if numbers.dtype != pl.Float64:
+            numbers = numbers.cast(pl.Float64, strict=False)
         plain.append(numbers.alias(str(place)))
         if numbers.null_count() > cells.null_count():
-            rows = (numbers.is_null() & cells.is_not_null()).arg_true()
-            rest.append((place, rows.to_numpy(), cells.gather(rows)))
+            both = pl.LazyFrame({"cell": cells, "number": numbers}).with_row_index("row")
+            unread = both.filter(pl.col("number").is_null() & pl.col("cell").is_not_null())
+            rest.append(unread.select("row", "cell", place=place))
     height = len(chunk.cells[0])
     values = pl.DataFrame(plain).to_numpy(order="c", writable=True) if plain else np.empty((height, 0))
     words = _read_rest(table, chunk, columns, rest, decimal, keep, values) if rest else []
@@ -94,19 +96,13 @@ def _read_rest(
     table: Table,
     chunk: Chunk,
     columns: Sequence[int],
-    rest: list[tuple[int, np.ndarray, pl.Series]],
+    rest: list[pl.LazyFrame],
     decimal: str | None,
     keep: Flags | None,
     values: Floats,
 ) -> list[tuple[int, str, int]]:
     """Put into `values` what can be read of the other cells, and count the words that remain."""
-    cells = pl.DataFrame(
-        {
-            "place": np.concatenate([np.full(len(rows), place) for place, rows, _ in rest]),
-            "row": np.concatenate([rows for _, rows, _ in rest]),
-            "cell": pl.concat([text for *_, text in rest]),
-        }
-    )
+    cells = pl.concat(rest).collect()
     if keep is not None:
         cells = cells.filter(keep[cells["row"].to_numpy()])
     distinct = _interpreted(cells.group_by("place", "cell").agg("row"), decimal)
@@ -126,7 +122,8 @@ def _read_rest(
 def _interpreted(cells: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
     cell, text = pl.col("cell"), pl.col("text")
     bare = (
-        cell.str.replace_all("[−–]", "-")  # noqa: RUF001
+        cell.str.normalize("NFKC")
+        .str.replace_all("[−–]", "-")  # noqa: RUF001
         .str.replace(r'^=?"(.*)"$', "$1")
         .str.replace(r"^'|\s*(%|°[CF])$", "")
         .str.replace(r"^\((.*\d)\)$|^([\d.,]+)-$", "-$1$2")

@@ -116,7 +116,9 @@ def best_header(rows: Rows, options: ReadOptions) -> tuple[tuple[int, ...], int]
         if not filled:
             continue
         words = [cell for cell in filled if not _DATA.match(cell)]
-        roles = sum(cell.lower() in named or has_role(plain_name(cell)) for cell in words)
+        roles = sum(
+            cell.lower() in named or (not cell[-1].isdigit() and has_role(plain_name(cell))) for cell in words
+        )
         wordy = len(filled) > 1 and (roles > 0 or 2 * len(words) > len(filled))
         likeness = (wordy, 2 * len(filled) > usual or roles > 1, roles, extent(row) >= usual)
         if likeness > best[0]:

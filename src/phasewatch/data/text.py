@@ -26,6 +26,7 @@ from phasewatch.data.table import (
 from phasewatch.errors import InputError
 
 BLOCK_BYTES = 16 * 2**20
+ENCODINGS = ("utf_8", "utf_16", "cp1252")  # the last would accept almost any bytes
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 # Columns set apart by spaces become tabbed. A single space before a time of day joins it to its date.
 _SPACES = re.compile(rb"  +| (?!\d\d?:\d\d|[AP]M\b|[\[(])"), re.compile(rb"  +")
@@ -74,15 +75,18 @@ class _Parser:
     def parse(self, block: bytes, numeric: Collection[int], decimal_comma: bool, row: int) -> Chunk:
         columns = range(len(self.header))
         typed = {str(n): pl.Float64 if n in numeric else pl.String for n in columns}
-        lines = self.separator.join(typed).encode() + b"\n" + block
+        # Polars takes the width from the first line, so a short or doubtful one gets a header above it.
+        first = block[: block.find(b"\n")]
+        headed = b'"' in first or first.count(self.separator.encode()) != len(typed) - 1
+        lines = self.separator.join(typed).encode() + b"\n" + block if headed else block
         # Beside decimal commas a point groups thousands, but polars would take it for a decimal point.
         pointless = lines.replace(b".", b"_") if decimal_comma and b"." in lines else lines
-        dialect = {"separator": self.separator, "decimal_comma": decimal_comma}
+        dialect = {"separator": self.separator, "decimal_comma": decimal_comma, "has_header": headed}
         if not self.has_words and pointless is lines:
             if (frame := _parsed(lines, schema=typed, **dialect)) is not None:
                 return self._checked(Chunk(frame.get_columns(), {}, row))
             self.has_words = True
-        text = _parsed(lines, schema=dict.fromkeys(typed, pl.String), separator=self.separator)
+        text = _parsed(lines, schema=dict.fromkeys(typed, pl.String), **dialect)
         if text is None:
             return self._checked(Chunk(self._irregular(block, row), {}, row))
         numbers = _parsed(pointless, schema=typed, ignore_errors=True, **dialect) if numeric else None
@@ -147,12 +151,9 @@ def _separator(lines: list[bytes], options: ReadOptions) -> tuple[str, re.Patter
     if options.separator not in (None, " "):
         return options.separator, None
     marks = [(mark, None) for mark in SEPARATORS if mark.encode() in head and not options.separator]
-    # A mark on nearly every line is the separator, unless it is a decimal comma between spaced columns.
-    regular = [
-        way for way in marks if sum(way[0].encode() in line for line in lines[-10:]) >= len(lines[-10:]) - 1
-    ]
-    if len(marks) == 1 and regular and marks[0][0].encode() in lines[0]:
-        return marks[0]
+    best = max(marks, key=merit, default=None) if len(marks) != 1 else marks[0]
+    if best and (best[0] == "\t" or best[0].encode() in lines[0] or all(merit(best)[:3])):
+        return best
     return max([*marks, *(("\t", spaces) for spaces in _SPACES)], key=merit)
 
 
@@ -164,7 +165,7 @@ def _unpacked(file: io.BufferedReader, source: str, most: int) -> Iterator[bytes
     packed = file.peek(2)[:2] == b"\x1f\x8b"
     stream = gzip.GzipFile(fileobj=file) if packed else file
     size = 0
-    while block := stream.read(BLOCK_BYTES):
+    while block := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES):
         size += len(block)
         limits.require_within(size, most, "bytes", source)
         if packed and size > 2**26 and file.seekable():
@@ -190,13 +191,14 @@ def _as_utf8(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
 def _encoding(block: bytes, source: str) -> str:
     from charset_normalizer import from_bytes
 
-    end = len(block)
-    while len(block) == BLOCK_BYTES and end > 2 and block[end - 1] > 127:  # not within a character
+    cut = len(block) >= BLOCK_BYTES
+    end = len(block) // 2 * 2 if cut else len(block)
+    while cut and end > 2 and block[end - 1] > 127:  # not within a character
         end -= 2
-    match = from_bytes(block[:end], cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if match is None:
+    matches = from_bytes(block[:end], cp_isolation=list(ENCODINGS), threshold=100)
+    if not matches:
         raise InputError(f"{source}: it is not Parquet, Excel, or text in UTF-8, UTF-16 or Windows-1252")
-    return match.encoding
+    return min((match.encoding for match in matches), key=ENCODINGS.index)
 
 
 def _whole_lines(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
@@ -212,4 +214,4 @@ def _whole_lines(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
         limits.require_within(len(block) - block.rfind(b"\n"), limits.LINE_BYTES, "bytes in one line", source)
         if end:
             yield block[:end]
-        block = block[end:] + following
+        block = block[end:] + following if end < len(block) else following
