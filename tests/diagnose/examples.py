@@ -44,7 +44,9 @@ def faulty(rng, label, onset=None, size=None, **shape):
     count = len(deviations)
     onset = rng.integers(count // 8, count // 2) if onset is None else onset
     age = np.arange(count) - onset
-    effect = (size or rng.uniform(6, 12)) * (age >= 0) * {"step": 1, "drop": -1, "drift": 4 * age / count}[kind]
+    effect = (
+        (size or rng.uniform(6, 12)) * (age >= 0) * {"step": 1, "drop": -1, "drift": 4 * age / count}[kind]
+    )
     deviations[:, int(tag)] += effect
     return judged(deviations, label, np.abs(effect) > 4, float(onset), f"{label} #{rng.integers(10**6)}")
 

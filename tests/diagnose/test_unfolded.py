@@ -16,14 +16,13 @@ def taught(rng, each=5):
 def plain_scores(examples, settings, batch):
     """Filtered KFDA on explicit rows: complete the batch at every sample, correct it, project it."""
     past = np.array([each.samples.values - 50 for each in examples])
-    scale = np.maximum(past.std(axis=0), 1)
-    mean = (past / scale).mean(axis=0)
+    mean = past.mean(axis=0)
     completed = np.repeat(batch[None], len(batch), axis=0)
     for now, row in enumerate(completed):
-        nearest = np.square((past - batch) / scale)[:, : now + 1].sum(axis=(1, 2)).argmin()
+        nearest = np.square(past - batch)[:, : now + 1].sum(axis=(1, 2)).argmin()
         futures = {"library": past[nearest, now + 1 :], "deviation": batch[now], "mean": 0}
         row[now + 1 :] = futures[settings.future]
-    rows, new = ((each / scale - mean).reshape(len(each), -1) for each in (past, completed))
+    rows, new = ((each - mean).reshape(len(each), -1) for each in (past, completed))
 
     labels = np.array([each.label for each in examples])
     same = (labels[:, None] == labels) / (labels[:, None] == labels).sum(axis=0)

@@ -31,11 +31,12 @@ class Diagnosis(NamedTuple):
     plane: Floats  # (samples, 2) the place in the discriminant plane
 
     @classmethod
-    def blank(cls, samples: int, tags: int, faults: int) -> Self:
-        """Every row says `unknown`."""
+    def blank(cls, shape: tuple[int, ...], faults: int) -> Self:
+        """For readings of this shape, with every row saying `unknown`."""
+        samples = shape[0]
         confidence = np.zeros((samples, faults + 1))
         confidence[:, -1] = 1
-        return cls(confidence, np.zeros((samples, tags)), np.zeros(samples, np.int64), np.zeros((samples, 2)))
+        return cls(confidence, np.zeros(shape), np.zeros(samples, np.int64), np.zeros((samples, 2)))
 
 
 class Landmarks(NamedTuple):

@@ -103,12 +103,11 @@ class Signature:
         seen, agreement = state.observe(samples, detection, alarm, alarm)
         if len(alarm) == 1 and not len(agreement):
             return self._silence
-        diagnosis = Diagnosis.blank(*samples.values.shape, len(self.faults))
+        diagnosis = Diagnosis.blank(samples.values.shape, len(self.faults))
         matches = self.precedents.match(seen, agreement)
         confidence = self.confidence.of(matches.distance, seen.age)
-        _explain(
-            self.precedents.columns, self._corners, alarm, seen.entries, *matches, confidence, *diagnosis
-        )
+        arrays = (alarm, seen.entries, *matches, confidence, *diagnosis)
+        _explain(self.precedents.columns, self._corners, *arrays)
         return diagnosis
 
     @cached_property
@@ -118,7 +117,7 @@ class Signature:
     @cached_property
     def _silence(self) -> Diagnosis:
         """The commonest answer of a live run, made once."""
-        blank = Diagnosis.blank(1, self.movement.usual.shape[1], len(self.faults))
+        blank = Diagnosis.blank((1, self.movement.usual.shape[1]), len(self.faults))
         for column in blank:
             column.flags.writeable = False
         return blank
@@ -150,7 +149,7 @@ def _moments(example: Example, movement: Movement, rhythm: Rhythm) -> tuple[Sign
     seen, agreement = State(movement, rhythm).observe(
         example.samples, example.detection, example.alarm, wanted
     )
-    return Signatures(*(column[repeats] for column in seen)), agreement[repeats]
+    return Signatures._make(column[repeats] for column in seen), agreement[repeats]
 
 
 def _alarmed_by_fault(example: Example) -> Ints:
@@ -187,7 +186,7 @@ def _explain(
     entries: Singles,
     distance: Floats,
     nearest: Ints,
-    found: Floats,
+    weighed: Floats,
     confidence: Floats,
     drivers: Floats,
     similar: Ints,
@@ -200,10 +199,10 @@ def _explain(
             continue
         leading = 0
         for fault in range(unknown + 1):
-            confidence[row, fault] = found[at, fault]
-            if fault < unknown and found[at, fault] > found[at, leading]:
+            confidence[row, fault] = weighed[at, fault]
+            if fault < unknown and weighed[at, fault] > weighed[at, leading]:
                 leading = fault
-        precedent, named = nearest[at, leading], found[at, leading] >= found[at, unknown]
+        precedent, named = nearest[at, leading], weighed[at, leading] >= weighed[at, unknown]
         similar[row] = precedent % (columns.shape[1] // MOMENTS)
         for entry in range(len(columns)):
             size = entries[at, entry]

@@ -24,6 +24,9 @@ def oddness(signatures: Singles) -> Floats:
     misfits = np.sort(np.where(kin, kinship - likeness, 1), axis=2)
     last_to_vouch = (VOUCHING * np.maximum(kin.sum(axis=2, keepdims=True) - 1, 0)).astype(int)
     misfit = np.take_along_axis(misfits, last_to_vouch, axis=2)[..., 0]
+    # Where kin are split, each half yields to a fault whose batches all agree.
+    dissent = np.where(kin, np.minimum(kinship - likeness, WRONG_SHAPE), 0).sum(axis=2)
+    misfit = np.maximum(misfit, dissent / np.maximum(kin.sum(axis=2), 1) / 3)
     rarity = np.log(len(signatures) / np.maximum((likeness > ALIKE).sum(axis=2), 1))
     return np.maximum(np.minimum(2 * misfit, WRONG_SHAPE), RARITY * rarity**2)
 

@@ -16,14 +16,16 @@ JUMPED, CREPT, NOISY = range(3)
 
 # At each of these sizes a movement counts half; well below, it does not count at all.
 NOTABLE = 3.0  # a deviation, in spreads
-CLEAR_JUMP = 4.0  # a jump, in the good batches' own changes, which are often far smaller than a spread
+CLEAR_JUMP = 3.5  # a jump, in the good batches' own changes, which are often far smaller than a spread
+LONE_JUMP = 4.0  # likewise, one that leaves the tag within its normal range
 CLEAR_NOISE = 2.2  # roughness, in that of the good batches
 FEW_TAGS = 16  # with more, those sizes grow slowly
 
 LARGEST = 100.0  # spreads; beyond this a tag counts no more
 FINEST = 0.05  # spreads; no change is measured against less
 GRADUAL, SUDDEN = 0.35, 0.7  # shares of a deviation that came in one jump
-JUMP_MEMORY = 200.0  # ticks in which a jump that raised no alarm fades
+WANDER = 0.8  # spreads that a tag may stray, in time, from where a jump left it
+JUMP_MEMORY = 400.0  # ticks in which a jump that raised no alarm fades
 MOST_TICKS = 500  # in a usual batch; a tick is one sample, or several if there are more
 MOST_ZONES = 64
 
@@ -40,8 +42,8 @@ _TAPS = _FILTERS.shape[1]
 _READINGS, _WAITED = _TAPS, _TAPS + 1  # readings so far, and samples since the last
 _LAST, _LEVEL, _BASE = range(_TAPS + 2, _TAPS + 5)  # now, smoothed, and where it lay within the normal range
 _JUMP, _CLARITY, _JUMP_BASE = range(_TAPS + 5, _TAPS + 8)  # the clearest jump, and the base before it
-_ROUGHNESS = _TAPS + 8
-_MOVEMENT = _TAPS + 9  # the latest answer, which stands until the next reading
+_LEEWAY, _ROUGHNESS = _TAPS + 8, _TAPS + 9  # the wander allowed since that jump, and the noise
+_MOVEMENT = _TAPS + 10  # the latest answer, which stands until the next reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +159,9 @@ def _take(state: Floats, tag: int, spreads: float, unit: float, tick: int) -> bo
 def _clearest_jump(state: Floats, tag: int, usual: Floats, zone: int, unit: float) -> tuple[float, float]:
     """The size and clarity of the clearest jump that still stands, be it remembered or under way."""
     jump = state[tag, _JUMP]
-    standing = _standing(state[tag, _LEVEL] - state[tag, _JUMP_BASE], jump)
+    state[tag, _LEEWAY] += (WANDER - state[tag, _LEEWAY]) / 20
+    moved = state[tag, _LEVEL] - state[tag, _JUMP_BASE] + np.copysign(state[tag, _LEEWAY] * unit, jump)
+    standing = _standing(moved, jump)
     clarity = state[tag, _CLARITY] * standing
     for which in range(_SETTLED + 1):
         size, yardstick = _filtered(state, tag, which), max(usual[zone, tag, which], FINEST * unit)
@@ -168,7 +172,7 @@ def _clearest_jump(state: Floats, tag: int, usual: Floats, zone: int, unit: floa
                 jump, clarity = size, candidate
                 if which == _SETTLED and (clarity > state[tag, _CLARITY] or standing < 0.3):
                     state[tag, _JUMP], state[tag, _CLARITY] = jump, clarity
-                    state[tag, _JUMP_BASE] = state[tag, _BASE]
+                    state[tag, _JUMP_BASE], state[tag, _LEEWAY] = state[tag, _BASE], 0
     return jump, clarity
 
 
@@ -177,9 +181,11 @@ def _split(level: float, jump: float, clarity: float, crowd: float) -> tuple[flo
     """The part of a deviation that jumped and the part that crept. A clear jump counts, however small."""
     notable = _gate(level / (NOTABLE * crowd))
     size = notable * np.sqrt(min(abs(level), LARGEST))
-    sudden = min(max((abs(jump) / (abs(level) + 1e-9) - GRADUAL) / (SUDDEN - GRADUAL), 0.0), 1.0)
-    sudden *= _gate((clarity / (CLEAR_JUMP * crowd)) ** 2) * (1 - notable if jump * level < 0 else 1)
-    jumped = sudden * max(size, np.sqrt(min(clarity, 1.5 * NOTABLE * crowd)))
+    share = abs(jump) / max(abs(level) - WANDER / 2, 1e-9)
+    sudden = min(max((share - GRADUAL) / (SUDDEN - GRADUAL), 0.0), 1.0)
+    sudden *= _gate((clarity / (CLEAR_JUMP * crowd)) ** 2) * (1 - notable if jump * level < 0 else 1.0)
+    lone = 2 * _gate((clarity / (LONE_JUMP * crowd)) ** 2) * np.sqrt(crowd)
+    jumped = sudden * max(size, lone, np.sqrt(min(abs(level), 4.0)))
     return np.copysign(jumped, jump), np.copysign((1 - sudden) * size, level)
 
 

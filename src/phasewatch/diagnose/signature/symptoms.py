@@ -46,11 +46,10 @@ def gather(
 ) -> Signatures:
     """Take in every sample, and give the signature at the wanted ones, which must be alarmed."""
     count = np.count_nonzero(wanted)
-    out = Signatures(
-        np.empty((count, moves.shape[1] * SYMPTOMS), np.float32), np.empty(count), np.empty(count)
-    )
-    _gather(*state, tick, moves, found.score, found.contributions, alarm, wanted, *out)
-    return out
+    entries = np.empty((count, moves.shape[1] * SYMPTOMS), np.float32)
+    strength, age = np.empty(count), np.empty(count)
+    _gather(*state, tick, moves, found.score, found.contributions, alarm, wanted, entries, strength, age)
+    return Signatures(entries, strength, age)
 
 
 @kernel

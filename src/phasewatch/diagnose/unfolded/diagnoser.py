@@ -57,7 +57,7 @@ class Unfolded:
 
     def step(self, state: Unfolding, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
         deviations = deviation(samples, detection, FARTHEST)
-        diagnosis = Diagnosis.blank(*deviations.shape, len(self.faults))
+        diagnosis = Diagnosis.blank(deviations.shape, len(self.faults))
         size = max(1, CELLS_AT_ONCE // self.library.rows[0].size)
         for first in range(0, len(alarm), size):
             block = slice(first, first + size)
@@ -76,9 +76,7 @@ class Unfolded:
         nearness[:, :-1] = 1 / (np.square(scores[:, None] - self._centres).sum(axis=2) + 1e-12)
         in_group = self.fault == nearness.argmax(axis=1)[:, None]
         similar = np.where(in_group, completed.distance, np.inf).argmin(axis=1)
-        shared = (
-            deviations * self.library.weights[completed.slot] * self.library.rows[completed.slot, similar]
-        )
+        shared = deviations * self.library.rows[completed.slot, similar]
         return Diagnosis(
             nearness / nearness.sum(axis=1, keepdims=True), np.fmax(shared, 0), similar, scores[:, :2]
         )

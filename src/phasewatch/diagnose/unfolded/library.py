@@ -41,10 +41,9 @@ class Completed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """A row is a batch's deviation in each slot of progress, times each column's weight."""
+    """A row is a batch's deviation in each slot of progress, in spreads of the good batches."""
 
     rows: Annotated[Singles, "slots batches tags"]
-    weights: Annotated[Floats, "slots tags"]
     future: Future
 
     @classmethod
@@ -52,9 +51,7 @@ class Library:
         count, tags = len(faulty), faulty[0].samples.values.shape[1]
         usual = int(np.median([len(each.alarm) for each in faulty]))
         slots = max(1, min(usual, MOST_CELLS // (count * (count + tags))))
-        rows = np.stack([_unfold(each, slots) for each in faulty], axis=1)
-        weights = 1 / np.maximum(rows.std(axis=1), 1)  # never finer than the good batches' spread
-        return cls((rows * weights[:, None]).astype(np.float32), weights, future)
+        return cls(np.stack([_unfold(each, slots) for each in faulty], axis=1, dtype=np.float32), future)
 
     def gram(self) -> Floats:
         rows = self.rows.transpose(1, 0, 2).reshape(self.rows.shape[1], -1).astype(float)
@@ -69,7 +66,7 @@ class Library:
         slots = _slots(progress, len(self.rows))
         past = np.empty((np.count_nonzero(wanted), len(state.inner)))
         latest = np.empty((len(past), len(state.latest)))
-        _advance(self.rows, self.weights, *state, deviations, slots, wanted, past, latest)
+        _advance(self.rows, *state, deviations, slots, wanted, past, latest)
         slots, inner, square = slots[wanted], past[:, :-1], past[:, -1]
         distance = square[:, None] - 2 * inner + self._squares[slots]
         if self.future == "library":
@@ -78,7 +75,7 @@ class Library:
             inner, square = inner + rest, square + rest[np.arange(len(rest)), nearest]
         elif self.future == "deviation":
             inner = inner + np.einsum("sbt,st->sb", self._rest_rows[slots], latest)
-            square = square + (self._rest_weights[slots] * latest**2).sum(axis=1)
+            square = square + (len(self.rows) - 1 - slots) * np.square(latest).sum(axis=1)
         return Completed(Products(inner, square), distance, slots)
 
     @cached_property
@@ -92,11 +89,7 @@ class Library:
 
     @cached_property
     def _rest_rows(self) -> Floats:
-        return _after(self.rows * self.weights[:, None])
-
-    @cached_property
-    def _rest_weights(self) -> Floats:
-        return _after(self.weights**2)
+        return _after(self.rows.astype(float))
 
 
 def _after(terms: Floats) -> Floats:
@@ -123,7 +116,6 @@ def _unfold(example: Example, count: int) -> Floats:
 @kernel
 def _advance(
     rows: Singles,
-    weights: Floats,
     slot: Ints,
     latest: Floats,
     readings: Floats,
@@ -138,7 +130,7 @@ def _advance(
     filled = 0
     for sample in range(len(deviations)):
         while slot[0] < slots[sample]:
-            _add_products(rows[slot[0]], weights[slot[0]], latest, inner)
+            _add_products(rows[slot[0]], latest, inner)
             readings[:] = 0
             slot[0] += 1
         slots[sample] = slot[0]
@@ -151,16 +143,16 @@ def _advance(
                 past[filled, batch] = inner[batch]
             for tag in range(len(latest)):
                 held[filled, tag] = latest[tag]
-            _add_products(rows[slot[0]], weights[slot[0]], latest, past[filled])
+            _add_products(rows[slot[0]], latest, past[filled])
             filled += 1
 
 
 @kernel
-def _add_products(rows: Singles, weights: Floats, latest: Floats, inner: Floats) -> None:
+def _add_products(rows: Singles, latest: Floats, inner: Floats) -> None:
     for batch in range(len(rows)):
         total = 0.0
         for tag in range(len(latest)):
-            total += rows[batch, tag] * weights[tag] * latest[tag]
+            total += rows[batch, tag] * latest[tag]
         inner[batch] += total
     for tag in range(len(latest)):
-        inner[-1] += (weights[tag] * latest[tag]) ** 2
+        inner[-1] += latest[tag] ** 2
