@@ -1,9 +1,11 @@
 """How hot loops are compiled."""
 
+import sys
 from collections.abc import Callable
 from typing import TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -21,3 +23,20 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the install nor the user's cache folder can be written
         return cast(Function, numba.njit(**options)(function))
+
+
+class _Notice(event.Listener):
+    """Explains the wait, the first time that a kernel is not in the cache."""
+
+    given = False
+
+    def on_start(self, compiling: event.Event) -> None:
+        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("phasewatch."):
+            self.given = True
+            print("phasewatch: compiling for this machine; later runs start at once.", file=sys.stderr)
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

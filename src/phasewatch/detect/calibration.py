@@ -64,5 +64,5 @@ def batch_limit(peaks: Floats, rate: float) -> float:
         return float(np.interp(rank, np.arange(1, count + 1), ordered**-3) ** (-1 / 3))
     # Rank alone cannot reach this rate: extend such a tail, at a cautious estimate of its weight.
     top = max(2, count // 2)
-    weight = np.log(ordered[-top:] / ordered[-top - 1]).mean() * (1 + 2 / np.sqrt(top))
+    weight = np.log(ordered[-top:] / ordered[-top - 1]).mean() * (1 + 1 / np.sqrt(top) + 3 / top)
     return float(ordered[-1] / ((count + 1) * rate) ** weight)

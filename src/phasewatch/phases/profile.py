@@ -44,6 +44,9 @@ class Profile:
             doubt = variance / np.maximum(count, 1)
             trust = 1 - 2 * doubt / np.maximum(smooth((mean - common) ** 2, REACH), 1e-300)
             mean = common + np.maximum(trust, 0) * (mean - common)
+            variance = variance * (
+                1 + 3 / np.maximum(count.max(axis=1, keepdims=True), 2)
+            )  # few batches, more doubt
         spread = np.sqrt(variance)
         return cls(mean, np.maximum(spread, np.maximum(floor, 0.1 * np.median(spread, axis=(0, 1)))))
 

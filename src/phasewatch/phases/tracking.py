@@ -38,6 +38,11 @@ class Tracker:
     template: Profile
     named: Annotated[Ints, "campaigns"]  # the code that data gives each campaign, where it gives one
 
+    def __post_init__(self) -> None:
+        inside = (np.diff(self.bounds, prepend=0, append=self.cells - 1) >= 0).all()
+        if not inside or len(self.named) != len(self.template.mean) or not self.cell_time > 0:
+            raise ValueError("the course does not fit its template")
+
     @property
     def cells(self) -> int:
         return self.template.mean.shape[1]

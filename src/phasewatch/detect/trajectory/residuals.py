@@ -41,6 +41,10 @@ class Predictor:
     weights: Annotated[Floats, "2 stretches tags partners"]
     scale: Annotated[Floats, "cells 5 tags"]  # each view's spread; for REPEAT, its worth
 
+    def __post_init__(self) -> None:
+        if not ((self.partners >= 0) & (self.partners < self.partners.shape[1])).all():
+            raise ValueError("a tag has a partner that does not exist")
+
     @classmethod
     def fit(cls, batches: Sequence[Placed], shape: tuple[int, int], floor: Floats, period: float) -> Self:
         """`shape` is the number of campaigns and of cells; `floor` is each tag's least spread."""

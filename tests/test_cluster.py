@@ -1,0 +1,57 @@
+"""A real Dask scheduler and two workers on loopback."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from plants import faulty, gather, make_batches
+from polars.testing import assert_frame_equal
+
+import phasewatch
+from phasewatch.model import results
+from phasewatch.parallel import on_cluster, run_tasks
+from phasewatch.progress import listening
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    with distributed.LocalCluster(n_workers=0, protocol="tcp://", **options) as scheduler:
+        line = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address, "--host", "127.0.0.1"]
+        line += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--local-directory", str(tmp_path)]
+        workers = [subprocess.Popen(line, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            with distributed.Client(scheduler) as client:
+                client.wait_for_workers(2, timeout=120)
+            yield scheduler.scheduler_address, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_losing_a_worker_changes_no_result(cluster, monkeypatch):
+    address, workers = cluster
+    leaks, labels = faulty("leak", 5, 1)
+    history, new = gather(make_batches(20), leaks), gather(make_batches(6, 2, "N"), faulty("leak", 2, 3)[0])
+    monkeypatch.setattr(results, "READINGS_PER_TASK", 800)
+
+    def job():
+        verdicts = phasewatch.fit(history, labels).monitor(new).verdicts
+        return verdicts, phasewatch.evaluate(history, labels, folds=2).summary()
+
+    def kill_one_midway(doing, done, total):
+        if done == 1:
+            workers[0].kill()
+
+    with on_cluster(address):
+        assert os.getpid() not in run_tasks(lambda _: os.getpid(), range(4), "Asking")
+        with listening(kill_one_midway):
+            verdicts, figures = job()
+    assert workers[0].poll() is not None
+    expected = job()
+    assert_frame_equal(verdicts, expected[0], rel_tol=1e-9)
+    assert figures == expected[1]
