@@ -1,4 +1,4 @@
-"""Reading a large CSV, tidy and messy, beside polars alone: python benchmarks/reading.py [--megabytes 1000]"""
+"""Reading a large CSV, tidy and messy, beside polars alone."""
 
 import argparse
 import subprocess
@@ -62,7 +62,7 @@ def measure(call: str, path: Path) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=float, default=1000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
     print(
         "| File | polars, s | phasewatch, s | Ratio | Ratio of CPU time | Peak memory / file size |\n"

@@ -290,3 +290,22 @@ def test_written_tables_read_back_and_hold_no_formula(tmp_path, name):
         assert not any(
             cell[0] in "=@+" for cell in (tmp_path / name).read_text().replace(",", "\n").splitlines()
         )
+
+
+def test_a_decompression_bomb_is_refused(tmp_path):
+    (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"batch,time,x\n" + b"1,1,1\n" * 4_000_000, 1))
+    with pytest.raises(InputError, match="too many"):
+        read(tmp_path / "bomb.gz")
+
+
+def test_batch_and_step_as_tags(tmp_path):
+    rows = "0,BatchID,007\n0,Phase,heat\n0,x,1\n1,x,2\n2,Phase,cool\n2,x,3\n3,BatchID,008\n3,x,4\n4,x,5\n"
+    found = read_text(tmp_path, "time,tag,value\n" + rows)
+    assert (found.ids, found.tags, found.set_aside) == (["007", "008"], ("x",), ())
+    assert found["007"].steps == ("heat", "heat", "cool")
+    assert found["008"].values.ravel().tolist() == [4, 5]
+
+
+def test_unusual_notation(tmp_path):
+    found = read_text(tmp_path, "batch;time;x\n1;0;\u22120,5\n1;1;1.234,5\n1;2;1.234\n1;3;45 %\n")
+    assert found["1"].values.ravel().tolist() == [-0.5, 1234.5, 1234, 45]

@@ -85,7 +85,8 @@ class Archive:
         if times := batch_times_in(table, self.options, asked=False):
             if self.batch_times and self.options.batch_times is None:
                 raise InputError(
-                    f"{table.source} and {self.batch_times.source} both list batch times; pick with --batch-times"
+                    f"{table.source} and {self.batch_times.source} both list batch times; "
+                    f"pick with --batch-times"
                 )
             self.batch_times = self.batch_times or times
             return

@@ -101,7 +101,8 @@ class Assembly:
         if counts["clash"] > max(1, len(rows.time) / 5):
             files = " and ".join(list(dict.fromkeys(block.source for block, _ in pieces))[:2])
             raise InputError(
-                f"{files} both have a batch {batch!r}, with other values at the same times; give each its own id"
+                f"{files} both have a batch {batch!r}, with other values at the same times; "
+                f"give each its own id"
             )
         guessed = "batch" not in self.columns and not self.windows and self.options.batch is None
         if (
@@ -110,7 +111,8 @@ class Assembly:
             and max(counts["repeated reading"] / len(time), (np.diff(rows.time) == 0).mean()) >= 0.45
         ):
             raise InputError(
-                f"{self.archive.source}: times repeat as if it held many batches; name their column with --batch-column"
+                f"{self.archive.source}: times repeat as if it held many batches; "
+                f"name their column with --batch-column"
             )
         self.counts += counts
         steps = (
@@ -119,8 +121,8 @@ class Assembly:
             else None
         )
         campaigns = self._campaigns(pieces) if "campaign" in self.columns else []
-        time = rows.time if self.layout.kinds else np.arange(len(rows.time))
-        arrays = (np.require(array, np.float64, "CW") for array in (time, rows.values))
+        time = rows.time if self.layout.kinds else np.arange(len(rows.time), dtype=float)
+        arrays = (np.require(array, np.float64, ["C", "W"]) for array in (time, rows.values))
         return Batch(
             batch, next(arrays), next(arrays), steps, self.names[campaigns[0]] if campaigns else None
         )
@@ -182,7 +184,8 @@ class Assembly:
         ):
             return orders.pop()
         doubt = InputError(
-            f"{archive.source}: day and month cannot be told apart, and it matters; say --day-first or --month-first"
+            f"{archive.source}: day and month cannot be told apart, and it matters; "
+            f"say --day-first or --month-first"
         )
         try:
             ways = {order: self._pieces(order)[1] for order in (True, False)}
@@ -218,7 +221,8 @@ class Assembly:
             if times.zoned != self.zoned:
                 if not zone:
                     raise InputError(
-                        f"{times.source}: only one of it and the log has a zone; give the other's with --time-zone"
+                        f"{times.source}: only one of it and the log has a zone; "
+                        f"give the other's with --time-zone"
                     )
                 convert = to_local if times.zoned else to_utc
                 start, end = (
@@ -234,7 +238,7 @@ class Assembly:
             blocks = [cut(block, windows, day_first) for block in blocks]
             windows = {batch: (start, min(end, last)) for batch, (start, end) in windows.items()}
             self.counts["outside"] = sum(
-                len(block.values) - len(np.unique(np.concatenate([[], *block.spans.values()])))  # type: ignore[list-item]
+                len(block.values) - len(np.unique(np.concatenate([[], *block.spans.values()])))
                 for block in blocks
             )
         pieces = defaultdict(list)
@@ -286,7 +290,7 @@ class Assembly:
         return back > max(2, count / 5)
 
     def _tags(self) -> tuple[str, ...]:
-        """A column of words is text, unless they are those of a dead sensor. So is free text with a few numbers."""
+        """A column of words is text, unless they are a dead sensor's. So is one with few numbers."""
         tags = []
         for tag in self.tally.tags:
             odd = [word for word in self.tally.words.get(tag, ()) if not NO_READING.fullmatch(word)]
@@ -298,7 +302,8 @@ class Assembly:
                 tags.append(tag)
         if not tags and not self.demoted:
             raise InputError(
-                f"{self.archive.source}: no column holds numbers; the text columns are {listed(list(self.unused))}"
+                f"{self.archive.source}: no column holds numbers; "
+                f"the text columns are {listed(list(self.unused))}"
             )
         return (
             *(sorted(tags, key=natural_order) if self.layout.by_reading else tags),
@@ -336,7 +341,7 @@ class Assembly:
         if self.empty:
             yield f"{counted(len(self.empty), 'batch')} with no rows ({listed(self.empty)})"
         if self.jumped:
-            yield f"a change of the clocks in {listed(self.jumped)} (later times are on the clock that it began with)"
+            yield f"a change of the clocks in {listed(self.jumped)} (kept on the earlier clock)"
 
     def _description(self) -> dict[str, str]:
         archive = self.archive

@@ -92,13 +92,14 @@ class BlockMaker:
         if not keep.any():
             return None
         kept = slice(None) if keep.all() else keep
-        codes_by_role = {
+        codes_by_role: dict[str, Ints] = {
             role: self._shared(*_coded(chunk.cells[roles[role]]))[kept]
             for role in ("step", "campaign")
             if role in roles
         }
+        tags: tuple[str, ...] = ()
         if self.layout.by_reading:
-            values, tags = self._readings(chunk, keep, *keys["tag"], codes_by_role), ()
+            values = self._readings(chunk, keep, *keys["tag"], codes_by_role)
         else:
             values, tags = self._samples(chunk, keep)
         block = Block(self.number, self.table.source, time, values, tags, codes_by_role, {})
@@ -134,7 +135,7 @@ class BlockMaker:
         return found.orders
 
     def _timed(self, chunk: Chunk, time: Orders) -> Flags:
-        """The rows with a time. Blank rows, footers and repeated headers have none; an odd time beside data is an error."""
+        """The rows with a time, which footers and repeated headers lack. An odd time beside data is refused."""
         timeless = np.isnan(sum(time.values(), np.zeros(1)))
         if not timeless.any():
             return ~timeless
@@ -238,7 +239,7 @@ class BlockMaker:
         return None
 
     def _bad(self, chunk: Chunk, column: int) -> Flags:
-        """Systems differ on whether 0, 1 or 100 means good; the commonest does, unless OPC's 192 is in use."""
+        """0, 1 or 100 may mean good; the commonest does, unless OPC's 192 is in use."""
         head = [cell.lower().removesuffix(".0") for cell in self.table.head[column]]
         codes = Counter(cell for cell in head if cell in ("0", "1", "100", "true", "false"))
         usual = (

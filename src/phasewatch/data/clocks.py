@@ -104,7 +104,8 @@ def _second_pass(time: Floats, inside: Flags, series: Ints | None, place: str) -
         return np.zeros(len(time), bool)
     if not ordered:
         raise InputError(
-            f"{place}: the clocks went back on {_as_datetime(time[rows[0]]):%Y-%m-%d}, and the rows of the repeated "
+            f"{place}: the clocks went back on {_as_datetime(time[rows[0]]):%Y-%m-%d}, "
+            f"and the rows of the repeated "
             "hour are out of order; export them in time order, or with their offset from UTC"
         )
     return second

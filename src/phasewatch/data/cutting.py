@@ -35,7 +35,8 @@ class BatchTimes(NamedTuple):
         for start, batch, end in sorted(rows):
             if end < start or batch in windows:
                 raise InputError(
-                    f"{self.source}: batch {batch!r} {'ends before it starts' if end < start else 'is listed twice'}"
+                    f"{self.source}: batch {batch!r} "
+                    f"{'ends before it starts' if end < start else 'is listed twice'}"
                 )
             following = starts[np.searchsorted(starts, start, side="right")]
             # A batch with no end runs until the next. A sample at a shared boundary is the later batch's.

@@ -64,7 +64,8 @@ def assign_labels(batches: Batches, labels: LabelSource | None) -> Assignment:
         rule = "list normal batches, so those" if lists_normal else "list no normal batch, so those"
         notes.insert(
             0,
-            f"The labels {rule} not listed ({unlisted}) are {'left out' if lists_normal else 'taken as good'}.",
+            f"The labels {rule} not listed ({unlisted}) are "
+            f"{'left out' if lists_normal else 'taken as good'}.",
         )
     return Assignment(used, left_out, tuple(notes))
 
@@ -122,7 +123,8 @@ def _read(table: Table, batches: Batches) -> list[_Entry]:
         orders, dated = list(times.orders.values()), kind in ("stamp", "serial")
         if dated and (not batches.timestamps or (times.zoned and not batches.time_zone)):
             raise InputError(
-                f"{table.source}: onsets are timestamps{' with a zone' * times.zoned}, but the data's times are not"
+                f"{table.source}: onsets are timestamps{' with a zone' * times.zoned}, "
+                f"but the data's times are not"
             )
         if dated and batches.time_zone and not times.zoned:
             orders = [to_utc(each, batches.time_zone) for each in orders]

@@ -186,7 +186,8 @@ def _take_time(columns: Columns, options: ReadOptions) -> dict[str, Kind]:
     kinds = {role: kind(roles[role]) for role in ("date", "time") if role in roles}
     for role in (role for role, found in kinds.items() if found is None):
         raise InputError(
-            f"{table.source}: {table.names[roles[role]]!r} holds no times: {listed(table.head[roles[role]], 2)}"
+            f"{table.source}: {table.names[roles[role]]!r} holds no times: "
+            f"{listed(table.head[roles[role]], 2)}"
         )
     return {role: found for role, found in kinds.items() if found}
 
@@ -194,9 +195,13 @@ def _take_time(columns: Columns, options: ReadOptions) -> dict[str, Kind]:
 def _no_time(columns: Columns) -> str:
     table = columns.table
     for n in columns.candidates("time", lambda n: rank(table.names[n], "time") != 3):
-        return f"{table.source}: the column {table.names[n]!r} holds no times: {listed(table.head[n], 2) or 'it is empty'}"
+        examples = listed(table.head[n], 2) or "it is empty"
+        return f"{table.source}: the column {table.names[n]!r} holds no times: {examples}"
     header = listed([cell for cell in table.header if cell], 12)
-    return f"{table.source}: no time column among {header}; name it with --time-column, or say `none` to number the rows"
+    return (
+        f"{table.source}: no time column among {header}; "
+        "name it with --time-column, or say `none` to number the rows"
+    )
 
 
 def _take_unused(columns: Columns) -> dict[str, str]:

@@ -33,21 +33,34 @@ ROLES: dict[str, tuple[str, ...]] = {
         f"(ts|t|age|runtime|laufzeit)({_SPAN})?|hours?|minutes?|seconds?",
     ),
     "date": ("date|datum|fecha|day",),
-    "counter": ("(sample|row|record|scan|obs|observation|timestep|timepoint)(no|nr|number|index|id)?|index|unnamed0",),
+    "counter": (
+        "(sample|row|record|scan|obs|observation|timestep|timepoint)(no|nr|number|index|id)?|index|unnamed0",
+    ),
     "step": (f"(recipe|batch|process|current)?(step|phase|stage|schritt|etape){_ID}?", f"operation{_ID}?"),
-    "campaign": tuple(
-        f"({name}){_ID}?" for name in ("campaign|kampagne", "grade", "product|produkt", "recipe|rezept")
-    )
-    + (f"(unit|reactor|tool|chamber|vessel|equipment){_ID}?",),
-    "tag": (f"tag({_ID}|path)?", f"(variable|signal|parameter|point|item|sensor|channel|metric){_ID}?|name|measurement"),
+    "campaign": (
+        f"(campaign|kampagne){_ID}?",
+        f"grade{_ID}?",
+        f"(product|produkt){_ID}?",
+        f"(recipe|rezept){_ID}?",
+        f"(unit|reactor|tool|chamber|vessel|equipment){_ID}?",
+    ),
+    "tag": (
+        f"tag({_ID}|path)?",
+        f"(variable|signal|parameter|point|item|sensor|channel|metric){_ID}?|name|measurement",
+    ),
     "value": ("(tag|float|numeric|double)?value|val|reading|(mess)?wert|valeur|valor|pv",),
     "quality": ("(data|opc)?quality(code|flag)?|qualität|qualité", "status(code)?|questionable|isgood"),
     "measure": ("(eng|engineering)?units?|uom|unitofmeasure|einheit",),
-    "start": ("(batch)?(start(ed)?|begin|beginn|from|von|anfang|début)(at|time|date|datetime|timestamp|zeit)?",),
+    "start": (
+        "(batch)?(start(ed)?|begin|beginn|from|von|anfang|début)(at|time|date|datetime|timestamp|zeit)?",
+    ),
     "end": ("(batch)?(end(ed)?|ende|stop|finish(ed)?|to|bis|fin)(at|time|date|datetime|timestamp|zeit)?",),
-    "label": ("labels?", "fault(name|type|label|class)?|cause|rootcause|diagnosis|class|category|fehler|ursache"),
+    "label": (
+        "labels?",
+        "fault(name|type|label|class)?|cause|rootcause|diagnosis|class|category|fehler|ursache",
+    ),
     "onset": ("(fault)?onset(time)?|faultstart(time)?",),
-}  # fmt: skip
+}
 _HEADINGS = ("batch", "time", "date", "tag", "value", "start", "end", "label", "onset")
 _PATTERNS = {role: [re.compile(pattern) for pattern in patterns] for role, patterns in ROLES.items()}
 

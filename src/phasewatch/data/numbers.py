@@ -15,9 +15,10 @@ from phasewatch.errors import InputError
 NUMBER = re.compile(r"[-+−]?[\d.,'’ \u00a0\u202f]*\d\.?([eE][-+]?\d+)?")  # noqa: RUF001
 # What historians, spreadsheets and programs write where a reading is missing.
 NO_READING = re.compile(
-    r"(?i)\W*(n[./ ]?[ad]|nan|nat|neun|n\. ?def|k\. ?a|null|nil|none|[-+]?inf(inity)?|err.*|fehler|erreur|)\W*|#.*"
-    r"|.*(bad|timeout|fail|error|invalid|no ?(data|value|sample|result)|missing|offline|shut|not (a num|conn|avail)"
-    r"|range|overflow|scan off|out of serv|pt created|configure|unknown|uncertain|keine? |ungültig|non num).*"
+    r"(?i)\W*(n[./ ]?[ad]|nan|nat|neun|n\. ?def|k\. ?a|null|nil|none|[-+]?inf(inity)?|err.*|fehler|)\W*|#.*"
+    r"|.*(bad|timeout|fail|error|invalid|no ?(data|value|sample|result)|missing|offline|shut"
+    r"|not (a num|conn|avail)|(of|over|under) ?range|overflow|scan off"
+    r"|out of serv|pt created|configure|unknown|uncertain|keine? |ungültig|non num).*"
 )
 _GROUPED = r"[1-9]\d{0,2}(?:M\d{3})+"  # M stands for the mark
 _DOUBTFUL = r"[-+]?[1-9]\d{0,2}M\d{3}"  # a fraction, or thousands
@@ -61,7 +62,7 @@ def decimal_mark(table: Table, columns: Iterable[int]) -> str | None:
 def as_numbers(
     table: Table, chunk: Chunk, columns: Sequence[int], decimal: str | None, keep: Flags | None
 ) -> Numbers:
-    """The rows to `keep` of some columns. The container has read the plain numbers; the rest are read here."""
+    """The rows to `keep` of some columns. The container reads plain numbers; the rest are read here."""
     plain, rest = [], []
     for place, n in enumerate(columns):
         cells = chunk.cells[n]
@@ -80,7 +81,7 @@ def as_numbers(
     height = len(chunk.cells[0])
     values = pl.DataFrame(plain).to_numpy(order="c", writable=True) if plain else np.empty((height, 0))
     words = _read_rest(table, chunk, columns, rest, decimal, keep, values) if rest else []
-    values = np.require(values if keep is None else values[keep], np.float64, "CW")
+    values = np.require(values if keep is None else values[keep], np.float64, ["C", "W"])
     highest = np.fmax.reduce(values, axis=0, initial=-np.inf)
     if (highest >= OVERFLOW).any() or np.fmin.reduce(values, axis=None, initial=0) <= -OVERFLOW:
         beyond = np.abs(values) >= OVERFLOW

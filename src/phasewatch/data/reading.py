@@ -30,7 +30,7 @@ Source: TypeAlias = PathLike | Frame | Sequence[PathLike | Frame] | Mapping[Any,
 
 
 def read(source: Source, *more: Source, **options: Any) -> Batches:
-    """Read paths, a folder, polars or pandas frames, a dict of frames by batch, or a (batches, samples, tags) array.
+    """Read paths, a folder, data frames, a dict of frames by batch, or a (batches, samples, tags) array.
 
     `options` are the fields of `ReadOptions`; each overrides a guess.
     """
@@ -78,7 +78,8 @@ def _from_array(array: np.ndarray, options: ReadOptions) -> Batches:
     """Shorter batches are padded with NaN at the end."""
     if array.ndim != 3 or not array.size or array.dtype.kind not in "fiub":
         raise InputError(
-            f"the array is {array.dtype} of shape {array.shape}, but must be numbers of (batches, samples, tags)"
+            f"the array is {array.dtype} of shape {array.shape}, "
+            f"but must be numbers of (batches, samples, tags)"
         )
     limits.require_within(array.shape[1], limits.SAMPLES, "samples in one batch", "the array")
     limits.require_within(array.shape[2], limits.TAGS, "tags", "the array")

@@ -1,6 +1,7 @@
 """One batch's rows as samples in time order."""
 
 from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class Rows(NamedTuple):
 def in_order(rows: Rows, table: Ints, by_name: list[int], step_order: Floats, counts: Counter[str]) -> Rows:
     """Sort by time, and ties by content: by step, then by the columns `by_name`. Drop exact duplicates.
 
-    Rows of one time from different tables are joined if no tag disagrees, as when each file has some of the tags.
+    Rows of one time from different tables are joined if no tag disagrees: each may have some tags.
     """
     if (np.diff(rows.time) > 0).all():
         return rows
@@ -60,7 +61,7 @@ def from_readings(
     counts: Counter[str],
     place: str,
 ) -> Rows:
-    """Hold each tag's readings. `column` places a reading among the `width` tags, or is -1 if it is of none."""
+    """Hold each tag's readings. `column` places a reading among the `width` tags, or is -1."""
     inside = rows.time >= window[0] - SLACK if window else np.ones(len(column), bool)
     measured = inside & (column >= 0)
     if not measured.any():
@@ -68,7 +69,7 @@ def from_readings(
     at, scans = _sample_times(rows.time[measured], column[measured], window, period, timestamps, place)
     order = np.lexsort((rows.time, column))
     bounds = np.searchsorted(column[order], np.arange(width + 1))
-    series = [order[low:high] for low, high in zip(bounds, bounds[1:], strict=False)]
+    series = [order[low:high] for low, high in pairwise(bounds)]
     repeats = np.ones(len(at), np.int64)
     if scans:  # a whole scan may repeat a stamp, as a row of a wide table may
         seen = [
@@ -124,7 +125,7 @@ def _sample_times(
                 return stamps, True
             # Beats at which nothing changed, and so nothing was reported, are samples too.
             before = int((stamps[0] - start + SLACK) // period)
-            count = before + int(round(beats[-1])) + int((end - stamps[-1] + SLACK) // period) + 1
+            count = before + round(beats[-1]) + int((end - stamps[-1] + SLACK) // period) + 1
             limits.require_within(count, limits.SAMPLES, "samples in one batch", place)
             at = stamps[0] + period * (np.arange(count) - before)
             at[np.rint(beats).astype(int) + before] = stamps

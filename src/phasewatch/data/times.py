@@ -23,7 +23,7 @@ _CLOCK = (
     r"^(?:1899-12-3\d |1900-01-(?P<day>\d\d) |(?P<days>\d+)(?: days?,? |d |\.))?"
     r"(?P<h>\d+):(?P<m>[0-5]?\d)(?::(?P<s>[0-5]?\d(?:[.,]\d+)?))?\s*(?P<half>[AaPp])?(?:\.?[Mm]\.?)?$"
 )
-# Applied in turn to a timestamp, these make it the format that reads it. %< and %> are day and month, in doubt.
+# Applied in turn to a timestamp, these give its format. %< and %> are day and month, in either order.
 _FORMAT_RULES = (
     (r"^\d{8}([T _]?)\d{6}", r"%Y%m%d\1%H%M%S"),
     (r"^\d{8}\b", "%Y%m%d"),
