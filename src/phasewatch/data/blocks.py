@@ -135,7 +135,7 @@ class BlockMaker:
         return found.orders
 
     def _timed(self, chunk: Chunk, time: Orders) -> Flags:
-        """The rows with a time, which footers and repeated headers lack. An odd time beside data is refused."""
+        """The rows with a time, which footers and second headers lack. An odd time beside data is refused."""
         timeless = np.isnan(sum(time.values(), np.zeros(1)))
         if not timeless.any():
             return ~timeless
