@@ -1,8 +1,8 @@
 """The service under load: `python benchmarks/service.py`.
 
-Every unit has its own connection and sends samples on a fixed schedule. A sample's delay runs from when it
-was due until its verdict is back, so a service that falls behind cannot hide it. At the end the service is
-killed, and the samples in its database are counted.
+Every sender, a unit or a gateway, has its own connection and a fixed schedule.
+A sample's delay runs from when it was due until its verdict is back, so a service that falls behind cannot
+hide it. At the end the service is killed, and the samples in its database are counted.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import time
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from uvicorn.loops.auto import auto_loop_factory
@@ -28,7 +29,23 @@ from phasewatch.simulate import FAULTS, draw_faults, penicillin
 
 TOKEN = "benchmark"
 RAMP = 2.0  # seconds over which the units start; their delays count too
-LOADS = [(1000, 1), (5000, 1), (20_000, 10)]  # samples a second in all, and samples a request
+GRACE = 1.0  # seconds; what a unit has not sent by then counts against the rate
+
+
+class Load(NamedTuple):
+    rate: int  # samples a second, in all
+    name: str
+    units: int  # in one request
+    samples: int  # of each unit in one request
+    length: float  # its share of --seconds
+
+
+LOADS = [
+    Load(1000, "1 sample", 1, 1, 0.25),
+    Load(5000, "1 sample", 1, 1, 1),
+    Load(5000, "1 sample of 20 units", 20, 1, 1),
+    Load(20_000, "10 samples", 1, 10, 0.25),
+]
 
 
 class Client:
@@ -57,18 +74,32 @@ def wait_for(service, port):
     raise RuntimeError("the service did not start")
 
 
-async def run_unit(client, unit, bodies, first, every, end, delays):
-    due = first
+def requests(units, batches, load):
+    """One sender's requests, as paths and bodies. A batch is a list of samples as JSON."""
     for number in count():
-        batch = f"/api/units/U{unit}/batches/B{number}"
-        for body in bodies[(unit + number) % len(bodies)]:
-            if due >= end:
-                return
-            await asyncio.sleep(due - time.perf_counter())
-            await client.ask("POST", f"{batch}/samples", body)
-            delays.append(time.perf_counter() - due)
-            due += every
-        await client.ask("POST", f"{batch}/end")
+        samples = [batches[(unit + number) % len(batches)] for unit in units]
+        paths = [f"/api/units/U{unit}/batches/B{number}" for unit in units]
+        for at in range(0, len(samples[0]), load.samples):
+            if load.units == 1:
+                yield f"{paths[0]}/samples", f"[{','.join(samples[0][at : at + load.samples])}]"
+            else:
+                pairs = zip(units, samples, strict=True)
+                rows = (f'{{"unit":"U{unit}","batch":"B{number}",{own[at][1:]}' for unit, own in pairs)
+                yield "/api/samples", f"[{','.join(rows)}]"
+        yield from ((f"{path}/end", "") for path in paths)
+
+
+async def run_sender(client, requests, due, every, end, delays):
+    for path, body in requests:
+        if not body:
+            await client.ask("POST", path)
+            continue
+        if due >= end or time.perf_counter() > end + GRACE:
+            return
+        await asyncio.sleep(due - time.perf_counter())
+        await client.ask("POST", path, body.encode())
+        delays.append(time.perf_counter() - due)
+        due += every
 
 
 async def watch_dashboard(client, end):
@@ -86,33 +117,32 @@ async def usage(client):
     return [float(match[1]) if match else np.nan for match in found]
 
 
-async def load(port, units, bodies, every, seconds):
-    screen, *clients = [Client(*await asyncio.open_connection("127.0.0.1", port)) for _ in range(units + 1)]
-    before, _ = await usage(screen)
-    start, delays = time.perf_counter() + 0.1, []
-    firsts = start + np.random.default_rng(0).uniform(0, RAMP, units)
-    senders = [
-        run_unit(client, unit, bodies, first, every, first + seconds, delays)
-        for unit, (client, first) in enumerate(zip(clients, firsts.tolist(), strict=True))
+async def drive(port, units, batches, load, seconds):
+    groups = [range(first, first + load.units) for first in range(0, units, load.units)]
+    screen, *clients = [
+        Client(*await asyncio.open_connection("127.0.0.1", port)) for _ in range(len(groups) + 1)
     ]
-    await asyncio.wait_for(
-        asyncio.gather(*senders, watch_dashboard(screen, start + seconds)), 3 * seconds + 10
-    )
+    before, _ = await usage(screen)
+    start, every, delays = time.perf_counter() + 0.1, units * load.samples / load.rate, []
+    firsts = start + np.random.default_rng(0).uniform(0, RAMP, len(groups))
+    senders = [
+        run_sender(client, requests(group, batches, load), first, every, first + seconds, delays)
+        for client, group, first in zip(clients, groups, firsts.tolist(), strict=True)
+    ]
+    await asyncio.wait_for(asyncio.gather(*senders, watch_dashboard(screen, start + seconds)), seconds + 60)
     after, memory = await usage(screen)
     return np.array(delays), after - before, memory
 
 
-def measure(folder, units, batches, rate, block, seconds):
-    def body(batch, rows):
-        pairs = zip(batch.time[rows].tolist(), batch.values[rows].tolist(), strict=True)
-        return json.dumps(
-            [{"time": at, "values": dict(zip(batches.tags, row, strict=True))} for at, row in pairs]
-        ).encode()
+def as_json(batch, tags):
+    rows = zip(batch.time.tolist(), batch.values.tolist(), strict=True)
+    return [json.dumps({"time": at, "values": dict(zip(tags, row, strict=True))}) for at, row in rows]
 
-    bodies = [[body(batch, slice(at, at + block)) for at in range(0, len(batch), block)] for batch in batches]
+
+def measure(folder, units, batches, load, seconds):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    db = folder / f"{rate}.db"
+    db = folder / f"{LOADS.index(load)}.db"
     command = [
         sys.executable,
         "-m",
@@ -126,37 +156,48 @@ def measure(folder, units, batches, rate, block, seconds):
         try:
             wait_for(service, port)
             with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
-                delays, cpu, memory = runner.run(load(port, units, bodies, units * block / rate, seconds))
+                delays, cpu, memory = runner.run(drive(port, units, batches, load, seconds))
         finally:
             service.kill()
     with closing(sqlite3.connect(db)) as sql:
         (stored,) = sql.execute("SELECT count(*) FROM samples").fetchone()
-    sent = block * len(delays)
+    sent = load.units * load.samples * len(delays)
     figures = [f"{1000 * delay:.1f}" for delay in np.percentile(delays, [50, 99, 100])]
     costs = [f"{1e6 * cpu / sent:.0f}", f"{memory / 2**20:.0f}", f"{db.stat().st_size / stored:.0f}"]
-    return [f"{rate:,}", str(block), *figures, f"{stored:,} of {sent:,}", *costs]
+    return [
+        f"{load.rate:,}",
+        load.name,
+        f"{sent / seconds:,.0f}",
+        *figures,
+        f"{stored:,} of {sent:,}",
+        *costs,
+    ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--units", type=int, default=500)
-    parser.add_argument(
-        "--seconds", type=float, default=45, help="of the 5,000 load; the others take a third"
-    )
+    parser.add_argument("--units", type=int, default=500, help="a multiple of 20")
+    parser.add_argument("--seconds", type=float, default=45, help="of the longer loads")
     parser.add_argument("--folder", help="on the disk to measure; by default the temporary folder")
     options = parser.parse_args()
     history = penicillin(40, draw_faults(FAULTS, 3, seed=1, onset=(60, 250)), seed=1)
     batches = penicillin(72, draw_faults(FAULTS, 1, seed=2, onset=(60, 250)), seed=2).batches
+    texts = [as_json(batch, batches.tags) for batch in batches]
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         folder = Path(name)
         phasewatch.fit(history.batches, history.labels).save(folder / "model.pwm")
         units = (f'[units.U{unit}]\nmodel = "model.pwm"\n' for unit in range(options.units))
         (folder / "plant.toml").write_text("".join(units))
-        rows = [
-            measure(folder, options.units, batches, rate, block, options.seconds / (1 if rate == 5000 else 3))
-            for rate, block in LOADS
-        ]
-    header = ["Samples/s", "Per request", "Median ms", "p99 ms", "Longest ms", "Stored after a kill"]
+        rows = [measure(folder, options.units, texts, load, load.length * options.seconds) for load in LOADS]
+    header = [
+        "Offered/s",
+        "Per request",
+        "Judged/s",
+        "Median ms",
+        "p99 ms",
+        "Longest ms",
+        "Stored after a kill",
+    ]
     header += ["CPU µs/sample", "Memory MiB", "Bytes/sample"]
     for row in (header, ["---:"] * len(header), *rows):
         print(f"| {' | '.join(row)} |")

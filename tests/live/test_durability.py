@@ -1,8 +1,11 @@
 import asyncio
+import gc
 import re
 import shutil
 import sqlite3
 import threading
+import weakref
+import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -127,3 +130,20 @@ def test_a_database_of_version_1_opens_and_its_batch_resumes(tmp_path, penicilli
         assert [verdict["alarm"] for verdict in verdicts] == [False, True]
         assert verdicts[1]["tag"] == "pressure"
         assert "score" in client.read(f"{batch_path('done')}/charts")["charts"]
+
+
+def test_a_finished_batch_and_its_replaced_model_leave_memory(
+    serve, tmp_path, penicillin_model, quick_model_file, faulty
+):
+    shutil.copy(quick_model_file, tmp_path / "model.pwm")
+    with zipfile.ZipFile(tmp_path / "model.pwm", "a") as archive:
+        archive.comment = b"a model that no other test holds"
+    client = serve("units.default.model = 'model.pwm'")
+    client.add("B", faulty)
+    batch = client.inside(lambda plant: weakref.ref(plant.unit("default").current))
+    model = weakref.ref(batch().model)
+    client.post(f"{batch_path('B')}/end")
+    penicillin_model.save(tmp_path / "model.pwm")
+    client.add("C", faulty[:1])
+    gc.collect()
+    assert (batch(), model()) == (None, None)

@@ -21,7 +21,7 @@ def test_every_route_but_health_needs_the_token(stranger):
     routes = {
         (method, route.path) for each in modules for route in each.router.routes for method in route.methods
     }
-    routes |= {("POST", f"{batch_path('B')}/samples"), ("GET", "/docs"), ("GET", "/openapi.json")}
+    routes |= {("POST", f"{batch_path('B')}/samples"), ("POST", "/api/samples"), ("GET", "/docs")}
     for method, path in routes - {("GET", "/health")}:
         for given in ("", "Bearer", "Bearer wrong", f"Basic {TOKEN}", f"Bearer {TOKEN}x", "Bearer é"):
             headers = {"Authorization": given.encode()} if given else {}

@@ -47,6 +47,15 @@ def test_a_repeat_gets_the_stored_verdict_and_order_within_a_request_is_free(ser
     assert service.verdicts("again") == expected
 
 
+def test_a_gateway_sends_for_many_batches_and_each_is_answered_on_its_own(service, penicillin_model, good):
+    places = [("default", "one", 1), ("nowhere", "one", 0), ("default", "two", 0), ("default", "one", 0)]
+    body = [{"unit": unit, "batch": batch} | good[at] for unit, batch, at in places]
+    one, two = (replayed(penicillin_model, batch, good[:2]) for batch in ("one", "two"))
+    refused = {"refused": 404, "detail": "there is no unit 'nowhere'"}
+    assert service.post("/api/samples", json=body).json() == [one[1], refused, two[0], one[0]]
+    assert service.post("/api/samples", json=good[:1]).status_code == 422
+
+
 def test_late_and_conflicting_samples_refuse_their_whole_request(service, penicillin_model, good):
     service.add("refused", [good[0], good[2]])
     for flawed, words in [

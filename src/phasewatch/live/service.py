@@ -38,7 +38,9 @@ def serve(path: Path, port: int | None = None, db: Path | None = None, also: Com
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("phasewatch").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.freeze()  # the libraries' countless objects would make every full collection a pause
+    # Requests in flight outlive the usual threshold, which leads to full collections: pauses of 50 ms.
+    gc.set_threshold(50_000)
+    gc.freeze()
     with suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(run(path, port, db, also))
 

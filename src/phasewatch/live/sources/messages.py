@@ -1,6 +1,6 @@
 """Samples as JSON, from HTTP or MQTT."""
 
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypeVar
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
@@ -30,13 +30,25 @@ class Message(TypedDict):
     batch: NotRequired[Any]
 
 
-_MESSAGES = TypeAdapter(Annotated[list[Message], Field(fail_fast=True, max_length=MOST_SAMPLES)])
+class Addressed(TypedDict):
+    """A sample from a gateway, which serves many units."""
+
+    unit: str
+    batch: str
+    time: GivenTime
+    values: dict[str, Any]
 
 
-def parse(text: bytes) -> list[Message]:
-    """A JSON list of samples."""
+_LIMITED = Field(fail_fast=True, max_length=MOST_SAMPLES)
+MESSAGES: TypeAdapter[list[Message]] = TypeAdapter(Annotated[list[Message], _LIMITED])
+ADDRESSED: TypeAdapter[list[Addressed]] = TypeAdapter(Annotated[list[Addressed], _LIMITED])
+
+Parsed = TypeVar("Parsed")
+
+
+def parse(text: bytes, form: TypeAdapter[Parsed]) -> Parsed:
     try:
-        return _MESSAGES.validate_json(text)
+        return form.validate_json(text)
     except ValidationError as error:
-        form = '[{"time": 0, "values": {"TAG": 1.5}}]'
-        raise InputError(f"{in_words(error.errors())} (samples look like {form})") from None
+        example = '[{"time": 0, "values": {"TAG": 1.5}}]'
+        raise InputError(f"{in_words(error.errors())} (samples look like {example})") from None

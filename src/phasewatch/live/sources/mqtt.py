@@ -16,7 +16,7 @@ from phasewatch.live.plant.unit import Unit
 from phasewatch.live.refusals import CannotStore
 from phasewatch.live.sources.broker import IN_FLIGHT, Broker
 from phasewatch.live.sources.feed import Update, batch_name, feed
-from phasewatch.live.sources.messages import MOST_BYTES, Message, parse
+from phasewatch.live.sources.messages import MESSAGES, MOST_BYTES, Message, parse
 from phasewatch.live.store.database import REST
 from phasewatch.model.clock import as_number
 
@@ -83,7 +83,7 @@ async def _store(deliveries: list[tuple[Unit, bytes]]) -> None:
 def _take(unit: Unit, payload: bytes) -> None:
     if len(payload) > MOST_BYTES:
         raise InputError(f"a message has more than {MOST_BYTES} bytes")
-    messages = parse(payload if payload.lstrip().startswith(b"[") else b"[%b]" % payload)
+    messages = parse(payload if payload.lstrip().startswith(b"[") else b"[%b]" % payload, MESSAGES)
     if unit.config.format == "changes":
         addresses = unit.addresses
         feed(unit, [_as_update(unit, message, addresses) for message in messages])

@@ -21,11 +21,15 @@ class Json(Response):
         return to_json(content, inf_nan_mode="null")
 
 
+def status_of(error: Exception) -> int:
+    return error.status if isinstance(error, Refusal) else 422
+
+
 def refusal(error: Exception) -> Json:
     if isinstance(error, HTTPException):
         return Json({"detail": error.detail}, error.status_code)
     detail = in_words(error.errors()) if isinstance(error, RequestValidationError) else str(error)
-    return Json({"detail": detail}, error.status if isinstance(error, Refusal) else 422)
+    return Json({"detail": detail}, status_of(error))
 
 
 async def _plant(request: Request) -> Plant:

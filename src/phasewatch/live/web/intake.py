@@ -1,7 +1,11 @@
-"""The route that takes samples. It stands before the framework, whose layers cost as much as a verdict."""
+"""The routes that take samples. They stand before the framework, whose layers cost as much as a verdict."""
 
+import asyncio
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
+from itertools import starmap
 
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -9,11 +13,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from phasewatch.errors import InputError
 from phasewatch.live.plant.batch import Sample
 from phasewatch.live.plant.plant import Plant
-from phasewatch.live.refusals import Conflict
-from phasewatch.live.sources.messages import parse
-from phasewatch.live.web.answers import Json, refusal
+from phasewatch.live.refusals import CannotStore, Conflict
+from phasewatch.live.sources.messages import ADDRESSED, MESSAGES, Addressed, Message, parse
+from phasewatch.live.store.history import Record
+from phasewatch.live.web.answers import Json, refusal, status_of
 
-ROUTE = re.compile(r"/api/units/([^/]+)/batches/(.*)/samples", re.DOTALL)
+ROUTES = re.compile(r"/api(?:/units/([^/]+)/batches/(.*))?/samples", re.DOTALL)
 
 
 class Intake:
@@ -22,17 +27,44 @@ class Intake:
         self._others = others
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] != "POST" or not (route := ROUTE.fullmatch(scope["path"])):
+        if scope["method"] != "POST" or not (route := ROUTES.fullmatch(scope["path"])):
             return await self._others(scope, receive, send)
         try:
-            unit = self._plant.unit(route[1])
-            if unit.config.protocol != "http":
-                raise Conflict(f"unit {unit.name} takes its samples from {unit.config.source}")
-            samples = [Sample(each["time"], each["values"]) for each in parse(await _body(receive))]
-            answer = Json(await unit.write(partial(unit.add, route[2], samples)))
+            body = await _body(receive)
+            if route[1]:
+                answer = Json(await self._add(route[1], route[2], parse(body, MESSAGES)))
+            else:
+                answer = Json(await self._add_to_many(parse(body, ADDRESSED)))
         except (InputError, HTTPException) as error:
             answer = refusal(error)
         await answer(scope, receive, send)
+
+    def _add(
+        self, name: str, batch: str, messages: Iterable[Message | Addressed]
+    ) -> asyncio.Future[list[Record]]:
+        unit = self._plant.unit(name)
+        if unit.config.protocol != "http":
+            raise Conflict(f"unit {name} takes its samples from {unit.config.source}")
+        return unit.write(
+            partial(unit.add, batch, [Sample(each["time"], each["values"]) for each in messages])
+        )
+
+    async def _add_to_many(self, messages: list[Addressed]) -> list[Record]:
+        """Each batch's samples stand or fall together, so that one unit's trouble holds up no other."""
+        groups: dict[tuple[str, str], list[Addressed]] = defaultdict(list)
+        for message in messages:
+            groups[message["unit"], message["batch"]].append(message)
+
+        async def add(unit: str, batch: str) -> list[Record]:
+            try:
+                return await self._add(unit, batch, groups[unit, batch])
+            except CannotStore:
+                raise
+            except InputError as error:
+                return [{"refused": status_of(error), "detail": str(error)}] * len(groups[unit, batch])
+
+        answers = dict(zip(groups, map(iter, await asyncio.gather(*starmap(add, groups))), strict=True))
+        return [next(answers[message["unit"], message["batch"]]) for message in messages]
 
 
 async def _body(receive: Receive) -> bytes:
