@@ -76,7 +76,7 @@ def fermenter(seeds):
             cases[case][method] += plant.answers(taught, tested, diagnoser=method)
         cases[case]["forest"] += forest_answers(taught, tested)
 
-    for seed in range(5000, 5000 + 100 * seeds, 100):
+    for seed in range(7000, 7000 + 100 * seeds, 100):
         plant = Plant.fermenter(seed)
         trial("4 faults, 10 examples each, one onset", *plant.simulate(FOUR_FAULTS, 10, 5, seed + 1))
         taught, tested = plant.simulate(FAULTS, 10, 5, seed + 2, small=True)

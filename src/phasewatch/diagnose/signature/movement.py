@@ -16,6 +16,7 @@ JUMPED, CREPT, NOISY = range(3)
 
 # At each of these sizes a movement counts half; well below, it does not count at all.
 NOTABLE = 3.0  # a deviation, in spreads
+NOTABLE_JUMPED = 1.9  # one that came in a jump
 CLEAR_JUMP = 3.5  # a jump, in the good batches' own changes, which are often far smaller than a spread
 LONE_JUMP = 4.0  # likewise, one that leaves the tag within its normal range
 CLEAR_NOISE = 2.2  # roughness, in that of the good batches
@@ -25,6 +26,7 @@ LARGEST = 100.0  # spreads; beyond this a tag counts no more
 FINEST = 0.05  # spreads; no change is measured against less
 GRADUAL, SUDDEN = 0.35, 0.7  # shares of a deviation that came in one jump
 WANDER = 0.8  # spreads that a tag may stray, in time, from where a jump left it
+FRESH_FOR = 20.0  # ticks
 JUMP_MEMORY = 400.0  # ticks in which a jump that raised no alarm fades
 MOST_TICKS = 500  # in a usual batch; a tick is one sample, or several if there are more
 MOST_ZONES = 64
@@ -42,7 +44,7 @@ _TAPS = _FILTERS.shape[1]
 _READINGS, _WAITED = _TAPS, _TAPS + 1  # readings so far, and samples since the last
 _LAST, _LEVEL, _BASE = range(_TAPS + 2, _TAPS + 5)  # now, smoothed, and where it lay within the normal range
 _JUMP, _CLARITY, _JUMP_BASE = range(_TAPS + 5, _TAPS + 8)  # the clearest jump, and the base before it
-_LEEWAY, _ROUGHNESS = _TAPS + 8, _TAPS + 9  # the wander allowed since that jump, and the noise
+_FRESHNESS, _ROUGHNESS = _TAPS + 8, _TAPS + 9  # of that jump, from 1 down; of the tag
 _MOVEMENT = _TAPS + 10  # the latest answer, which stands until the next reading
 
 
@@ -110,14 +112,15 @@ def _follow(
         zone = max(0, min(int(progress[row] * len(usual)), len(usual) - 1))
         for tag in range(len(state)):
             unit = spread[row, tag]
+            state[tag, _FRESHNESS] *= 1 - 1 / (FRESH_FOR * tick)
             if not alarm[row]:
                 state[tag, _CLARITY] *= 1 - 1 / (JUMP_MEMORY * tick)
             if _take(state, tag, deviations[row, tag], unit, tick):
                 level = state[tag, _LEVEL] / unit
-                jump, clarity = _clearest_jump(state, tag, usual, zone, unit)
+                jump, clarity, fresh = _clearest_jump(state, tag, usual, zone, unit)
                 rough = state[tag, _ROUGHNESS]
                 clarity /= max(1.0, 1.5 * rough - 1.6)  # a noisy tag jumps all the time
-                jumped, crept = _split(level, jump / unit, clarity, crowd)
+                jumped, crept = _split(level, jump / unit, clarity, fresh, crowd)
                 # A large deviation brings noise in proportion. The cap keeps one jump from passing for noise.
                 yardstick = max(usual[zone, tag, _BEND], FINEST * unit) + 0.03 * abs(level) * unit
                 bend = min(abs(_filtered(state, tag, _BEND)) / yardstick, 2 + 2 * rough)
@@ -156,11 +159,12 @@ def _take(state: Floats, tag: int, spreads: float, unit: float, tick: int) -> bo
 
 
 @kernel
-def _clearest_jump(state: Floats, tag: int, usual: Floats, zone: int, unit: float) -> tuple[float, float]:
-    """The size and clarity of the clearest jump that still stands, be it remembered or under way."""
-    jump = state[tag, _JUMP]
-    state[tag, _LEEWAY] += (WANDER - state[tag, _LEEWAY]) / 20
-    moved = state[tag, _LEVEL] - state[tag, _JUMP_BASE] + np.copysign(state[tag, _LEEWAY] * unit, jump)
+def _clearest_jump(
+    state: Floats, tag: int, usual: Floats, zone: int, unit: float
+) -> tuple[float, float, float]:
+    """The size, clarity and freshness of the clearest jump that still stands, remembered or under way."""
+    jump, fresh = state[tag, _JUMP], state[tag, _FRESHNESS]
+    moved = state[tag, _LEVEL] - state[tag, _JUMP_BASE] + np.copysign((1 - fresh) * WANDER * unit, jump)
     standing = _standing(moved, jump)
     clarity = state[tag, _CLARITY] * standing
     for which in range(_SETTLED + 1):
@@ -169,24 +173,24 @@ def _clearest_jump(state: Floats, tag: int, usual: Floats, zone: int, unit: floa
             now = state[tag, _LAST] - (state[tag, 0] / 2 if which else 0)
             candidate = abs(size) / yardstick * _standing(now - state[tag, _BASE], size)
             if candidate > clarity:
-                jump, clarity = size, candidate
+                jump, clarity, fresh = size, candidate, 1.0
                 if which == _SETTLED and (clarity > state[tag, _CLARITY] or standing < 0.3):
                     state[tag, _JUMP], state[tag, _CLARITY] = jump, clarity
-                    state[tag, _JUMP_BASE], state[tag, _LEEWAY] = state[tag, _BASE], 0
-    return jump, clarity
+                    state[tag, _JUMP_BASE], state[tag, _FRESHNESS] = state[tag, _BASE], fresh
+    return jump, clarity, fresh
 
 
 @kernel
-def _split(level: float, jump: float, clarity: float, crowd: float) -> tuple[float, float]:
-    """The part of a deviation that jumped and the part that crept. A clear jump counts, however small."""
-    notable = _gate(level / (NOTABLE * crowd))
-    size = notable * np.sqrt(min(abs(level), LARGEST))
+def _split(level: float, jump: float, clarity: float, fresh: float, crowd: float) -> tuple[float, float]:
+    """The part of a deviation that jumped, and the part that crept."""
+    notable, root = _gate(level / (NOTABLE * crowd)), np.sqrt(min(abs(level), LARGEST))
     share = abs(jump) / max(abs(level) - WANDER / 2, 1e-9)
     sudden = min(max((share - GRADUAL) / (SUDDEN - GRADUAL), 0.0), 1.0)
     sudden *= _gate((clarity / (CLEAR_JUMP * crowd)) ** 2) * (1 - notable if jump * level < 0 else 1.0)
-    lone = 2 * _gate((clarity / (LONE_JUMP * crowd)) ** 2) * np.sqrt(crowd)
-    jumped = sudden * max(size, lone, np.sqrt(min(abs(level), 4.0)))
-    return np.copysign(jumped, jump), np.copysign((1 - sudden) * size, level)
+    # A jump vouches for a smaller deviation and, while it is fresh, counts with none at all.
+    lasting = _gate(level / (NOTABLE_JUMPED * crowd)) * root
+    lone = 2 * fresh * _gate((clarity / (LONE_JUMP * crowd)) ** 2) * np.sqrt(crowd)
+    return np.copysign(sudden * max(lasting, lone), jump), np.copysign((1 - sudden) * notable * root, level)
 
 
 @kernel

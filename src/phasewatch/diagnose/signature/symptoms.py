@@ -16,7 +16,7 @@ BLAME = 0.3  # weight of the detector's own view, which also covers frozen senso
 WEAK = 4.0  # the sum of squared symptoms that gives a sample a strength of one half
 EARLY = 2.0  # ticks of strong evidence; what follows counts ever less, as a cause shows before its effects
 FADING = 0.05  # share of the evidence forgotten in a tick without an alarm
-YIELDING = 0.5  # likewise of a tag that has gone quiet while something stronger shows, as after a false alarm
+YIELDING = 0.4  # likewise of a tag that has gone quiet while another shows clearly, as after a false alarm
 FAINT = 0.03  # smaller entries are dropped, which makes matching cheap
 
 _NOW, _WEIGHTED, _PLAIN = range(3)
@@ -83,7 +83,7 @@ def _gather(
             for symptom in range(SYMPTOMS):
                 shown += squares[_NOW, tag, symptom] / (total + WEAK)
                 usual += squares[_WEIGHTED, tag, symptom] / sums[_WEIGHT]
-            kept = keep - YIELDING / tick * max(0.0, now - so_far) * max(0.0, 1 - 10 * shown / usual)
+            kept = keep - YIELDING / tick * now**2 * max(0.0, 1 - 10 * shown / usual)
             for symptom in range(SYMPTOMS):
                 square = squares[_NOW, tag, symptom] * alarm[row]
                 squares[_WEIGHTED, tag, symptom] *= kept
