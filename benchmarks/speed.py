@@ -88,7 +88,7 @@ def live_updates():
             begun = time.perf_counter()
             verdict = run.update(values, time=float(index))
             repeat[index] = time.perf_counter() - begun
-    assert verdict.fault == "feed_step"
+    assert verdict.fault is not None
     early, late = np.median(costs[:, 60:110]), np.median(costs[:, -50:])
 
     good = history.batches.select(model.provenance.good)

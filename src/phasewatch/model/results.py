@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from phasewatch.data.batches import Batches, natural_order
+from phasewatch.data.writing import time_column
 from phasewatch.model.run import Judge, Run
 from phasewatch.model.status import NOT_SCORED, OK, TIMING_WORDS, UNFAMILIAR_CAMPAIGN
 from phasewatch.model.verdicts import COLUMNS, Trace
@@ -54,8 +55,7 @@ class Results:
         )
         readings = (pl.col("samples").cum_sum() - pl.col("samples")) * len(self.batches.tags)
         kept = worst.filter(readings < READINGS_KEPT)["batch"].to_list()
-        set_aside = tuple(dict.fromkeys(self.batches.set_aside + later.batches.set_aside))
-        batches = replace(later.batches, items=tuple(held[batch] for batch in kept), set_aside=set_aside)
+        batches = replace(later.batches, items=tuple(held[batch] for batch in kept))
         verdicts = pl.concat([self.verdicts, later.verdicts]).filter(pl.col("batch").is_in(kept))
         return Results(self.judge, batches, verdicts, summary)
 
@@ -155,5 +155,5 @@ def _batch_status(trace: Trace, finish: float) -> str:
 def _as_given(table: pl.DataFrame, column: str, batches: Batches) -> pl.DataFrame:
     if not batches.timestamps:
         return table
-    stamps = (pl.col(column) * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us", batches.time_zone))
-    return table.with_columns(stamps)
+    stamps = time_column(table[column].fill_null(0).to_numpy(), True, batches.time_zone)
+    return table.with_columns(pl.when(pl.col(column).is_not_null()).then(stamps).alias(column))

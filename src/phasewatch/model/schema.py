@@ -111,7 +111,7 @@ class Schema:
         elapsed = self.clock(batches.time_unit, batches.timestamps).elapsed(batch.time)
         # One memory layout, so that each kernel is compiled once.
         return Samples(
-            elapsed, np.require(values, np.float64, "CW"), step, self.campaign_code(batch.campaign)
+            elapsed, np.require(values, np.float64, ["C", "W"]), step, self.campaign_code(batch.campaign)
         )
 
 

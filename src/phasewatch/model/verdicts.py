@@ -72,8 +72,8 @@ class Trace:
         one = slice(at, at + 1)
         elapsed, values, step, campaign = self.samples
         samples = Samples(elapsed[one], values[one], step[one], campaign)
-        detection = Detection(*(column[one] for column in self.detection))
-        diagnosis = Diagnosis(*(column[one] for column in self.diagnosis)) if self.diagnosis else None
+        detection = Detection._make(column[one] for column in self.detection)
+        diagnosis = Diagnosis._make(column[one] for column in self.diagnosis) if self.diagnosis else None
         return Trace(self.batch, self.names, samples, detection, self.alarm[one], diagnosis, self.status[one])
 
     def verdicts(self, times: list[Time]) -> list["Verdict"]:

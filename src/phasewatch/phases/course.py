@@ -17,8 +17,9 @@ from phasewatch.settings import Tracking
 MOST_CELLS = 1000
 BLEND = 0.05  # of the clock, to order the samples that share a cell
 ROUNDS = 3  # of aligning the batches and averaging them
-STEP_GAIN = -0.05  # a recipe step is used unless it clearly hurts
-WARPING_GAIN = 0.2  # warping can explain a fault away, so it must narrow the spreads by a fifth
+# How much narrower, in logs, a mode must make the spreads. A recipe step is used unless it clearly hurts;
+# warping can explain a fault away, so it has to earn its place.
+GAINS = {"step": -0.05, "warping": 0.2}
 TRIAL_READINGS = 2_000_000
 
 
@@ -38,11 +39,9 @@ def learn_course(history: History, tracking: Tracking) -> Tracker:
     if tracking != "auto":
         return learn(tracking)
     best = learn("clock")
-    for mode, gain in (("step", STEP_GAIN), ("warping", WARPING_GAIN)):
-        if mode != "step" or has_steps:
-            rival = learn(mode)  # type: ignore[arg-type]
-            if _width(rival, batches) < _width(best, batches) - gain:
-                best = rival
+    for rival in [learn("step"), learn("warping")] if has_steps else [learn("warping")]:
+        if _width(rival, batches) < _width(best, batches) - GAINS[rival.mode]:
+            best = rival
     return best
 
 
@@ -58,7 +57,7 @@ def retrace(tracker: Tracker, batches: Sequence[Samples], floor: Floats) -> Trac
 
 def window_means(deviation: Floats, share: Floats, edges: Floats) -> Floats:
     """Each tag's mean deviation in the windows that begin at `edges`, as shares of the batch; 0 if unseen."""
-    window = np.searchsorted(edges, share, "right") - 1.0
+    window = np.searchsorted(edges, share, "right").astype(float) - 1
     placed = Placed(share, deviation, window, np.zeros(len(window), np.int64))
     count, total, _ = moments([placed], (1, len(edges), deviation.shape[1]))
     return (total / np.maximum(count, 1))[0]

@@ -120,13 +120,14 @@ def least_spread(batches: Sequence[Floats]) -> Floats:
 @kernel
 def _accumulate(values: Floats, position: Floats, campaign: Ints, sums: Floats) -> None:
     for row in range(len(values)):
-        group, cell = campaign[row], int(position[row] + 0.5)
+        group, cell = np.uint64(campaign[row]), np.uint64(position[row] + 0.5)
         for tag in range(values.shape[1]):
             value = values[row, tag]
-            if not np.isnan(value):
-                sums[0, group, cell, tag] += 1
-                sums[1, group, cell, tag] += value
-                sums[2, group, cell, tag] += value * value
+            known = not np.isnan(value)
+            value = value if known else 0.0
+            sums[0, group, cell, tag] += known
+            sums[1, group, cell, tag] += value
+            sums[2, group, cell, tag] += value * value
 
 
 @kernel

@@ -56,7 +56,8 @@ class Tracker:
         rows = len(samples.elapsed)
         position, campaign = np.empty(rows), np.empty(rows, np.int64)
         course = (self.mode == "warping", self.cell_time, self.steps, self.bounds, self.named)
-        _track(*course, self.template.mean, self.template.spread, *state, *samples, position, campaign)
+        seen = (samples.elapsed, samples.values, samples.step, samples.campaign)
+        _track(*course, self.template.mean, self.template.spread, *state, *seen, position, campaign)
         return Placed(samples.elapsed, samples.values, position, campaign)
 
     def follow(self, samples: Samples) -> Placed:

@@ -75,7 +75,7 @@ class Trajectory:
 
     @property
     def phase_starts(self) -> Floats:
-        return self.first_cells * self.tracker.cell_time
+        return self.first_cells.astype(float) * self.tracker.cell_time
 
     def describe(self) -> dict[str, str]:
         return {"tracking": self.tracker.mode, "campaigns": str(len(self.tracker.named))}
@@ -102,7 +102,7 @@ class Trajectory:
 
     @cached_property
     def _phase_changes(self) -> Floats:
-        return self.first_cells[1:] - 0.5
+        return self.first_cells[1:].astype(float) - 0.5
 
 
 def _held_out_peaks(

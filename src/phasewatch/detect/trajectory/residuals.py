@@ -17,8 +17,10 @@ from phasewatch.phases.profile import Placed, Profile, local_variance, moments
 VIEWS = 5
 LEVEL, RELATION, SURPRISE, CHANGE, REPEAT = range(VIEWS)
 STRETCHES = 16
-FIT_ROWS = 20_000
-MEMORIES = (1.0, 0.3, 0.05)  # weights of the moving averages that predict a tag's next deviation
+FIT_BATCHES = 100  # more would hardly change the regressions and their scales
+FIT_READINGS = 400_000
+FIT_ROWS = 3000  # at least, however many tags
+MEMORIES = np.array([1.0, 0.3, 0.05])  # weights of the moving averages that predict a tag's next deviation
 LONGEST_BRIDGE = 50  # periods
 TRUSTED = 3.0  # spreads; a partner further out may itself be the faulty one
 
@@ -49,6 +51,7 @@ class Predictor:
     def fit(cls, batches: Sequence[Placed], shape: tuple[int, int], floor: Floats, period: float) -> Self:
         """`shape` is the number of campaigns and of cells; `floor` is each tag's least spread."""
         profile, cells, tags = Profile.fit(batches, *shape, floor), shape[1], len(floor)
+        batches = batches[:: 1 + (len(batches) - 1) // FIT_BATCHES]
         deviation, past, stretch = _sample_rows(profile, batches)
         edges = np.searchsorted(stretch, np.arange(STRETCHES + 1))
         stretches = [slice(*pair) for pair in pairwise(edges)]
@@ -90,7 +93,8 @@ def _new_state(tags: int) -> Floats:
 
 def _sample_rows(profile: Profile, batches: Sequence[Placed]) -> tuple[Floats, Floats, Ints]:
     """Evenly spaced deviations, each with its moving averages and its stretch, ordered by stretch."""
-    stride = 1 + sum(len(each.position) for each in batches) // FIT_ROWS
+    rows = max(FIT_ROWS, FIT_READINGS // profile.mean.shape[2])
+    stride = 1 + sum(len(each.position) for each in batches) // rows
     parts = []
     for index, placed in enumerate(batches):
         deviation = profile.compare(placed)[2]
@@ -177,11 +181,13 @@ def _views(
 
         for view in range(2):
             # A tag gets the benefit of the doubt for whatever a missing or wild partner might explain.
+            doubtful = False
             for tag in range(tags):
                 source = errors[tag] if view else deviation[row, tag]
                 trusted = TRUSTED * scale[cell, CHANGE if view else LEVEL, tag]
                 explains[tag] = 0.0 if np.isnan(source) else source
                 doubts[tag] = trusted if np.isnan(source) else max(0.0, abs(source) - trusted)
+                doubtful |= doubts[tag] > 0
             for tag in range(tags):
                 error, doubt = errors[tag] if view else deviation[row, tag], 0.0
                 if view and np.isnan(error):
@@ -189,6 +195,7 @@ def _views(
                 for slot in range(partners.shape[2]):
                     partner, weight = np.uint64(partners[view, tag, slot]), weights[view, stretch, tag, slot]
                     error -= weight * explains[partner]
-                    doubt += abs(weight) * doubts[partner]
+                    if doubtful:
+                        doubt += abs(weight) * doubts[partner]
                 error -= min(max(error, -doubt), doubt)
                 views[row, RELATION + view, tag] = error / scale[cell, RELATION + view, tag]
