@@ -51,13 +51,14 @@ _MOVEMENT = _TAPS + 10  # the latest answer, which stands until the next reading
 @dataclass(frozen=True, eq=False)
 class Movement:
     usual: Annotated[Floats, "zones tags 4"]  # each filter's root mean square in good batches, by progress
+    smoothed: Annotated[Floats, "tags"]  # the share of a spread that smoothing leaves; least for white noise
     tick: int
 
     @classmethod
     def fit(cls, good: Sequence[Example]) -> Self:
         length = int(np.median([len(each.alarm) for each in good]))
         tick, tags = -(-length // MOST_TICKS), good[0].samples.values.shape[1]
-        sums = np.zeros((min(length, MOST_ZONES), tags, len(_FILTERS) + 2))
+        sums = np.zeros((min(length, MOST_ZONES), tags, len(_FILTERS) + 3))
         for _, _, _, samples, found, _ in good:
             _survey(tick, _new_state(tags), deviation(samples, found), found.spread, found.progress, sums)
         # One more reading, the tag's average one, stands in where a zone has none.
@@ -65,7 +66,8 @@ class Movement:
         sizes = np.sqrt(sums[..., :-1] / np.maximum(sums[..., -1:], 1))
         usual, spread = sizes[..., :-1], sizes[..., -1:]
         typical = np.median(usual / np.where(spread > 0, spread, 1), axis=0)
-        return cls(np.maximum(usual, 0.7 * typical * spread), tick)
+        usual = np.maximum(usual, 0.7 * typical * spread)
+        return cls(usual[..., :-1].copy(), typical[:, -1].clip(0.55, 1), tick)
 
     def start(self) -> Floats:
         return _new_state(self.usual.shape[1])
@@ -73,7 +75,17 @@ class Movement:
     def step(self, state: Floats, deviations: Floats, found: Detection, alarm: Flags) -> Floats:
         """(samples, tags, 3) The square root of each movement's size in spreads; two have a sign."""
         moves = np.empty((len(deviations), len(state), 3))
-        _follow(self.usual, self.tick, state, deviations, found.spread, found.progress, alarm, moves)
+        _follow(
+            self.usual,
+            self.smoothed,
+            self.tick,
+            state,
+            deviations,
+            found.spread,
+            found.progress,
+            alarm,
+            moves,
+        )
         return moves
 
 
@@ -85,13 +97,14 @@ def _new_state(tags: int) -> Floats:
 def _survey(
     tick: int, state: Floats, deviations: Floats, spread: Floats, progress: Floats, sums: Floats
 ) -> None:
-    """Add up, by zone and tag, the square of each filter, that of the spread, and the readings."""
+    """Add up, by zone and tag, the squares of each filter, the level and the spread, then the readings."""
     for row in range(len(deviations)):
         zone = max(0, min(int(progress[row] * len(sums)), len(sums) - 1))
         for tag in range(len(state)):
             if _take(state, tag, deviations[row, tag], spread[row, tag], tick):
                 for which in range(len(_FILTERS)):
                     sums[zone, tag, which] += _filtered(state, tag, which) ** 2
+                sums[zone, tag, -3] += state[tag, _LEVEL] ** 2
                 sums[zone, tag, -2] += spread[row, tag] ** 2
                 sums[zone, tag, -1] += 1
 
@@ -99,6 +112,7 @@ def _survey(
 @kernel
 def _follow(
     usual: Floats,
+    smoothed: Floats,
     tick: int,
     state: Floats,
     deviations: Floats,
@@ -120,7 +134,9 @@ def _follow(
                 jump, clarity, fresh = _clearest_jump(state, tag, usual, zone, unit)
                 rough = state[tag, _ROUGHNESS]
                 clarity /= max(1.0, 1.5 * rough - 1.6)  # a noisy tag jumps all the time
-                jumped, crept = _split(level, jump / unit, clarity, fresh, crowd)
+                jumped, crept = _split(
+                    level / smoothed[tag], jump / unit / smoothed[tag], clarity, fresh, crowd
+                )
                 # A large deviation brings noise in proportion. The cap keeps one jump from passing for noise.
                 yardstick = max(usual[zone, tag, _BEND], FINEST * unit) + 0.03 * abs(level) * unit
                 bend = min(abs(_filtered(state, tag, _BEND)) / yardstick, 2 + 2 * rough)

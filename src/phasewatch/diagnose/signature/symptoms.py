@@ -12,7 +12,7 @@ from phasewatch.detect.protocol import Detection
 JUMPED_UP, JUMPED_DOWN, CREPT_UP, CREPT_DOWN, NOISY, BLAMED = range(6)
 SYMPTOMS = 6
 
-BLAME = 0.3  # weight of the detector's own view, which also covers frozen sensors and broken relations
+BLAME = 0.45  # weight of the detector's own view, which also covers frozen sensors and broken relations
 WEAK = 4.0  # the sum of squared symptoms that gives a sample a strength of one half
 EARLY = 2.0  # ticks of strong evidence; what follows counts ever less, as a cause shows before its effects
 FADING = 0.05  # share of the evidence forgotten in a tick without an alarm
