@@ -56,8 +56,10 @@ class Tracker:
         rows = len(samples.elapsed)
         position, campaign = np.empty(rows), np.empty(rows, np.int64)
         course = (self.mode == "warping", self.cell_time, self.steps, self.bounds, self.named)
-        seen = (samples.elapsed, samples.values, samples.step, samples.campaign)
-        _track(*course, self.template.mean, self.template.spread, *state, *seen, position, campaign)
+        place, belief, misfit = state
+        elapsed, values, step, given = samples
+        known = (self.template.mean, self.template.spread, place, belief, misfit)
+        _track(*course, *known, elapsed, values, step, given, position, campaign)
         return Placed(samples.elapsed, samples.values, position, campaign)
 
     def follow(self, samples: Samples) -> Placed:
