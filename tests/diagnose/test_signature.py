@@ -45,6 +45,23 @@ def test_a_step_that_was_there_from_the_start_is_a_step(rng):
     assert share(taught(rng), [faulty(rng, "step 0", onset=0) for _ in range(5)]) > 0.95
 
 
+@pytest.mark.parametrize("label", ["step 0", "drift 0"])
+def test_a_fault_that_begins_where_good_batches_jump_too_is_told_in_time(rng, label):
+    def with_switch(example):
+        spread = np.ones((200, 6))
+        spread[48:56, 0] = 30
+        values = example.samples.values + (spread - 1) * rng.normal(size=spread.shape)
+        samples, found = example.samples._replace(values=values), example.detection._replace(spread=spread)
+        return example._replace(
+            samples=samples, detection=found, alarm=example.alarm & (np.arange(200) >= 56)
+        )
+
+    examples = [with_switch(faulty(rng, each, onset=90)) for each in ["step 0", "drift 0"] * 2]
+    signature = Signature.fit(examples, [with_switch(each) for each in good(rng)], Settings())
+    for _ in range(4):
+        assert set(names(signature, with_switch(faulty(rng, label, onset=50, size=12)))[60:]) == {label}
+
+
 def test_a_step_that_alarms_late_is_still_a_step(rng):
     batch = faulty(rng, "step 0", onset=40, size=4.5)
     assert share(taught(rng), [batch._replace(alarm=np.arange(200) >= 120)]) > 0.95

@@ -32,15 +32,23 @@ class State:
         self._movement, self._moving = movement, movement.start()
         self._rhythm, self._beats = rhythm, rhythm.start()
         self._evidence = Evidence.none(movement.usual.shape[1])
+        self.has_alarmed = False
+
+    def follow(
+        self, samples: Samples, found: Detection, alarm: Flags, wanted: Flags
+    ) -> tuple[Floats, Floats]:
+        """Each tag's movements, and the agreement of the rhythms. Until an alarm, there is no more to do."""
+        deviations = deviation(samples, found)
+        moves = self._movement.step(self._moving, deviations, found, alarm)
+        return moves, self._rhythm.step(self._beats, deviations, found.progress, wanted)
 
     def observe(
         self, samples: Samples, found: Detection, alarm: Flags, wanted: Flags
     ) -> tuple[Signatures, Floats]:
         """Take in every sample. At the wanted ones, give the signature and the agreement of the rhythms."""
-        deviations = deviation(samples, found)
-        moves = self._movement.step(self._moving, deviations, found, alarm)
-        seen = gather(self._evidence, self._movement.tick, moves, found, alarm, wanted)
-        return seen, self._rhythm.step(self._beats, deviations, found.progress, wanted)
+        moves, agreement = self.follow(samples, found, alarm, wanted)
+        self.has_alarmed = self.has_alarmed or bool(alarm.any())
+        return gather(self._evidence, self._movement.tick, moves, found, alarm, wanted), agreement
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +108,10 @@ class Signature:
         return State(self.movement, self.rhythm)
 
     def step(self, state: State, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
-        seen, agreement = state.observe(samples, detection, alarm, alarm)
-        if len(alarm) == 1 and not len(agreement):
+        if len(alarm) == 1 and not alarm[0] and not state.has_alarmed:
+            state.follow(samples, detection, alarm, alarm)
             return self._silence
+        seen, agreement = state.observe(samples, detection, alarm, alarm)
         diagnosis = Diagnosis.blank(samples.values.shape, len(self.faults))
         matches = self.precedents.match(seen, agreement)
         confidence = self.confidence.of(matches.distance, seen.age)

@@ -45,7 +45,8 @@ _READINGS, _WAITED = _TAPS, _TAPS + 1  # readings so far, and samples since the 
 _LAST, _LEVEL, _BASE = range(_TAPS + 2, _TAPS + 5)  # now, smoothed, and where it lay within the normal range
 _JUMP, _CLARITY, _JUMP_BASE = range(_TAPS + 5, _TAPS + 8)  # the clearest jump, and the base before it
 _FRESHNESS, _ROUGHNESS = _TAPS + 8, _TAPS + 9  # of that jump, from 1 down; of the tag
-_MOVEMENT = _TAPS + 10  # the latest answer, which stands until the next reading
+_BLUR = _TAPS + 10  # the largest of the good batches' changes of late
+_MOVEMENT = _TAPS + 11  # the latest answer, which stands until the next reading
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +132,7 @@ def _follow(
                 state[tag, _CLARITY] *= 1 - 1 / (JUMP_MEMORY * tick)
             if _take(state, tag, deviations[row, tag], unit, tick):
                 level = state[tag, _LEVEL] / unit
+                _emerge(state, tag, max(usual[zone, tag, _SETTLED], FINEST * unit), unit, tick)
                 jump, clarity, fresh = _clearest_jump(state, tag, usual, zone, unit)
                 rough = state[tag, _ROUGHNESS]
                 clarity /= max(1.0, 1.5 * rough - 1.6)  # a noisy tag jumps all the time
@@ -172,6 +174,21 @@ def _take(state: Floats, tag: int, spreads: float, unit: float, tick: int) -> bo
     state[tag, _READINGS] += 1
     state[tag, _WAITED] = 0
     return True
+
+
+@kernel
+def _emerge(state: Floats, tag: int, yardstick: float, unit: float, tick: int) -> None:
+    """Where good batches jump too, as a valve opens, a fault can jump unseen.
+
+    What emerges from such a stretch is taken for a jump that only just counts as one, so that it turns
+    into creep if it grows.
+    """
+    level, blur = state[tag, _LEVEL], max(yardstick, state[tag, _BLUR] * (1 - 0.15 / tick))
+    state[tag, _BLUR] = blur
+    hidden = blur > 3 * yardstick and abs(level) < 2 * CLEAR_JUMP * blur
+    if hidden and abs(level) > max(state[tag, _CLARITY], NOTABLE) * unit:
+        state[tag, _JUMP], state[tag, _CLARITY] = SUDDEN * level, abs(level) / unit
+        state[tag, _JUMP_BASE] = state[tag, _FRESHNESS] = 0
 
 
 @kernel

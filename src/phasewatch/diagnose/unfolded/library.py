@@ -46,6 +46,10 @@ class Library:
     rows: Annotated[Singles, "slots batches tags"]
     future: Future
 
+    def __post_init__(self) -> None:
+        if not self.rows.size:  # the kernel trusts this, and a damaged model file could break it
+            raise ValueError("its fault library is empty")
+
     @classmethod
     def of(cls, faulty: Sequence[Example], future: Future) -> Self:
         count, tags = len(faulty), faulty[0].samples.values.shape[1]
