@@ -41,10 +41,11 @@ class Load(NamedTuple):
 
 
 LOADS = [
-    Load(1000, "1 sample", 1, 1, 0.25),
-    Load(5000, "1 sample", 1, 1, 1),
+    Load(2500, "1 sample", 1, 1, 0.25),
+    Load(5000, "1 sample", 1, 1, 0.5),
     Load(5000, "1 sample of 20 units", 20, 1, 1),
-    Load(20_000, "10 samples", 1, 10, 0.25),
+    Load(5000, "5 samples", 1, 5, 1),
+    Load(10_000, "10 samples", 1, 10, 0.25),
 ]
 
 
@@ -177,7 +178,7 @@ def measure(folder, units, batches, load, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--units", type=int, default=500, help="a multiple of 20")
-    parser.add_argument("--seconds", type=float, default=45, help="of the longer loads")
+    parser.add_argument("--seconds", type=float, default=44, help="of the longer loads")
     parser.add_argument("--folder", help="on the disk to measure; by default the temporary folder")
     options = parser.parse_args()
     history = penicillin(40, draw_faults(FAULTS, 3, seed=1, onset=(60, 250)), seed=1)

@@ -3,9 +3,9 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import starmap
+from itertools import repeat
 
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from phasewatch.errors import InputError
 from phasewatch.live.plant.batch import Sample
 from phasewatch.live.plant.plant import Plant
-from phasewatch.live.refusals import CannotStore, Conflict
+from phasewatch.live.refusals import Conflict
 from phasewatch.live.sources.messages import ADDRESSED, MESSAGES, Addressed, Message, parse
 from phasewatch.live.store.history import Record
 from phasewatch.live.web.answers import Json, refusal, status_of
@@ -54,17 +54,22 @@ class Intake:
         groups: dict[tuple[str, str], list[Addressed]] = defaultdict(list)
         for message in messages:
             groups[message["unit"], message["batch"]].append(message)
-
-        async def add(unit: str, batch: str) -> list[Record]:
+        writes, answers = {}, {}
+        for place, group in groups.items():
             try:
-                return await self._add(unit, batch, groups[unit, batch])
-            except CannotStore:
-                raise
+                writes[place] = self._add(*place, group)
             except InputError as error:
-                return [{"refused": status_of(error), "detail": str(error)}] * len(groups[unit, batch])
-
-        answers = dict(zip(groups, map(iter, await asyncio.gather(*starmap(add, groups))), strict=True))
+                answers[place] = _refused(error)
+        for place, write in writes.items():  # they share one commit, so only the first one waits
+            try:
+                answers[place] = iter(await write)
+            except InputError as error:
+                answers[place] = _refused(error)
         return [next(answers[message["unit"], message["batch"]]) for message in messages]
+
+
+def _refused(error: InputError) -> Iterator[Record]:
+    return repeat({"refused": status_of(error), "detail": str(error)})
 
 
 async def _body(receive: Receive) -> bytes:
