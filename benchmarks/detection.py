@@ -20,7 +20,7 @@ from phasewatch.simulate import FAULTS, draw_faults, multiphase, penicillin
 
 DETECTORS = ("trajectory", "mpca", "subperiod")
 PUBLIC = ("etch", "dupont", "sbr", "nylon", "dryer", "hydraulic")
-SENSOR_SETS = ("nylon", "dryer", "etch", "dupont")
+SENSOR_SETS = ("nylon", "dryer", "etch")
 FOLDS = 5
 ETCH_FRAGMENTS = ("l3125", "l3122")  # the literature leaves both out
 
@@ -78,14 +78,17 @@ def usual_spread(history):
 
 
 def sensor_trials(model, samples, spread, swing, rng):
-    """A bias of 3 spreads, a drift to 5 and a frozen value, on each tag that varies, from 20-70% in."""
+    """Five faults on each tag that varies, from 20-70% of the way in.
+
+    Sizes are set both by its spread between batches, and by its swing: its standard deviation overall.
+    """
     for tag in np.flatnonzero(spread > 0):
         onset, sign = rng.uniform(0.2, 0.7) * samples.elapsed[-1], rng.choice([-1, 1])
         broken = {
             "bias": sensor_faults.bias(samples, tag, onset, 3 * sign * spread[tag]),
             "drift": sensor_faults.drift(samples, tag, onset, 5 * sign * spread[tag]),
-            "large bias": sensor_faults.bias(samples, tag, onset, 0.5 * sign * swing[tag]),
-            "large drift": sensor_faults.drift(samples, tag, onset, sign * swing[tag]),
+            "bias by swing": sensor_faults.bias(samples, tag, onset, 0.5 * sign * swing[tag]),
+            "drift by swing": sensor_faults.drift(samples, tag, onset, sign * swing[tag]),
             "frozen": sensor_faults.frozen(samples, tag, onset),
         }
         for kind, faulty in broken.items():
@@ -189,21 +192,28 @@ def caught(trials, limit=1.0):
     return sum(each.first_alarm(limit) is not None for each in trials)
 
 
+def missed(trials, limit):
+    return [each.first_alarm(limit) is None for each in trials]
+
+
 def named_rightly(trials, limit=1.0):
     """Of the faults caught in batches that were quiet until the onset, at the first alarm."""
     alarms = [
         (each, each.first_alarm(limit)) for each in trials if not (each.score[each.time < 0] > limit).any()
     ]
-    return np.mean([each.tag[first] == each.culprit for each, first in alarms if first is not None])
+    return [each.tag[first] == each.culprit for each, first in alarms if first is not None]
 
 
 def row(title, cells):
     print(f"| {title} | " + " | ".join(cells) + " |", flush=True)
 
 
+def matched_limits(outcomes):
+    return [1.0, *(baseline.limit_flagging(outcomes[0].flagged) for baseline in outcomes[1:])]
+
+
 def compare(title, outcomes, measure):
-    count = outcomes[0].flagged
-    limits = [1.0, *(baseline.limit_flagging(count) for baseline in outcomes[1:])]
+    limits = matched_limits(outcomes)
     row(title, [measure(outcome, limit) for outcome, limit in zip(outcomes, limits, strict=True)])
 
 
@@ -243,17 +253,14 @@ def main():
         sets["penicillin"],
         lambda outcome, limit: f"{np.mean([each.delay(limit) for each in outcome.faults]):.1f}",
     )
-    for name in SENSOR_SETS:
-        compare(
-            f"Sensor faults missed: {name}",
-            sets[name],
-            lambda outcome, limit: f"{1 - caught(outcome.sensors, limit) / len(outcome.sensors):.1%}",
-        )
-        compare(
-            f"Top tag is the faulty one: {name}",
-            sets[name],
-            lambda outcome, limit: f"{named_rightly(outcome.sensors, limit):.1%}",
-        )
+    sensors = {name: list(zip(sets[name], matched_limits(sets[name]), strict=True)) for name in SENSOR_SETS}
+    for title, measure in (("Sensor faults missed", missed), ("Top tag is the faulty one", named_rightly)):
+        hits = {
+            name: [measure(each.sensors, limit) for each, limit in pairs] for name, pairs in sensors.items()
+        }
+        hits["all three"] = [np.concatenate(column) for column in zip(*hits.values(), strict=True)]
+        for name, columns in hits.items():
+            row(f"{title}: {name}", [f"{np.mean(column):.1%}" for column in columns])
     compare(
         "Multiphase: faulty samples caught in the transition",
         sets["multiphase"],

@@ -49,7 +49,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("simulate", "report"):
+    if name in ("parallel", "report", "simulate"):
         return import_module(f"phasewatch.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'phasewatch' has no attribute {name!r}")
