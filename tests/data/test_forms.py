@@ -309,3 +309,11 @@ def test_batch_and_step_as_tags(tmp_path):
 def test_unusual_notation(tmp_path):
     found = read_text(tmp_path, "batch;time;x\n1;0;\u22120,5\n1;1;1.234,5\n1;2;1.234\n1;3;45 %\n")
     assert found["1"].values.ravel().tolist() == [-0.5, 1234.5, 1234, 45]
+
+
+def test_an_array_is_viewed_and_never_changed():
+    array = np.arange(12.0).reshape(2, 3, 2)
+    array[1, 0, 0] = 1e30
+    clean, marked = read(array)
+    assert np.shares_memory(clean.values, array)
+    assert np.isnan(marked.values[0, 0]) and array[1, 0, 0] == 1e30

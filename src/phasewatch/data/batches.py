@@ -1,6 +1,7 @@
 """Batches as they were read."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -67,3 +68,13 @@ class Batches:
 def natural_order(name: str) -> tuple[list[str], str]:
     """A sort key that puts B9 before B10."""
     return [part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name
+
+
+def same_unit(a: str, b: str) -> bool:
+    """Whether two units of measure differ only in spelling, as °C and degC do, or m³/h and M3/H."""
+
+    def plain(unit: str) -> str:
+        unit = unicodedata.normalize("NFKC", unit.replace("º", "°")).lower()
+        return "".join(filter(str.isalnum, unit)).removeprefix("deg")
+
+    return plain(a) == plain(b)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.data.batches import same_unit
 from phasewatch.data.cells import as_name
 from phasewatch.data.layout import GOOD, Layout
 from phasewatch.data.names import rank, split_unit
@@ -57,7 +58,7 @@ class Tally:
     day_first: bool | None = None
 
     def add_tag(self, tag: str, unit: str, source: str) -> int:
-        if unit and _plain(known := self.units.setdefault(tag, unit)) != _plain(unit):
+        if unit and not same_unit(known := self.units.setdefault(tag, unit), unit):
             raise InputError(f"{source}: {tag!r} is in {unit}, but elsewhere in {known}")
         return self.tags.of(tag)
 
@@ -283,7 +284,3 @@ def _taken(time: Orders, rows: Span | Flags) -> Orders:
     if time.get(True) is time.get(False):
         return dict.fromkeys(time, time[True][rows])
     return {order: times[rows] for order, times in time.items()}
-
-
-def _plain(unit: str) -> str:
-    return "".join(filter(str.isalnum, unit.lower())).removeprefix("deg")

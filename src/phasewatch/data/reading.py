@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import polars as pl
 
+from phasewatch.arrays import Floats
 from phasewatch.data import limits
 from phasewatch.data.archive import Archive, source_name
 from phasewatch.data.assembly import Assembly
@@ -92,8 +93,14 @@ def _from_array(array: np.ndarray, options: ReadOptions) -> Batches:
         raise InputError(f"the array has {array.shape[2]} tags, so `tags` must be as many different names")
     items = []
     for number, given in enumerate(array, 1):
-        values = np.array(np.ma.filled(given.astype(np.float64), np.nan), order="C")
-        values[np.abs(values) >= OVERFLOW] = np.nan
+        values = _clean(given)
         length = np.flatnonzero(~np.isnan(values).all(axis=1)).max(initial=0) + 1
         items.append(Batch(str(number), np.arange(length) * float(options.period or 1), values[:length]))
     return Batches(tags, tuple(items), time_unit=options.time_unit, source="the array")
+
+
+def _clean(given: np.ndarray) -> Floats:
+    """A view of the caller's array, unless its type, order, mask or overflow markers call for a copy."""
+    values = np.ascontiguousarray(np.ma.filled(given.astype(np.float64, copy=False), np.nan))
+    beyond = np.abs(values) >= OVERFLOW
+    return np.where(beyond, np.nan, values) if beyond.any() else values

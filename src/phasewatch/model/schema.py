@@ -9,7 +9,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.data.batches import Batch, Batches, natural_order
+from phasewatch.data.batches import Batch, Batches, natural_order, same_unit
 from phasewatch.data.samples import NOT_GIVEN, UNFAMILIAR, Samples
 from phasewatch.errors import InputError
 from phasewatch.model.clock import Clock
@@ -75,7 +75,7 @@ class Schema:
         if self.step_column and not batches.step_column:
             raise InputError(f"{batches.source}: the model needs the recipe step column {self.step_column!r}")
         for tag, unit in zip(self.tags, self.units, strict=True):
-            if unit and _plain(given := batches.units.get(tag) or unit) != _plain(unit):
+            if unit and not same_unit(given := batches.units.get(tag) or unit, unit):
                 raise InputError(
                     f"{batches.source}: {tag!r} is in {given}, but the model learned it in {unit}"
                 )
@@ -118,7 +118,3 @@ class Schema:
 def _with_suggestion(tag: str, spare: list[str]) -> str:
     near = [name for name in spare if name.lower() == tag.lower()] or get_close_matches(tag, spare, 1)
     return f"{tag!r} (the data has {near[0]!r})" if near else repr(tag)
-
-
-def _plain(unit: str) -> str:
-    return "".join(filter(str.isalnum, unit.lower())).removeprefix("deg")
