@@ -111,6 +111,16 @@ def test_batches_whose_samples_were_not_kept_are_listed_without_charts(subjects,
     assert (html.count('<td class="result">'), html.count("<details id=")) == (5, 1)
 
 
+def test_an_alarm_that_cleared_does_not_lend_its_time_and_tag_to_a_later_diagnosis(subjects):
+    batches = plant([BATCH], seed=5)
+    batches[BATCH].values[2, 1] += 0.4
+    results = subjects["fit"].monitor(batches)
+    (row,), times = results.summary.to_dicts(), results.verdicts["time"]
+    assert (row["alarms"], row["first_alarm"], row["tag"]) == (2, times[2], "2024")
+    assert (row["last_alarm"], row["last_tag"], row["fault"]) == (times[30], TAG, FAULT)
+    assert f"{times[2]:%Y-%m-%d %H:%M}<br>{times[30]:%Y-%m-%d %H:%M}" in notebook_html(results)
+
+
 def test_a_long_batch_is_thinned_but_keeps_its_spike(subjects):
     batches = plant(["long"], samples=20_000, seed=4)
     batches["long"].values[12_345, 0] = 99

@@ -29,6 +29,27 @@ def test_a_finding_says_when_what_and_which_fault():
     )
 
 
+def test_each_of_several_alarms_is_told_with_its_own_cause_and_diagnosis():
+    alarm = np.repeat([0, 1, 0, 1, 0, 1, 0, 1], 10)
+    offsets = np.repeat([0, 4, 0, 5, 0, -9, 0, -6], 10) + np.tile(NOISE, 4)
+    trace = made_trace(alarm, np.repeat([2, 2, 1, 0], 20), 100 + offsets)
+    trace.detection.score[55] = 9
+    hours = Timeline(np.arange(80.0), "h")
+    assert finding(trace, schema(), hours) == (
+        "B-1 alarmed at 10 h, in phase 3: feed rate is 4% above normal; like none of the taught faults. "
+        "That cleared at 20 h, and it alarmed again at 50 h, in phase 3: feed rate is 9% below normal; "
+        "most like fouling, 94%. "
+        "That cleared at 60 h, and it alarmed again at 70 h, in phase 3: feed rate is 6% below normal; "
+        "most like leak, 94%"
+    )
+    assert evidence(trace, schema(), hours)[1].startswith("At 50 h feed rate read 91.1 L/h")
+
+
+@pytest.mark.parametrize(("batch", "words"), [("B-1", "past batch is B-0"), ("B-0", "no test of it")])
+def test_a_taught_batch_is_not_offered_as_evidence_for_itself(batch, words):
+    assert words in evidence(made_trace(ALARM, [0] * 20, batch=batch), schema(), HOURS)[-1]
+
+
 def test_not_scored_never_reads_as_healthy():
     assert finding(made_trace([0] * 20, batch="7"), schema(), HOURS) == "Batch 7 raised no alarm"
     assert "not scored" in finding(made_trace([0] * 20, values=[np.nan] * 20), schema(), HOURS)

@@ -26,6 +26,10 @@ SUMMARY_TYPES = {
     "first_alarm": pl.Float64,
     "phase": pl.Int64,
     "tag": pl.String,
+    "alarms": pl.Int64,
+    "last_alarm": pl.Float64,
+    "last_phase": pl.Int64,
+    "last_tag": pl.String,
     "alarmed_samples": pl.Int64,
     "peak_score": pl.Float64,
     "fault": pl.String,
@@ -84,7 +88,9 @@ def _tables(judge: Judge, finish: float, batches: Batches) -> tuple[pl.DataFrame
     rows = [_summarise(trace, batches[trace.batch].time, finish) for trace in traces]
     summary = pl.DataFrame(rows, schema=SUMMARY_TYPES)
     verdicts = _verdicts(judge, traces, np.concatenate([batch.time for batch in batches]))
-    return _as_given(verdicts, "time", batches), _as_given(summary, "first_alarm", batches)
+    for column in ("first_alarm", "last_alarm"):
+        summary = _as_given(summary, column, batches)
+    return _as_given(verdicts, "time", batches), summary
 
 
 def _verdicts(judge: Judge, traces: list[Trace], time: np.ndarray) -> pl.DataFrame:
@@ -118,21 +124,24 @@ def _verdicts(judge: Judge, traces: list[Trace], time: np.ndarray) -> pl.DataFra
 
 
 def _summarise(trace: Trace, time: np.ndarray, finish: float) -> dict[str, Any]:
-    """The phase and tag are those of the first alarm; the diagnosis is the last one, which knows most."""
+    """An alarm may clear and another rise. The diagnosis is from the end of the last, which knows most."""
     detection, alarmed = trace.detection, np.flatnonzero(trace.alarm)
+    rises = alarmed[np.diff(alarmed, prepend=-2) > 1]
     peak = np.fmax.reduce(detection.score)
     row = {
         "batch": trace.batch,
         "samples": len(time),
         "alarm": len(alarmed) > 0,
+        "alarms": len(rises),
         "alarmed_samples": len(alarmed),
         "peak_score": None if np.isnan(peak) else peak,
         "status": _batch_status(trace, finish),
     }
     if len(alarmed):
-        first, last = (trace.row(at).verdicts([time[at]])[0] for at in alarmed[[0, -1]])
-        row |= {"first_alarm": first.time, "phase": first.phase, "tag": first.tag, "fault": last.fault}
-        row |= {"confidence": last.confidence, "similar_batch": last.similar_batch}
+        first, last, end = (trace.row(at).verdicts([time[at]])[0] for at in (*rises[[0, -1]], alarmed[-1]))
+        row |= {"first_alarm": first.time, "phase": first.phase, "tag": first.tag}
+        row |= {"last_alarm": last.time, "last_phase": last.phase, "last_tag": last.tag}
+        row |= {"fault": end.fault, "confidence": end.confidence, "similar_batch": end.similar_batch}
     return row
 
 

@@ -13,7 +13,7 @@ from phasewatch.model.schema import Schema
 from phasewatch.model.verdicts import Trace
 from phasewatch.report import style
 from phasewatch.report.style import ALARM, FAINT, INK, MUTED, Chart, Part, as_text, axis, band, line, numbers
-from phasewatch.report.thinning import extremes, spells, telling_rows
+from phasewatch.report.thinning import extremes, spells, telling_alarms, telling_rows
 from phasewatch.report.timeline import Timeline
 
 MOST_POINTS = 500
@@ -65,9 +65,9 @@ def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()
     alarms = spells(trace.alarm)
     shapes += [band(time[first], time[min(end, len(time) - 1)], style.ALARM_BAND) for first, end in alarms]
     y_axis, limit, limit_label = limit_marks(np.c_[score, trace.detection.statistics], "Score")
-    if len(alarms):
-        first = alarms[0, 0]
-        shapes.append(band(time[first], time[first], ALARM))
+    rises = _rises(trace)
+    shapes += [band(time[rise], time[rise], ALARM) for rise in rises]
+    for first in rises[np.diff(time[rises], prepend=-np.inf) > 0.2 * timeline.span]:  # room for the word
         side = "right" if time[first] - time[0] > 0.15 * timeline.span else "left"
         flag = {"yref": "paper", "xanchor": side, "yanchor": "top", "font": {"color": ALARM, "size": 11}}
         labels.append(style.label("<b>alarm</b>", float(time[first]), 1, **flag))
@@ -123,7 +123,8 @@ def contributions_chart(trace: Trace, timeline: Timeline) -> Chart:
 def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[int] | None = None) -> Chart:
     """Tags in their own units, inside the range expected of good batches. By default, the leading ones."""
     tags = leading_tags(trace)[:LEADING_TAGS].tolist() if tags is None else tags
-    alarm_times = timeline.time[trace.alarm][:1].tolist()
+    rises = _rises(trace)
+    highest = rises[rises <= np.nan_to_num(trace.detection.score).argmax()].max(initial=0)
     lows, highs = trace.low, trace.high
     layout = style.panels([tag_title(schema, tag) for tag in tags], min(2, len(tags)), 160, timeline.axis())
     data, shapes = [], []
@@ -141,8 +142,9 @@ def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[
             _alarmed_line(x, y, outside[rows]),
         ]
         data += [part | style.on_panel(panel) for part in parts]
-        shapes += [band(time, time, ALARM, panel) for time in alarm_times]
-        shown = style.panel_axis(layout, "y", panel)["range"] = _telling_range(values, low, high, trace.alarm)
+        shapes += [band(time, time, ALARM, panel) for time in timeline.time[rises]]
+        alarm = rises[trace.leading_tag[rises] == tag].min(initial=highest)
+        shown = style.panel_axis(layout, "y", panel)["range"] = _telling_range(values, low, high, alarm)
         if ((values < shown[0]) | (values > shown[1])).any():
             layout["annotations"][panel]["text"] += (
                 f"  <span style='color:{MUTED}'>start is off the scale</span>"
@@ -169,7 +171,7 @@ def diagnosis_chart(trace: Trace, timeline: Timeline) -> Chart:
 def plane_chart(
     landmarks: Landmarks, faults: Sequence[str], trace: Trace | None = None, timeline: Timeline | None = None
 ) -> Chart:
-    """The taught faults in the discriminant plane and, given an alarmed batch, its path among them."""
+    """The taught faults in the discriminant plane and, given an alarmed batch, its last alarm's path."""
     resolution = float(np.ptp(landmarks.plane, axis=0).max()) / 300
     named = (
         _likeliest(trace.diagnosis, trace.alarm)[:NAMED_FAULTS]
@@ -187,17 +189,16 @@ def plane_chart(
         hover = {"hovertemplate": f"{as_text(fault)}<extra></extra>", "showlegend": index in named}
         data.append(style.points(x, y, marker, name=as_text(fault, 24), **hover))
     if trace and trace.diagnosis and timeline:
-        alarmed = np.flatnonzero(trace.alarm)
-        rows = alarmed[np.unique(np.linspace(0, len(alarmed) - 1, 40).astype(int))]
+        first, end = spells(trace.alarm)[-1]
+        rows = np.unique(np.linspace(first, end - 1, 40).astype(int))
         x, y = numbers(trace.diagnosis.plane[rows].T, resolution)
         times: Part = {"text": [timeline.words(row) for row in rows], "hoverinfo": "text"}
-        ring = {"size": 10, "color": "white", "line": {"color": INK, "width": 2}}
+        # The path ends on a taught fault, which must show through.
+        ring = {"size": 20, "color": "rgba(0,0,0,0)", "line": {"color": INK, "width": 2}}
         data += [
             line(x, y, INK, 1, showlegend=False, **times),
-            style.points(x[:1], y[:1], ring, name="at the alarm", hoverinfo="name", legendrank=1),
-            style.points(
-                x[-1:], y[-1:], ring | {"color": INK}, name="latest", hoverinfo="name", legendrank=2
-            ),
+            style.points(x[:1], y[:1], {"color": INK}, name="at the alarm", hoverinfo="name", legendrank=1),
+            style.points(x[-1:], y[-1:], ring, name="latest", hoverinfo="name", legendrank=2),
         ]
     bare = {
         "showticklabels": False,
@@ -218,14 +219,14 @@ def plane_chart(
 
 
 def leading_tags(trace: Trace) -> Ints:
-    """All tags by their part in the alarms, or else in the highest scores. The first alarm's tag leads."""
+    """All tags by their part in the alarms, or else in the highest scores. The findings' tags lead."""
     sizes = np.abs(_scaled_contributions(trace))
     if not trace.alarm.any():
         return np.argsort(-sizes.max(axis=0), kind="stable")
     # Each sample has one vote, or the late stage of a growing fault would drown its beginning.
     alarmed = sizes[trace.alarm]
     weight = (alarmed / np.maximum(alarmed.max(axis=1, keepdims=True), 1)).sum(axis=0)
-    weight[trace.leading_tag[trace.alarm.argmax()]] = np.inf
+    weight[trace.leading_tag[_rises(trace)]] = np.inf
     return np.argsort(-weight, kind="stable")
 
 
@@ -262,6 +263,11 @@ def tag_title(schema: Schema, tag: int) -> str:
     return f"{name} ({unit})" if unit else name
 
 
+def _rises(trace: Trace) -> Ints:
+    """The first row of each alarm that the finding tells."""
+    return telling_alarms(trace.alarm, trace.detection.score)[:, 0]
+
+
 def _likeliest(diagnosis: Diagnosis, alarm: Flags) -> Ints:
     """The latest diagnosis, then the other faults by their mean confidence."""
     confidence = diagnosis.confidence[alarm]
@@ -274,15 +280,15 @@ def _aligned(trace: Trace) -> Part:
     return {"l": max(56, 7 * longest + 8), "r": 64, "t": 24, "b": 44}
 
 
-def _telling_range(values: Floats, low: Floats, high: Floats, alarm: Flags) -> list[float]:
-    """The whole trajectory, unless a wild start-up would flatten what happened from the alarm on."""
+def _telling_range(values: Floats, low: Floats, high: Floats, alarm: int) -> list[float]:
+    """The whole trajectory, unless a wild start-up would flatten what happened from the row `alarm` on."""
 
     def extent(first: int) -> Floats:
         envelope = np.quantile(low[first:], 0.03), np.quantile(high[first:], 0.97)
         shown = np.r_[values[first:], envelope]
         return np.array([np.nanmin(shown), np.nanmax(shown)])
 
-    whole, later = extent(0), extent(max(0, int(alarm.argmax()) - len(alarm) // 50))
+    whole, later = extent(0), extent(max(0, alarm - len(values) // 50))
     ends, margin = (later, 0.25) if np.ptp(later) < 0.3 * np.ptp(whole) else (whole, 0.08)
     return list((ends + margin * np.ptp(ends) * np.array([-1, 1])).tolist())
 

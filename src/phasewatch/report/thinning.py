@@ -29,6 +29,15 @@ def spells(flags: Flags) -> Ints:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
+def telling_alarms(alarm: Flags, score: Floats) -> Ints:
+    """The spells of the first alarm, the highest and the last, each once."""
+    alarms = spells(alarm)
+    if not len(alarms):
+        return alarms
+    highest = np.fmax.reduceat(score, alarms[:, 0]).argmax()
+    return alarms[np.unique([0, highest, len(alarms) - 1])]
+
+
 def _stretches(table: Floats, most: int) -> Floats:
     length = -(-len(table) // most)
     padding = np.full((-len(table) % length, *table.shape[1:]), np.nan)

@@ -8,7 +8,7 @@ from phasewatch.data.labels import UNKNOWN
 from phasewatch.detect.protocol import Timing
 from phasewatch.model.schema import Schema
 from phasewatch.model.verdicts import RANGE_WIDTH, Trace
-from phasewatch.report.thinning import spells
+from phasewatch.report.thinning import spells, telling_alarms
 from phasewatch.report.timeline import Timeline
 
 SETTLING = 8  # samples from the alarm on that a deviation is measured over, as one alone is noisy
@@ -24,16 +24,20 @@ TIMING_CAUSES = {
 def finding(trace: Trace, schema: Schema, timeline: Timeline) -> str:
     """Such as "B-1042 alarmed at 132 h, in phase 3: feed rate is 6% below normal; most like feed_step, 94%".
 
-    As in a summary of batches, the cause is that of the first alarm and the diagnosis is the latest.
+    Of several alarms, each that is told has its own cause, from its start, and diagnosis, from its end.
     """
     batch = batch_name(trace.batch)
     if np.isnan(trace.detection.score).all():
         return f"{batch} was not scored: it has no readings"
     if not trace.alarm.any():
         return f"{batch} raised no alarm"
-    first, last = np.flatnonzero(trace.alarm)[[0, -1]]
-    when = f"at {timeline.words(first)}, in phase {trace.detection.phase[first] + 1}"
-    return f"{batch} alarmed {when}: {cause(trace, schema, first)}{_diagnosis(trace, last)}"
+    parts, opening = [], f"{batch} alarmed"
+    for first, end in telling_alarms(trace.alarm, trace.detection.score):
+        when = f"at {timeline.words(first)}, in phase {trace.detection.phase[first] + 1}"
+        parts.append(f"{opening} {when}: {cause(trace, schema, first)}{_diagnosis(trace, end - 1)}")
+        if end < len(trace.alarm):
+            opening = f"That cleared at {timeline.words(end)}, and it alarmed again"
+    return ". ".join(parts)
 
 
 def cause(trace: Trace, schema: Schema, row: int) -> str:
@@ -69,19 +73,12 @@ def evidence(trace: Trace, schema: Schema, timeline: Timeline) -> list[str]:
     if not trace.alarm.any():
         return [f"The score peaked at {score[peak]:.2f}, at {timeline.words(peak)}; the limit is 1."]
     alarms = spells(trace.alarm)
-    first, end = alarms[0, 0], alarms[-1, 1]
-    sentences = []
-    tag, value = trace.leading_tag[first], trace.samples.values[first]
-    if not np.isnan(value[tag]):
-        spread, unit = trace.detection.spread[first, tag], schema.units[tag]
-        low, high = (
-            quantity(trace.low[first, tag], "", spread),
-            quantity(trace.high[first, tag], unit, spread),
-        )
-        read = quantity(value[tag], unit, spread)
-        sentences.append(
-            f"At the alarm {schema.tags[tag]} read {read}, where good batches read {low} to {high}."
-        )
+    end = alarms[-1, 1]
+    sentences = [
+        f"At {timeline.words(first) if len(alarms) > 1 else 'the alarm'} {reading}."
+        for first, _ in telling_alarms(trace.alarm, score)
+        if (reading := _leading_reading(trace, schema, first))
+    ]
     sentences.append(
         f"The score peaked at {quantity(score[peak])} times the limit, at {timeline.words(peak)}, "
         f"led by {schema.tags[trace.leading_tag[peak]]}."
@@ -89,7 +86,9 @@ def evidence(trace: Trace, schema: Schema, timeline: Timeline) -> list[str]:
     rose = f"rose {len(alarms)} times and " if len(alarms) > 1 else ""
     ending = f"cleared at {timeline.words(end)}" if end < len(score) else "was still on at the last sample"
     sentences.append(f"The alarm {rose}{ending}.")
-    if similar := trace.row(end - 1).verdicts([0.0])[0].similar_batch:
+    if trace.batch in trace.names.examples:
+        sentences.append("The model was taught with a batch of this name, so the diagnosis is no test of it.")
+    elif similar := trace.row(end - 1).verdicts([0.0])[0].similar_batch:
         sentences.append(f"The most similar past batch is {similar}.")
     return sentences
 
@@ -116,6 +115,15 @@ def batch_name(batch: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def _leading_reading(trace: Trace, schema: Schema, row: int) -> str | None:
+    tag = trace.leading_tag[row]
+    if np.isnan(value := trace.samples.values[row, tag]):
+        return None
+    spread, unit = trace.detection.spread[row, tag], schema.units[tag]
+    low, high = quantity(trace.low[row, tag], "", spread), quantity(trace.high[row, tag], unit, spread)
+    return f"{schema.tags[tag]} read {quantity(value, unit, spread)}, where good batches read {low} to {high}"
 
 
 def _diagnosis(trace: Trace, row: int) -> str:
