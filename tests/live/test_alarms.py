@@ -97,6 +97,7 @@ def test_silence_raises_its_own_alarm_and_only_a_usable_sample_clears_it(serve, 
     assert eventually(lambda: client.alarms("silence"))[0]["message"] == "Samples have stopped coming."
     client.add("B", [good[3] | {"values": {}}])
     assert client.entry("default")["silence"] == "No reading is usable."
+    eventually(lambda: client.alarms("silence")[0]["message"] == "No reading is usable.")
     later = iter(good[4:])
     eventually(lambda: client.add("B", [next(later)]) and client.alarms("silence", "returned"))
 

@@ -13,6 +13,7 @@ from live.plant_floor import TAGS
 
 from phasewatch.data.holding import hold, sample_times
 from phasewatch.live.config import UnitConfig
+from phasewatch.live.plant.alarms import Kind
 from phasewatch.live.plant.models import ModelFile
 from phasewatch.live.plant.unit import Unit
 from phasewatch.live.sources import sampler as sampling
@@ -123,6 +124,16 @@ def test_joining_a_batch_midway_keeps_its_true_start(unit):
         feed(unit, [Update(START + 5005, {AIR: 1}, "B", began=START), Update(START + 5015, {})])
         assert stored(unit)[:2] == [("B", 0, None), ("B", 10, None)]
         assert [each for each in stored(unit) if each[2]] == [("B", 5010, 1)]
+
+
+def test_an_alarm_says_so_if_the_start_of_its_batch_was_not_seen(unit):
+    cautioned = []
+    with afresh(unit):
+        for at, batch, began in [(0, "A", None), (50, "B", None), (100, "C", START + 100)]:
+            feed(unit, [Update(START + at, {AIR: 99}, batch, began), Update(START + at + 45, {})])
+            alarm = unit.alarms.active(Kind.PROCESS, batch)
+            cautioned.append("did not see this batch begin" in alarm.message)
+    assert cautioned == [True, False, True]
 
 
 def test_a_batch_that_is_started_by_a_call_is_sampled_too(unit):

@@ -54,7 +54,7 @@ def test_bad_messages_are_recorded_a_full_disk_is_waited_for_and_alarms_go_out(
         for reject, words in zip(reasons, ("different values", "is late", "Invalid JSON"), strict=True):
             assert words in reject["reason"]
         client.fill_disk(True)
-        sender.tell("site/R1", faulty[2:])
+        sender.tell("site/R1", [faulty[0], *faulty[2:]])  # a late one must not take the others with it
         eventually(lambda: client.get("/health").status_code == 503)
         client.fill_disk(False)
         notice = eventually(lambda: sender.heard)[0]
@@ -64,10 +64,11 @@ def test_bad_messages_are_recorded_a_full_disk_is_waited_for_and_alarms_go_out(
 
 
 def test_changes_stay_held_over_a_restart(broker, tmp_path, quick_model_file):
+    def message(at, **values):
+        return {"time": datetime.fromtimestamp(1.7e9 + at, UTC).isoformat(), "values": values}
+
     def change(at, **values):
-        sender.tell(
-            "site/R1", {"time": datetime.fromtimestamp(1.7e9 + at, UTC).isoformat(), "values": values}
-        )
+        sender.tell("site/R1", message(at, **values))
 
     config, db = tmp_path / "plant.toml", tmp_path / "plant.db"
     config.write_text(
@@ -78,8 +79,7 @@ def test_changes_stay_held_over_a_restart(broker, tmp_path, quick_model_file):
         with in_thread(config, db) as client:
             connected(client)
             change(0, ID=41, air=8.6, agitator_power=30)
-            change(2e9, air=0)
-            change(0.25, air=8.7)
+            sender.tell("site/R1", [message(2e9, air=0), message(0.25, air=8.7)])
             eventually(lambda: client.verdicts("41", "R1"))
         change(0.45, air="Bad")
         change(0.65, ID=0)

@@ -56,7 +56,7 @@ def plc(tmp_path_factory):
         plc.do(plc.server.stop())
 
 
-def config(plc, model, name="R1", trusted="server", password="PLC_PASSWORD", batch="batch"):
+def config(plc, model, name="R1", trusted="server", password="PLC_PASSWORD", batch="ns=2;s=batch"):
     return f"""
         [opcua.{name}]
         url = "{plc.url}"
@@ -68,7 +68,7 @@ def config(plc, model, name="R1", trusted="server", password="PLC_PASSWORD", bat
         [units.{name}]
         model = '{model}'
         source = "opcua.{name}"
-        batch_tag = "ns=2;s={batch}"
+        batch_tag = "{batch}"
         silent_after = 1
         tags = {{{TAGS[0]} = "ns=2;s=air", {TAGS[1]} = "nsu=urn:plant;s=power"}}
     """
@@ -112,11 +112,13 @@ def test_a_wrong_certificate_password_or_node_is_named(serve, plc, quick_model_f
     mistakes = {
         "impostor": {"trusted": "client"},
         "denied": {"password": "WRONG"},
-        "typo": {"batch": "bacth"},
+        "typo": {"batch": "ns=2;s=bacth"},
+        "elsewhere": {"batch": "nsu=urn:other;s=batch"},
     }
     client = serve("".join(config(plc, quick_model_file, name, **wrong) for name, wrong in mistakes.items()))
     eventually(lambda: all(f"opcua.{name}: no connection" in caplog.text for name in ("impostor", "denied")))
-    eventually(lambda: len(client.alarms("silence")) == 3 and client.read("/api/rejects"))
+    eventually(lambda: len(client.alarms("silence")) == 4 and len(client.read("/api/rejects")) > 1)
+    assert client.entry("elsewhere")["silence"].endswith("s=batch: it has no such namespace.")
     assert (
         client.entry("typo")["silence"]
         == "The OPC UA server refuses the node ns=2;s=bacth: BadNodeIdUnknown."

@@ -88,6 +88,8 @@ def test_late_and_conflicting_samples_refuse_their_whole_request(service, penici
         b'[{"time": 1e300, "values": {}}]',
         b'[{"time": 99999999999999999999, "values": {}}]',
         b'[{"time": "noon", "values": {}}]',
+        b'[{"time": "0001-01-01T00:00:00Z", "values": {}}]',
+        b'[{"time": "9999-12-31T23:59:59Z", "values": {}}]',
         b'[{"time": 0, "values": {}}, {"time": "2024-01-01T00:00:00", "values": {}}]',
     ],
     ids=lambda body: repr(body[:44]),
@@ -131,6 +133,7 @@ def test_timestamps_come_back_as_given(service, penicillin_model, good):
         for verdict, sample in zip(expected, stamped, strict=True)
     ]
     assert service.read(f"{batch_path('line/7 é')}/charts")["time"].startswith("19 h")
+    assert "mixes numbers and timestamps" in service.offer("line/7 é", good[20:21]).json()["detail"]
 
 
 def test_unknown_units_and_odd_names(service, good):
@@ -220,3 +223,17 @@ def test_labelled_batches_export_in_the_form_that_learn_takes(
     )
     learned = phasewatch.learn(penicillin_model, batches, tmp_path / "labels.csv")
     assert learned.summary()["faults"]["air leak"] == ["bad"]
+
+
+def test_an_export_of_both_kinds_of_time_is_still_one_table(serve, tmp_path, penicillin_model_file, faulty):
+    client = serve(f"units.default.model = '{penicillin_model_file}'")
+    stamps = [(datetime(2024, 3, 1) + timedelta(hours=hour)).isoformat() for hour in range(len(faulty))]
+    for batch, times in {"stamped": stamps, "counted": range(7, 407)}.items():
+        client.add(batch, [sample | {"time": time} for sample, time in zip(faulty, times, strict=True)])
+        client.post(f"{batch_path(batch)}/end")
+        client.put(f"{batch_path(batch)}/label", json={"label": "leak", "onset": times[60]})
+    (tmp_path / "batches.csv").write_bytes(client.get("/api/units/default/export/batches.csv").content)
+    batches = phasewatch.read(tmp_path / "batches.csv")
+    assert (batches.time_unit, [batch.time.tolist() for batch in batches]) == ("h", [list(range(400))] * 2)
+    labels = pl.read_csv(client.get("/api/units/default/export/labels.csv").content)
+    assert labels["onset"].to_list() == [60, 60]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pydantic_core import to_json
 
 from phasewatch.data.cells import as_name, as_reading
+from phasewatch.errors import InputError
 from phasewatch.live.plant.models import stored_model
 from phasewatch.live.refusals import Conflict
 from phasewatch.live.store import history
@@ -65,6 +66,11 @@ class RunningBatch:
         return run
 
     @property
+    def caution(self) -> str | None:
+        joined = self.record["joined"]
+        return "The service did not see this batch begin, so its timing may be wrong." if joined else None
+
+    @property
     def steady(self) -> bool:
         return self.faults.count(self.faults[-1]) == STEADY
 
@@ -114,6 +120,8 @@ class RunningBatch:
     def _repeated(self, position: float, time: Time, readings: str) -> Record:
         query = "SELECT * FROM samples WHERE batch_id = ? AND position = ?"
         if not (stored := self._sql.execute(query, (self.id, position)).fetchone()):
+            if self.verdict and as_number(time)[1] != as_number(self.verdict["time"])[1]:
+                raise InputError(f"batch {self.name}: time {time} mixes numbers and timestamps")
             raise Conflict(f"batch {self.name}: time {time} is late: a later sample is already judged")
         if json.loads(stored["readings"]) != json.loads(readings):
             raise Conflict(f"batch {self.name}: time {time} is already stored, with different values")

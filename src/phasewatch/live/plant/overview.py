@@ -52,6 +52,7 @@ def entry(unit: Unit, batch: RunningBatch | None, now: float) -> Record:
         "batch": batch.name if batch else None,
         "condition": condition,
         "silence": silence,
+        "caution": batch.caution if batch else None,
         "alarm_state": alarm.state if alarm else None,
         "age": now - batch.arrived if batch else None,
         "verdict": verdict,

@@ -74,7 +74,8 @@ class Plant:
             self._silent_since.setdefault(unit.name, now)
         else:
             self._silent_since.pop(unit.name, None)
-        changed = bool(cause) != bool(unit.alarms.active(Kind.SILENCE))
+        alarm = unit.alarms.active(Kind.SILENCE)
+        changed = cause != (alarm.message if alarm else None)
         return changed or bool(_abandoned(unit, now) or _overdue(unit, now))
 
     def _tend(self, unit: Unit, now: float) -> None:

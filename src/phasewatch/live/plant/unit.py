@@ -104,10 +104,13 @@ class Unit:
             self._samples_taken.inc(len(news))
         return verdicts
 
-    def start(self, name: str) -> None:
+    def start(self, name: str, joined: bool = False) -> None:
+        """With `joined`, the batch may have begun earlier than its first sample says."""
         batch = self.running.get(name) or self._absent(name)
         if batch.record["ended"]:
             raise Conflict(f"batch {name} has already ended")
+        if joined:
+            self.sql.execute("UPDATE batches SET joined = 1 WHERE id = ?", (batch.id,))
         self._open(batch)
 
     def end(self, name: str, by: str) -> None:
@@ -203,10 +206,10 @@ class Unit:
             if not verdict["alarm"]:
                 self.alarms.clear(Kind.PROCESS, batch.name)
             elif not self.alarms.active(Kind.PROCESS, batch.name):
-                self.alarms.appear(Kind.PROCESS, batch.name, _describe(verdict))
+                self.alarms.appear(Kind.PROCESS, batch.name, _describe(batch, verdict))
         alarm, last = self.alarms.active(Kind.PROCESS, batch.name), verdicts[-1]
         if alarm and batch.steady and not alarm.message.startswith(_cause(last)):
-            self.alarms.appear(Kind.PROCESS, batch.name, _describe(last))
+            self.alarms.appear(Kind.PROCESS, batch.name, _describe(batch, last))
 
 
 def check_name(name: str) -> None:
@@ -220,5 +223,6 @@ def _cause(verdict: Record) -> str:
     return "Abnormal, cause unknown." if verdict["fault"] == UNKNOWN else f"Likely fault: {verdict['fault']}."
 
 
-def _describe(verdict: Record) -> str:
-    return _cause(verdict) + (f" Leading tag: {verdict['tag']}." if verdict["tag"] else "")
+def _describe(batch: RunningBatch, verdict: Record) -> str:
+    tag = verdict["tag"] and f"Leading tag: {verdict['tag']}."
+    return " ".join(filter(None, (_cause(verdict), tag, batch.caution)))

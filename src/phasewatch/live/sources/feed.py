@@ -86,7 +86,7 @@ def _follow_batch_tag(unit: Unit, held: _Held, update: Update) -> None:
     except InputError as error:
         unit.reject(str(error))
         return
-    unit.start(name)
+    unit.start(name, joined=previous is None or update.began is not None)
     now = held.time
     if update.began is not None:
         # Time counts from a batch's first sample, so the part that was missed opens with empty ones.

@@ -11,13 +11,17 @@ from phasewatch.model.clock import as_number
 
 MOST_BYTES = 8 << 20
 MOST_SAMPLES = 50_000
+EARLIEST, LATEST = (as_number(f"{year}-01-01")[0] for year in (1900, 2200))
 
 
 def _time(time: Any) -> Any:
     if isinstance(time, bool) or not isinstance(time, int | float | str) or len(str(time)) > 40:
         raise ValueError("must be a number or an ISO 8601 timestamp")
-    if abs(as_number(time)[0]) >= 2**63:
+    number, stamped = as_number(time)
+    if abs(number) >= 2**63:
         raise ValueError("is too large")
+    if stamped and not EARLIEST <= number < LATEST:  # 0001, 1601 and 9999 stand for "not set"
+        raise ValueError("must be in the years 1900 to 2199")
     return time
 
 

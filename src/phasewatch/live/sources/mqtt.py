@@ -84,16 +84,20 @@ def _take(unit: Unit, payload: bytes) -> None:
     if len(payload) > MOST_BYTES:
         raise InputError(f"a message has more than {MOST_BYTES} bytes")
     messages = parse(payload if payload.lstrip().startswith(b"[") else b"[%b]" % payload, MESSAGES)
-    if unit.config.format == "changes":
-        addresses = unit.addresses
-        feed(unit, [_as_update(unit, message, addresses) for message in messages])
-        return
+    take = _take_change if unit.config.format == "changes" else _take_sample
     for message in messages:
-        name = _batch(unit, message)
-        if name == "":
-            unit.end_all()
-        elif name := name or (unit.current.name if unit.current else None):
-            unit.add(name, [Sample(message["time"], message["values"])])
+        try:
+            take(unit, message)
+        except InputError as error:  # the sender hears of no refusal, and would never send the others again
+            unit.reject(str(error))
+
+
+def _take_sample(unit: Unit, message: Message) -> None:
+    name = _batch(unit, message)
+    if name == "":
+        unit.end_all()
+    elif name := name or (unit.current.name if unit.current else None):
+        unit.add(name, [Sample(message["time"], message["values"])])
 
 
 def _batch(unit: Unit, message: Message) -> str | None:
@@ -102,11 +106,11 @@ def _batch(unit: Unit, message: Message) -> str | None:
     return batch_name(unit, message.get("batch"))
 
 
-def _as_update(unit: Unit, message: Message, addresses: set[str]) -> Update:
+def _take_change(unit: Unit, message: Message) -> None:
     at, stamped = as_number(message["time"])
     if not stamped or not 0 < at < time.time() + MOST_AHEAD:
         raise InputError(
             f"time is {message['time']!r}, but a change needs an ISO 8601 timestamp that is not in the future"
         )
-    values = {address: value for address, value in message["values"].items() if address in addresses}
-    return Update(at, values, _batch(unit, message))
+    values = {address: message["values"][address] for address in unit.addresses & message["values"].keys()}
+    feed(unit, [Update(at, values, _batch(unit, message))])

@@ -110,14 +110,18 @@ class OpcUaSource:
     async def _subscribe(self, client: Client) -> None:
         namespaces = await client.get_namespace_array()
         self._readers, self._ended = defaultdict(list), None
+        refused: list[tuple[Unit, str, str]] = []
         for sampler, address, node_id in self._wanted:
             if uri := getattr(node_id, "NamespaceUri", None):
+                if uri not in namespaces:
+                    refused.append((sampler.unit, address, "it has no such namespace"))
+                    continue
                 node_id = ua.NodeId(node_id.Identifier, ua.Int16(namespaces.index(uri)))
             self._readers[node_id].append((sampler, address))
         parameters = ua.CreateSubscriptionParameters(1000 * PUBLISH_EVERY, 240, 20, 0, True, 0)
         subscription = await client.create_subscription(parameters, self)
         shortest = min(sampler.unit.period or LAG for sampler in self._samplers)
-        nodes, refused = [client.get_node(node_id) for node_id in self._readers], []
+        nodes = [client.get_node(node_id) for node_id in self._readers]
         for start in range(0, len(nodes), NODES_PER_REQUEST):
             some = nodes[start : start + NODES_PER_REQUEST]
             handles = await subscription.subscribe_data_change(
@@ -125,11 +129,12 @@ class OpcUaSource:
             )
             for node, handle in zip(some, handles, strict=True):
                 if isinstance(handle, ua.StatusCode):
-                    refused += [(each.unit, address, handle) for each, address in self._readers[node.nodeid]]
+                    readers = self._readers[node.nodeid]
+                    refused += [(each.unit, address, handle.name) for each, address in readers]
         for sampler in self._samplers:
             sampler.unit.trouble = None
-        for unit, address, status in refused:
-            reason = f"The OPC UA server refuses the node {address}: {status.name}."
+        for unit, address, why in refused:
+            reason = f"The OPC UA server refuses the node {address}: {why}."
             log.warning("%s: %s", unit.name, reason)
             unit.report(reason)
             if address == unit.config.batch_tag:

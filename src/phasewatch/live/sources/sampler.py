@@ -37,8 +37,8 @@ class Sampler:
         if address != self.unit.config.batch_tag:
             self._waiting.append(Update(at, {address: cell}))
         elif (batch := batch_name(self.unit, cell)) is not None:
-            missed = not self._knows_batch and stamp is not None and 0 < stamp < at
-            self._waiting.append(Update(at, {address: cell}, batch, stamp if missed else None))
+            began = stamp if stamp and 0 < stamp < at else at
+            self._waiting.append(Update(at, {address: cell}, batch, None if self._knows_batch else began))
             self._knows_batch = True
 
     def lose(self, trouble: str | None) -> None:

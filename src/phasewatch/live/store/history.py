@@ -82,7 +82,9 @@ def batches(sql: Connection, unit: str | None, before: int, limit: int) -> list[
 
 
 def labelled(sql: Connection, unit: str) -> list[Row]:
-    query = "SELECT * FROM batches WHERE unit = ? AND label IS NOT NULL AND samples > 0 ORDER BY id"
+    """Each with the `time` of one of its samples."""
+    query = """SELECT *, (SELECT time FROM samples WHERE batch_id = batches.id) AS time FROM batches
+        WHERE unit = ? AND label IS NOT NULL AND samples > 0 ORDER BY id"""
     return sql.execute(query, (unit,)).fetchall()
 
 

@@ -17,6 +17,7 @@ CREATE TABLE batches (
     batch TEXT NOT NULL,
     model TEXT NOT NULL REFERENCES models,
     started REAL NOT NULL,
+    joined INTEGER NOT NULL DEFAULT 0, -- it was already running when the service first heard of it
     ended REAL,
     ended_by TEXT,             -- call, tag or silence
     samples INTEGER,           -- these five are filled in at the end

@@ -76,13 +76,14 @@ async def batches(
 
 @router.get("/api/units/{unit}/export/batches.csv")
 async def export_batches(plant: ThePlant, unit: TheUnit) -> Response:
-    if not await plant.database.read(history.labelled, unit.name):
+    if not (records := await plant.database.read(history.labelled, unit.name)):
         raise NotFound(f"unit {unit.name} has no labelled batch")
     return StreamingResponse(
-        exports.batches_csv(plant.database, unit.name, unit.edition.model.schema), media_type="text/csv"
+        exports.batches_csv(plant.database, records, unit.edition.model.schema), media_type="text/csv"
     )
 
 
 @router.get("/api/units/{unit}/export/labels.csv")
 async def export_labels(plant: ThePlant, unit: TheUnit) -> Response:
-    return Response(await plant.database.read(exports.labels_csv, unit.name), media_type="text/csv")
+    text = await plant.database.read(exports.labels_csv, unit.name, unit.edition.model.schema)
+    return Response(text, media_type="text/csv")

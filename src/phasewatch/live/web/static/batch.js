@@ -80,6 +80,9 @@ async function drawCharts(parent, view, tag) {
 
 function findingsOf(view, chosen) {
   const section = (title, ...content) => h("section", {}, h("h2", {}, title), ...content);
+  // An order that holds still, or a tag would move from under the pointer.
+  const urgent = (each) => view.alarm && mark(each) !== "";
+  const readings = [...view.readings].sort((a, b) => urgent(b) - urgent(a) || a.tag.localeCompare(b.tag, "en", { numeric: true }));
   const meter = (share) => h("div", { class: "meter" }, h("div", { style: `width: ${percent(share)}` }));
   const ranking = view.ranking.filter(([, share]) => share >= 0.005).map(([fault, share]) => row([fault, meter(share), percent(share)]));
   const story = [view.finding && h("p", {}, h("b", {}, `${view.finding}.`)), ...view.evidence.map((line) => h("p", {}, line))];
@@ -89,19 +92,20 @@ function findingsOf(view, chosen) {
     view.finding && section("What happened", story),
     section(
       `Tags at ${view.time}`,
-      table(["Tag", "Reading", "Good batches"], view.readings.map((each) => readingRow(each, chosen, view.alarm))),
+      table(["Tag", "Reading", "Good batches"], readings.map((each) => readingRow(each, chosen, urgent(each)))),
       h("p", { class: "muted" }, "Choose a tag to chart it."),
     ),
   ];
 }
 
-function readingRow({ tag, value, low, high, unit }, chosen, alarm) {
+const mark = ({ value, low, high }) => (value == null ? "" : value > high ? " ▲" : value < low ? " ▼" : "");
+
+function readingRow({ tag, value, low, high, unit }, chosen, urgent) {
   const figure = (text) => h("span", { class: "figure" }, text);
   const digits = (number) => reading(number, high - low);
-  const mark = value == null ? "" : value > high ? " ▲" : value < low ? " ▼" : "";
   const name = h("button", { class: "link", "data-tag": tag, "aria-pressed": tag === chosen }, tag);
-  const read = value == null ? "missing" : `${digits(value)} ${unit}${mark}`;
-  return row([name, figure(read), figure(`${digits(low)} to ${digits(high)}`)], { class: mark && alarm ? "outside" : null });
+  const read = value == null ? "missing" : `${digits(value)} ${unit}${mark({ value, low, high })}`;
+  return row([name, figure(read), figure(`${digits(low)} to ${digits(high)}`)], { class: urgent ? "outside" : null });
 }
 
 function offerCause(section, path, summary, view) {

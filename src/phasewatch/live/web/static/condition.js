@@ -13,7 +13,7 @@ export function conditionBadge({ condition, alarm_state: state }) {
   return badge(condition, WORDS[condition] + (handled ? `, ${state}` : ""), abnormal && !handled);
 }
 
-export function messages({ condition, verdict, silence, alarm_state: state }) {
+export function messages({ condition, verdict, silence, caution, alarm_state: state }) {
   const lines = [];
   if (condition === "alarm") {
     const named = verdict.fault !== "unknown";
@@ -25,6 +25,7 @@ export function messages({ condition, verdict, silence, alarm_state: state }) {
   return [
     ...lines.map((line) => h("p", { class: "message" }, line)),
     condition === "alarm" && verdict.tag && h("p", {}, "Leading tag: ", h("b", {}, verdict.tag)),
+    caution && h("p", { class: "muted" }, caution),
     state === "returned" && h("p", { class: "error" }, "An earlier alarm is not yet acknowledged"),
   ];
 }
