@@ -22,6 +22,8 @@ DETECTORS = ("trajectory", "mpca", "subperiod")
 PUBLIC = ("etch", "dupont", "sbr", "nylon", "dryer", "hydraulic")
 SENSOR_SETS = ("nylon", "dryer", "etch")
 FOLDS = 5
+HISTORIES = 20  # per simulator: one model's false-alarm rate varies widely from history to history
+SPOILED_HISTORIES = 5
 ETCH_FRAGMENTS = ("l3125", "l3122")  # the literature leaves both out
 
 
@@ -222,7 +224,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     parser.add_argument("--seed", type=int, default=100)
     arguments = parser.parse_args()
-    seeds = range(arguments.seed, arguments.seed + 5)
+    seeds = range(arguments.seed, arguments.seed + HISTORIES)
 
     sets = {
         name: [public_set(arguments.data / name, seeds[0], detector=each) for each in DETECTORS]
@@ -270,7 +272,7 @@ def main():
         ("3 faulty batches hidden, 5% of cells empty", {"spoil": with_gaps, "hidden": 3}),
         ("stretched by up to 30%", {"spoil": stretched}),
     ):
-        outcomes = [fermenter(seeds, **spoiling, detector=each) for each in DETECTORS]
+        outcomes = [fermenter(seeds[:SPOILED_HISTORIES], **spoiling, detector=each) for each in DETECTORS]
         row(
             f"Penicillin, {title}: good flagged",
             [f"{each.flagged} of {len(each.peaks)}" for each in outcomes],

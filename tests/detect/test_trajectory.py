@@ -195,3 +195,9 @@ def test_a_fault_in_a_transition_is_seen():
     model = phasewatch.fit(multiphase(40, seed=1).batches)
     verdicts = model.monitor(multiphase(0, 5, seed=2).batches).verdicts
     assert (verdicts.filter(verdicts["time"].is_between(121, 150))["score"] > 1).all()
+
+
+def test_a_lone_tag_is_not_warped_to_fit():
+    rng = np.random.default_rng(0)
+    ramps = np.linspace(0, 10, 100) + rng.normal(0, 0.3, (30, 1)) + rng.normal(0, 0.1, (30, 100))
+    assert phasewatch.fit(ramps[..., None]).summary()["choices"]["tracking"] == "clock"

@@ -17,9 +17,6 @@ from phasewatch.settings import Tracking
 MOST_CELLS = 1000
 BLEND = 0.05  # of the clock, to order the samples that share a cell
 ROUNDS = 3  # of aligning the batches and averaging them
-# How much narrower, in logs, a mode must make the spreads. A recipe step is used unless it clearly hurts;
-# warping can explain a fault away, so it has to earn its place.
-GAINS = {"step": -0.05, "warping": 0.2}
 TRIAL_READINGS = 2_000_000
 
 
@@ -40,7 +37,7 @@ def learn_course(history: History, tracking: Tracking) -> Tracker:
         return learn(tracking)
     best = learn("clock")
     for rival in [learn("step"), learn("warping")] if has_steps else [learn("warping")]:
-        if _width(rival, batches) < _width(best, batches) - GAINS[rival.mode]:
+        if _width(rival, batches) < _width(best, batches) - _gain_needed(rival.mode, len(floor)):
             best = rival
     return best
 
@@ -190,6 +187,15 @@ def _knots(samples: Samples, steps: Ints) -> Floats:
 
 def _durations(samples: Samples, steps: Ints) -> Floats:
     return np.diff(_knots(samples, steps))[::2]
+
+
+def _gain_needed(mode: Mode, tags: int) -> float:
+    """How much narrower, in logs, a mode must make the spreads. A step is used unless it clearly hurts.
+
+    Warping can explain a fault away, so it has to earn its place; the fewer the tags, the more it narrows
+    their spreads merely by choosing the cell that fits.
+    """
+    return -0.05 if mode == "step" else max(0.2, 1 / tags)
 
 
 def _width(tracker: Tracker, batches: list[Samples]) -> float:
