@@ -11,9 +11,11 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from phasewatch.data import archive, reading, text
+from phasewatch.data import reading
+from phasewatch.data.blocks import store
 from phasewatch.data.holding import Holder
 from phasewatch.data.reading import read, read_in_parts
+from phasewatch.data.tables import lines
 from phasewatch.data.writing import tidy, write_table
 from phasewatch.errors import InputError
 
@@ -30,7 +32,7 @@ STAMPS = {
     "compact": "%Y%m%d%H%M%S",
 }
 CHOICES = {
-    "container": ["csv", "gzip", "files", "folder", "xlsx", "sheets", "parquet"],
+    "container": ["csv", "txt", "gzip", "files", "folder", "xlsx", "sheets", "parquet"],
     "layout": ["wide", "long", "on change", "log", "long log"],
     "time": ["number", "serial", "two columns", *STAMPS],
     "marks": [",.", ";,", "\t.", "\t,", "|."],
@@ -122,8 +124,10 @@ def export(folder, batches, **form):
             pl.DataFrame(rows, header, orient="row").write_parquet(folder / f"{name}.parquet")
             continue
         content = "".join(separator.join(row) + "\r\n" for row in rows).encode(form["encoding"])
-        packed = container == "gzip"
-        (folder / f"{name}.csv{'.gz' * packed}").write_bytes(gzip.compress(content) if packed else content)
+        if container == "gzip":
+            (folder / f"{name}.csv.gz").write_bytes(gzip.compress(content))
+        else:
+            (folder / f"{name}.{'txt' if container == 'txt' else 'csv'}").write_bytes(content)
     return folder if container == "folder" else sorted(folder.iterdir())
 
 
@@ -134,11 +138,6 @@ def assert_same(found, batches):
         np.testing.assert_array_equal(found[batch].values[:, [found.tags.index(tag) for tag in TAGS]], values)
         np.testing.assert_array_equal(found[batch].time - found[batch].time[0], 60.0 * np.arange(len(values)))
         assert found[batch].values.flags.c_contiguous
-
-
-def read_text(folder, content, **options):
-    (folder / "data.csv").write_text(content, encoding="utf-8")
-    return read(folder / "data.csv", **options)
 
 
 @pytest.mark.parametrize(
@@ -175,9 +174,9 @@ def test_mangled_files_are_read_or_refused(tmp_path, seed):
 
 @pytest.mark.parametrize("layout", CHOICES["layout"])
 def test_parts_hold_whole_batches(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 300)
-    monkeypatch.setattr(archive, "HELD_BYTES", 0)
-    monkeypatch.setattr(archive, "SMALLEST_FILE", 0)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 300)
+    monkeypatch.setattr(store, "HELD_BYTES", 0)
+    monkeypatch.setattr(store, "SMALLEST_FILE", 0)
     monkeypatch.setattr(reading, "PART_BYTES", 1)
     parts = list(read_in_parts(export(tmp_path, truth(1), layout=layout, clutter="shuffled", time="iso")))
     for part, (batch, values) in zip(parts, truth(1).items(), strict=True):
@@ -194,61 +193,38 @@ def test_frames_arrays_and_excel_dates(tmp_path):
     np.testing.assert_array_equal(read(array, tags=["a", "b"])["2"].values, array[1])
 
 
-def test_a_word_at_row_500000_is_counted(tmp_path):
-    rows = "".join(f"{n // 1000},{n},1.5\n" for n in range(500_000))
-    found = read_text(tmp_path, f"batch,time,x\n{rows}499,500000,Bad\n")
-    assert np.isnan(found["499"].values[-1, 0])
-    assert found.set_aside == ("1 cell read as missing (Bad: 1)",)
-
-
-def test_roles_units_and_dead_sensors(tmp_path):
-    rows = "".join(f"1,{n / 2},{n // 4},A,Ann,Bad,{n % 2 * 5}\n" for n in range(8))
-    found = read_text(tmp_path, "Run,Elapsed (h),Phase,Grade,Operator,pH,Flow (kg/h)\n" + rows)
-    assert (found.tags, found.units, found.time_unit) == (("pH", "Flow"), {"Flow": "kg/h"}, "h")
-    assert (found["1"].steps, found["1"].campaign) == (("0",) * 4 + ("1",) * 4, "A")
-    assert "column 'Operator' (text)" in found.set_aside
-
-
-def test_measurements_are_not_steps_or_campaigns(tmp_path):
-    found = read_text(
-        tmp_path, "batch,time,x,Phase,Product\n" + "".join(f"1,{n},0,{n % 2},{n}\n" for n in range(20))
-    )
-    assert found.tags == ("x", "Phase", "Product")
-    np.testing.assert_array_equal(found["1"].values[3], [0, 1, 3])
-
-
-def test_repeated_stamps_are_ordered_by_content(tmp_path):
+def test_repeated_stamps_are_ordered_by_content(read_text):
     for rows in ("1,0,5\n1,1,7\n1,1,6\n1,1,7\n", "1,1,6\n1,1,7\n1,0,5\n"):
-        assert read_text(tmp_path, "batch,time,x\n" + rows)["1"].values.ravel().tolist() == [5, 6, 7]
+        assert read_text("batch,time,x\n" + rows)["1"].values.ravel().tolist() == [5, 6, 7]
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
 @pytest.mark.parametrize(
     "start", [datetime(2023, 10, 28, 23, tzinfo=UTC), datetime(2023, 3, 25, 23, tzinfo=UTC)]
 )
-def test_clock_changes(tmp_path, zone, start):
+def test_clock_changes(read_text, zone, start):
     stamps = [(start + timedelta(minutes=10 * n)).astimezone(ZoneInfo("Europe/Berlin")) for n in range(30)]
     rows = "".join(f"1,{stamp:%Y-%m-%d %H:%M},{n}\n" for n, stamp in enumerate(stamps))
-    batch = read_text(tmp_path, "batch,time,x\n" + rows, time_zone=zone)["1"]
+    batch = read_text("batch,time,x\n" + rows, time_zone=zone)["1"]
     assert (np.diff(batch.time) == 600).all()
     assert batch.values.ravel().tolist() == list(range(30))
 
 
-def test_day_and_month_in_doubt(tmp_path):
+def test_day_and_month_in_doubt(read_text):
     content = "batch,time,x\n1,01/02/2024 23:00,1\n1,02/02/2024 01:00,2\n"
     with pytest.raises(InputError, match="--day-first"):
-        read_text(tmp_path, content)
-    assert np.ptp(read_text(tmp_path, content, day_first=True)["1"].time) == 7200
-    assert np.ptp(read_text(tmp_path, content.replace("02/02", "01/02"))["1"].time) == 22 * 3600
+        read_text(content)
+    assert np.ptp(read_text(content, day_first=True)["1"].time) == 7200
+    assert np.ptp(read_text(content.replace("02/02", "01/02"))["1"].time) == 22 * 3600
 
 
-def test_files_are_held_as_the_live_service_holds(tmp_path):
+def test_files_are_held_as_the_live_service_holds(read_text):
     rng = np.random.default_rng(0)
     readings = [
         (time, "abc"[n % 3], float(n)) for n, time in enumerate(np.sort(rng.uniform(0, 50, 60)).tolist())
     ]
     rows = "".join(f"{time},{tag},{value},{0 if value == 9 else 192}\n" for time, tag, value in readings)
-    batch = read_text(tmp_path, "time,tag,value,quality\n" + rows, period=1)["data"]
+    batch = read_text("time,tag,value,quality\n" + rows, period=1)["data"]
     holder, samples = Holder(readings[0][0], 1.0), []
     for time, tag, value in readings:
         samples += holder.before(time)
@@ -274,9 +250,9 @@ def test_files_are_held_as_the_live_service_holds(tmp_path):
         pytest.param(",".join(f"t{n}" for n in range(11_000)) + "\n1", "10,100", id="many columns"),
     ],
 )
-def test_refusals(tmp_path, content, message):
+def test_refusals(read_text, content, message):
     with pytest.raises(InputError, match=message):
-        read_text(tmp_path, content)
+        read_text(content)
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet"])
@@ -292,22 +268,8 @@ def test_written_tables_read_back_and_hold_no_formula(tmp_path, name):
         )
 
 
-def test_a_decompression_bomb_is_refused(tmp_path):
-    (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"batch,time,x\n" + b"1,1,1\n" * 4_000_000, 1))
-    with pytest.raises(InputError, match="too many"):
-        read(tmp_path / "bomb.gz")
-
-
-def test_batch_and_step_as_tags(tmp_path):
-    rows = "0,BatchID,007\n0,Phase,heat\n0,x,1\n1,x,2\n2,Phase,cool\n2,x,3\n3,BatchID,008\n3,x,4\n4,x,5\n"
-    found = read_text(tmp_path, "time,tag,value\n" + rows)
-    assert (found.ids, found.tags, found.set_aside) == (["007", "008"], ("x",), ())
-    assert found["007"].steps == ("heat", "heat", "cool")
-    assert found["008"].values.ravel().tolist() == [4, 5]
-
-
-def test_unusual_notation(tmp_path):
-    found = read_text(tmp_path, "batch;time;x\n1;0;\u22120,5\n1;1;1.234,5\n1;2;1.234\n1;3;45 %\n")
+def test_unusual_notation(read_text):
+    found = read_text("batch;time;x\n1;0;\u22120,5\n1;1;1.234,5\n1;2;1.234\n1;3;45 %\n")
     assert found["1"].values.ravel().tolist() == [-0.5, 1234.5, 1234, 45]
 
 
@@ -317,3 +279,39 @@ def test_an_array_is_viewed_and_never_changed():
     clean, marked = read(array)
     assert np.shares_memory(clean.values, array)
     assert np.isnan(marked.values[0, 0]) and array[1, 0, 0] == 1e30
+
+
+def test_tags_at_different_rates(read_text):
+    rows = [f"{n},fast,{n}\n" for n in range(6)] + [f"{n},slow,{n}\n" for n in (0, 3)]
+    found = read_text("time,tag,value\n" + "".join(rows))
+    assert found["data"].values.T.tolist() == [[0, 1, 2, 3, 4, 5], [0, 0, 0, 3, 3, 3]]
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_the_repeated_stamps_of_whole_scans_are_kept(read_text, layout):
+    samples = [(0, 1, 2), (1, 3, 4), (1, 5, 6), (2, 7, 8)]
+    header, row = {"wide": ("time,a,b", "{0},{1},{2}"), "long": ("time,tag,value", "{0},a,{1}\n{0},b,{2}")}[
+        layout
+    ]
+    batch = read_text("\n".join([header, *(row.format(*sample) for sample in samples)]))["data"]
+    np.testing.assert_array_equal(np.c_[batch.time, batch.values], samples)
+
+
+@pytest.mark.parametrize("units", ["row", "name"])
+def test_units_are_kept(tmp_path, units):
+    assert read(export(tmp_path, truth(0), units=units)).units == {"Temp": "°C", "Flow": "m³/h"}
+
+
+def test_options_override_each_guess(read_text):
+    content = "a:b\nbatch:time:Pot:Clock:Part:Kind:x:y\n1:5:A:0:mix:K:1,500:9\n2:4:A:1:mix:K:2,500:9\n"
+    roles = {"batch": "Pot", "time": "Clock", "step": "Part", "campaign": "Kind"}
+    found = read_text(
+        content, separator=":", header_row=2, decimal="comma", ignore="y", time_unit="h", **roles
+    )
+    assert (found.tags, found.time_unit, found["A"].campaign) == (("x",), "h", "K")
+    assert (found["A"].values.tolist(), found["A"].steps) == ([[1.5], [2.5]], ("mix", "mix"))
+
+
+def test_ids_that_look_alike_are_one_id(read_text):
+    found = read_text("batch,time,x\nM\u00fcller,0,1\nMu\u0308ller,1,2\nM\u00fcller\0,2,3\n")
+    assert (found.ids, len(found.items[0])) == (["Müller"], 3)

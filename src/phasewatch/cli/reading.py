@@ -41,9 +41,8 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_reading(**arguments: Any) -> None:
         given = {name: arguments.pop(f"read_{name}", None) for name in _OPTIONS}
-        command(
-            **arguments, reading={name: value for name, value in given.items() if value not in (None, [])}
-        )
+        reading = {name: value for name, value in given.items() if value not in (None, [])}
+        command(**arguments, reading=reading)
 
     own = inspect.signature(command, eval_str=True).parameters
     parameters = [parameter for name, parameter in own.items() if name != "reading"]
@@ -68,7 +67,6 @@ def read_data(paths: Sequence[Path], reading: dict[str, Any]) -> "Batches":
 def mention(set_aside: Sequence[str], most: int = 6) -> None:
     """Say in one line what reading did not use."""
     if set_aside:
-        more = (
-            f"; and {len(set_aside) - most} more (see `phasewatch inspect`)" if len(set_aside) > most else ""
-        )
+        extra = len(set_aside) - most
+        more = f"; and {extra} more (see `phasewatch inspect`)" if extra > 0 else ""
         aside(f"Set aside: {'; '.join(set_aside[:most])}{more}.")

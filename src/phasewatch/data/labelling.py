@@ -7,15 +7,12 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple, TypeAlias
 
-from phasewatch.data.batches import SECONDS, Batch, Batches
-from phasewatch.data.containers import find_tables, is_path, reporting
+from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.labels import NORMAL, UNKNOWN, Label, Labels
-from phasewatch.data.layout import Columns
-from phasewatch.data.names import counted, listed, time_unit
-from phasewatch.data.options import ReadOptions
+from phasewatch.data.layout.label_table import Entry, read_entries
+from phasewatch.data.names import counted
 from phasewatch.data.reading import Frame
-from phasewatch.data.table import Table, as_text
-from phasewatch.data.times import as_times, kind_of, to_utc
+from phasewatch.data.tables.finding import is_path
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike
 
@@ -30,22 +27,16 @@ class Assignment(NamedTuple):
     notes: tuple[str, ...]
 
 
-class _Entry(NamedTuple):
-    batch: str
-    name: str
-    onsets: tuple[float, ...] = ()  # two, if day and month are in doubt
-    elapsed: bool = False  # the onset counts from the batch's start
-
-
 def assign_labels(batches: Batches, labels: LabelSource | None) -> Assignment:
     """If no batch is labelled normal, the unlisted ones are good; otherwise they are left out."""
     if labels is None:
-        return Assignment(
-            dict.fromkeys(batches.ids, Label(NORMAL)), {}, ("No labels: every batch is taken as good.",)
-        )
+        all_good = dict.fromkeys(batches.ids, Label(NORMAL))
+        return Assignment(all_good, {}, ("No labels: every batch is taken as good.",))
     source = str(labels) if is_path(labels) else "the labels"
-    entries, notes = _respelled(_entries(labels, batches))
-    given = _matched(entries, batches, source, notes)
+    entries = _from_mapping(labels) if isinstance(labels, Mapping) else read_entries(labels, batches)
+    entries, spelling_notes = _respelled(entries)
+    given, matching_notes = _matched(entries, batches, source)
+    notes = spelling_notes + matching_notes
     lists_normal = any(entry.name == NORMAL for entry in entries)
     used, left_out = {}, {}
     for batch in batches:
@@ -61,99 +52,23 @@ def assign_labels(batches: Batches, labels: LabelSource | None) -> Assignment:
         else:
             used[batch.id] = Label(entry.name, onset)
     if unlisted := len(batches) - len(given):
-        rule = "list normal batches, so those" if lists_normal else "list no normal batch, so those"
-        notes.insert(
-            0,
-            f"The labels {rule} not listed ({unlisted}) are "
-            f"{'left out' if lists_normal else 'taken as good'}.",
+        listing, fate = (
+            ("normal batches", "left out") if lists_normal else ("no normal batch", "taken as good")
         )
+        notes.insert(0, f"The labels list {listing}, so those not listed ({unlisted}) are {fate}.")
     return Assignment(used, left_out, tuple(notes))
 
 
-def _entries(labels: LabelSource, batches: Batches) -> list[_Entry]:
-    if isinstance(labels, Mapping):
-        pairs = (
-            (batch, each if isinstance(each, Label) else Label(str(each or "")))
-            for batch, each in labels.items()
-        )
-        return [
-            _Entry(str(batch), name, () if onset is None else (onset,))
-            for batch, (name, onset) in pairs
-            if name
-        ]
-    tables = []
-    for found in find_tables([labels], ReadOptions(), units=False):
-        try:
-            with reporting(found.source):
-                table = found.open()
-                tables.append((bool(Columns(table).candidates("label")), _read(table, batches)))
-        except InputError:
-            if not found.optional:
-                raise
-    if not tables:
-        raise InputError(f"{labels}: it holds no table of batch and label")
-    if not (entries := max(tables, key=lambda each: each[0])[1]):
-        raise InputError(f"{found.source}: no row has both a batch and a label")
+def _from_mapping(labels: Mapping[Any, str | Label]) -> list[Entry]:
+    entries = []
+    for batch, label in labels.items():
+        name, onset = label if isinstance(label, Label) else Label(str(label or ""))
+        if name:
+            entries.append(Entry(str(batch), name, () if onset is None else (onset,)))
     return entries
 
 
-def _read(table: Table, batches: Batches) -> list[_Entry]:
-    columns = Columns(table)
-    for role in ("batch", "label", "onset"):
-        columns.guess(role)
-    columns.take("onset", columns.candidates("start") if len(table.header) == 3 else [])
-    headless = "batch" not in columns.roles and table.header[0] in batches.ids
-    if headless:
-        columns = Columns(table)
-    columns.take("batch", columns.free)
-    filled = [n for n in columns.free if table.head[n]]
-    columns.take("label", filled if len(filled) == 1 or headless else [])
-    if "label" not in (roles := columns.roles) or (headless and len(filled) > 1):
-        raise InputError(
-            f"{table.source}: labels need a header with batch and label, but it has {listed(table.header)}"
-        )
-    chunk = table.whole()
-    ids, names = (as_text(chunk.cells[roles[role]]).to_list() for role in ("batch", "label"))
-    onsets: list[tuple[float, ...]] = [()] * len(ids)
-    elapsed = False
-    if (column := roles.get("onset")) is not None:
-        cells = as_text(chunk.cells[column]).to_list()
-        kind = kind_of([cell for cell in cells if cell], False) or "number"
-        times = as_times(table, chunk, column, kind, None if table.separator != ";" else _mark(cells), None)
-        orders, dated = list(times.orders.values()), kind in ("stamp", "serial")
-        if dated and (not batches.timestamps or (times.zoned and not batches.time_zone)):
-            raise InputError(
-                f"{table.source}: onsets are timestamps{' with a zone' * times.zoned}, "
-                f"but the data's times are not"
-            )
-        if dated and batches.time_zone and not times.zoned:
-            orders = [to_utc(each, batches.time_zone) for each in orders]
-        unit = "s" if kind == "clock" else time_unit(table.names[column], table.units[column])
-        if not dated and unit and batches.time_unit:
-            orders = [each * SECONDS[unit] / SECONDS[batches.time_unit] for each in orders]
-        elapsed = batches.timestamps and not dated
-        onsets = [
-            tuple(sorted({float(time) for time in row if not math.isnan(time)}))
-            for row in zip(*orders, strict=True)
-        ]
-        for n, (cell, onset) in enumerate(zip(cells, onsets, strict=True)):
-            if not onset and names[n] and re.search(r"\d", cell or ""):
-                raise InputError(
-                    f"{table.source}, row {chunk.first_row + n}: the onset {cell!r} is not a time"
-                )
-    rows = [(table.header[0], table.header[1], ())] * headless + list(zip(ids, names, onsets, strict=True))
-    return [
-        _Entry(batch, name, onset, elapsed)
-        for batch, name, onset in rows
-        if batch and name and [batch, name] != table.header[:2] * (not headless)
-    ]
-
-
-def _mark(cells: list[str | None]) -> str:
-    return "," if any("," in (cell or "") for cell in cells) else "."
-
-
-def _respelled(entries: list[_Entry]) -> tuple[list[_Entry], list[str]]:
+def _respelled(entries: list[Entry]) -> tuple[list[Entry], list[str]]:
     """Labels that differ only in letter case or spacing are one label."""
 
     def key(name: str) -> str:
@@ -168,7 +83,7 @@ def _respelled(entries: list[_Entry]) -> tuple[list[_Entry], list[str]]:
     return [entry._replace(name=spelling[key(entry.name)]) for entry in entries], notes
 
 
-def _matched(entries: list[_Entry], batches: Batches, source: str, notes: list[str]) -> dict[str, _Entry]:
+def _matched(entries: list[Entry], batches: Batches, source: str) -> tuple[dict[str, Entry], list[str]]:
     """Spreadsheets turn 007 into 7, so an id that is absent may stand for the only one like it."""
 
     def key(batch: str) -> str:
@@ -177,40 +92,42 @@ def _matched(entries: list[_Entry], batches: Batches, source: str, notes: list[s
     ids, listed_ids = set(batches.ids), {entry.batch for entry in entries}
     counts = Counter(map(key, ids))
     alike = {key(batch): batch for batch in ids if counts[key(batch)] == 1 and batch not in listed_ids}
-    given: dict[str, _Entry] = {}
-    absent, taken = [], []
+    given: dict[str, Entry] = {}
+    absent, taken, notes = [], [], []
     for entry in entries:
         batch = entry.batch if entry.batch in ids else alike.get(key(entry.batch))
         if batch is None:
             absent.append(entry.batch)
-        elif (known := given.setdefault(batch, entry))[1:] != entry[1:]:
+        elif (known := given.setdefault(batch, entry))._replace(batch=entry.batch) != entry:
             both = f"{known.name!r} and {entry.name!r}" if known.name != entry.name else "with two onsets"
             raise InputError(f"{source}: batch {batch!r} is labelled twice: {both}")
         elif batch != entry.batch:
             taken.append(f"{entry.batch!r} as {batch!r}")
     if taken:
-        notes.append(
-            f"Ids in the labels were matched loosely: {', '.join(taken[:5])}{', ...' * (len(taken) > 5)}."
-        )
+        notes.append(f"Ids in the labels were matched loosely: {_some(taken[:5], len(taken))}.")
     if absent:
         nearest = [
             f"{batch!r} (nearest: {get_close_matches(batch, batches.ids, 1, 0)[0]!r})" for batch in absent[:8]
         ]
-        report = f"not in the data: {', '.join(nearest)}{', ...' * (len(absent) > 8)}"
+        report = f"not in the data: {_some(nearest, len(absent))}"
         if not given and len(absent) > 1:
             raise InputError(f"{source}: all its batches are {report}")
         notes.append(f"Labels for {counted(len(absent), 'batch')} {report}.")
-    return given
+    return given, notes
 
 
-def _onset(entry: _Entry, batch: Batch, source: str) -> float | None:
+def _some(phrases: list[str], total: int) -> str:
+    return ", ".join(phrases if len(phrases) == total else [*phrases, "..."])
+
+
+def _onset(entry: Entry, batch: Batch, source: str) -> float | None:
     if not entry.onsets or math.isnan(entry.onsets[0]):
         return None
     start, end = float(batch.time[0]), float(batch.time[-1])
     onset = min(entry.onsets, key=lambda time: max(start - time, time - end))
-    if (
-        entry.elapsed or start > end - start
-    ) and 0 <= onset <= end - start:  # it counts from the batch's start
+    duration = end - start
+    before_the_batch = start > duration  # then a time within its duration can only count from its start
+    if (entry.elapsed or before_the_batch) and 0 <= onset <= duration:
         if entry.elapsed and len(batch) > 1 and 0 < onset < (batch.time[1] - start) / 2:
             raise InputError(
                 f"{source}: give the onset of {batch.id!r} as a timestamp, or its unit as in 'onset (h)'"

@@ -7,8 +7,10 @@ STREAMED_BYTES = 2**40  # the same, when batches are taken in parts
 WORKBOOK_BYTES = 2 * 2**30  # decompressed
 SHEET_CELLS = 100_000_000
 LINE_BYTES = 4 * 2**20
-EXPANSION = 250  # decompressed bytes per compressed byte, past the first 64 MiB
+EXPANSION = 250  # decompressed bytes per compressed byte
+FREE_EXPANSION = 64 * 2**20  # decompressed bytes before that is checked
 TAGS = 10_000
+COLUMNS = TAGS + 100
 SAMPLES = 2_000_000  # in one batch
 BATCH_CELLS = 500_000_000
 

@@ -10,9 +10,9 @@ import polars as pl
 
 from phasewatch.arrays import Floats
 from phasewatch.data import limits
-from phasewatch.data.archive import Archive, source_name
-from phasewatch.data.assembly import Assembly
+from phasewatch.data.assembly.assembler import Assembler
 from phasewatch.data.batches import Batch, Batches
+from phasewatch.data.blocks.archive import Archive
 from phasewatch.data.cells import OVERFLOW
 from phasewatch.data.options import ReadOptions
 from phasewatch.errors import InputError
@@ -33,14 +33,15 @@ Source: TypeAlias = PathLike | Frame | Sequence[PathLike | Frame] | Mapping[Any,
 def read(source: Source, *more: Source, **options: Any) -> Batches:
     """Read paths, a folder, data frames, a dict of frames by batch, or a (batches, samples, tags) array.
 
-    `options` are the fields of `ReadOptions`; each overrides a guess.
+    `options` are the fields of `ReadOptions`; each overrides a guess. The batches of a C-contiguous float64
+    array are views of it.
     """
     if isinstance(source, Batches | np.ndarray):
         if more:
             raise InputError("an array, or batches that were already read, cannot be read together with more")
         return source if isinstance(source, Batches) else _from_array(source, ReadOptions.of(options))
-    assembly = _assembly([source, *more], ReadOptions.of(options), None)
-    return assembly.batches(list(assembly))
+    assembler = _assembler([source, *more], ReadOptions.of(options))
+    return assembler.collect(list(assembler))
 
 
 def read_in_parts(source: Source, **options: Any) -> Iterator[Batches]:
@@ -52,27 +53,25 @@ def read_in_parts(source: Source, **options: Any) -> Iterator[Batches]:
         yield read(source, **options)
         return
     with TemporaryDirectory(prefix="phasewatch-") as folder:
-        assembly = _assembly([source], ReadOptions.of(options), Path(folder))
+        assembler = _assembler([source], ReadOptions.of(options), Path(folder))
         items: list[Batch] = []
         size = 0
-        for batch in assembly:
+        for batch in assembler:
             if size >= PART_BYTES:
-                yield assembly.batches(items)
+                yield assembler.collect(items)
                 items, size = [], 0
             items.append(batch)
             size += batch.values.nbytes
-        yield assembly.batches(items)
+        yield assembler.collect(items)
 
 
-def _assembly(given: list[Source], options: ReadOptions, spill: Path | None) -> Assembly:
-    sources = [
-        each for source in given for each in (source if isinstance(source, list | tuple) else [source])
-    ]
+def _assembler(given: list[Source], options: ReadOptions, folder: Path | None = None) -> Assembler:
+    sources: list[Any] = []
+    for source in given:
+        sources += source if isinstance(source, list | tuple) else [source]
     if not sources:
         raise InputError("there is no data to read")
-    archive = Archive(source_name(sources), options, spill)
-    archive.gather(sources)
-    return Assembly(archive)
+    return Assembler(Archive(sources, options, folder))
 
 
 def _from_array(array: np.ndarray, options: ReadOptions) -> Batches:
@@ -84,11 +83,8 @@ def _from_array(array: np.ndarray, options: ReadOptions) -> Batches:
         )
     limits.require_within(array.shape[1], limits.SAMPLES, "samples in one batch", "the array")
     limits.require_within(array.shape[2], limits.TAGS, "tags", "the array")
-    tags = (
-        tuple(f"tag{n + 1}" for n in range(array.shape[2]))
-        if options.tags is None
-        else tuple(map(str, options.tags))
-    )
+    numbered = (f"tag{n + 1}" for n in range(array.shape[2]))
+    tags = tuple(numbered if options.tags is None else map(str, options.tags))
     if not len(tags) == len(set(tags)) == array.shape[2]:
         raise InputError(f"the array has {array.shape[2]} tags, so `tags` must be as many different names")
     items = []

@@ -25,9 +25,8 @@ class History:
 
     batches: dict[str, Samples]
     period: float  # the usual time between samples
-    eras: dict[str, int] = field(
-        default_factory=dict
-    )  # by batch; rises where the baseline is known to change
+    # By batch; rises where the baseline is known to change.
+    eras: dict[str, int] = field(default_factory=dict)
 
     def select(self, ids: Iterable[str]) -> "History":
         return replace(self, batches={batch_id: self.batches[batch_id] for batch_id in ids})

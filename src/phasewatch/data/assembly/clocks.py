@@ -9,10 +9,9 @@ from functools import cache
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.data.times import DAY, to_utc
+from phasewatch.data.parsing.seconds import DAY, HOUR, to_utc
 from phasewatch.errors import InputError
 
-HOUR = 3600.0
 # Between them, these change their clocks on the nights and at the hours that nearly all plants do.
 USUAL_ZONES = ("Europe/Berlin", "Europe/London", "Europe/Athens", "America/New_York", "Australia/Sydney")
 
@@ -35,14 +34,7 @@ def steady(time: Floats, series: Ints | None, zone: str | None, place: str) -> t
             result, jumped = result + HOUR * (second if zone else second | after), True
         elif back and zone and first >= hour and after.any():  # begun in the second pass
             result = result + HOUR * inside
-        elif (
-            not back
-            and not zone
-            and first < hour
-            and after.any()
-            and not inside.any()
-            and _skips(time, after)
-        ):
+        elif not back and not zone and not inside.any() and _skips(time, after):
             result, jumped = result - HOUR * after, True
     return result, jumped
 
@@ -57,16 +49,17 @@ def past_midnight(time: Floats) -> Floats:
 
 
 def _changes_between(first: float, last: float, zone: str | None) -> list[tuple[float, bool]]:
-    if zone is None and (first // DAY + 3) % 7 + (last // DAY - first // DAY) < 6:  # no Sunday
+    if zone is None and not _includes_sunday(first, last):
         return []
     years = {_as_datetime(first).year, _as_datetime(last).year}
-    changes = {
-        change
-        for year in years
-        for each in ([zone] if zone else USUAL_ZONES)
-        for change in _changes(each, year)
-    }
+    zones = [zone] if zone else USUAL_ZONES
+    changes = {change for year in years for each in zones for change in _changes(each, year)}
     return sorted((hour, back) for hour, back in changes if first < hour + HOUR and last >= hour)
+
+
+def _includes_sunday(first: float, last: float) -> bool:
+    days_to_sunday = 6 - _as_datetime(first).weekday()
+    return last // DAY >= first // DAY + days_to_sunday
 
 
 @cache
@@ -79,12 +72,15 @@ def _changes(zone: str, year: int) -> list[tuple[float, bool]]:
 
 def _skips(time: Floats, after: Flags) -> bool:
     """Whether taking an hour out of the gap leaves a usual one."""
+    if after.all() or not after.any():
+        return False
     gaps = np.diff(np.unique(time))
     gap, usual = time[after].min() - time[~after].max(), np.median(gaps)
     return bool(len(gaps) > 2 and gap > HOUR and abs(gap - HOUR - usual) < min(abs(gap - usual), 2 * usual))
 
 
 def _second_pass(time: Floats, inside: Flags, series: Ints | None, place: str) -> Flags:
+    """Which of the rows `inside` the repeated hour were written after the clocks went back."""
     second = np.zeros(len(time), bool)
     rows = np.flatnonzero(inside)
     if (np.diff(time) < 0).sum() > (np.diff(time) > 0).sum():  # newest first
@@ -105,16 +101,16 @@ def _second_pass(time: Floats, inside: Flags, series: Ints | None, place: str) -
     if not ordered:
         raise InputError(
             f"{place}: the clocks went back on {_as_datetime(time[rows[0]]):%Y-%m-%d}, "
-            f"and the rows of the repeated "
-            "hour are out of order; export them in time order, or with their offset from UTC"
+            "and the rows of the repeated hour are out of order; "
+            "export them in time order, or with their offset from UTC"
         )
     return second
 
 
 def _joins_up(time: Floats, inside: Flags, second: Flags, series: Ints | None) -> bool:
     """Whether the second pass follows on from the first, as stray or repeated rows would not."""
-    outside = time[~inside] + (0 if series is None else 1j * series[~inside])
-    if len(outside) > 1.5 * len(np.unique(outside)):  # times repeat all along
+    outside = (time if series is None else np.column_stack([time, series]))[~inside]
+    if len(outside) > 1.5 * len(np.unique(outside, axis=0)):  # times repeat all along
         return False
     gaps = np.diff(np.unique(time))
     gap = time[second].min() + HOUR - time[inside & ~second].max()
