@@ -22,6 +22,7 @@ DETECTORS = ("trajectory", "mpca", "subperiod")
 PUBLIC = ("etch", "dupont", "sbr", "nylon", "dryer", "hydraulic")
 SENSOR_SETS = ("nylon", "dryer", "etch")
 FOLDS = 5
+SHUFFLES = 4  # of a public set into folds: with 30 good batches, one shuffle says little
 HISTORIES = 20  # per simulator: one model's false-alarm rate varies widely from history to history
 SPOILED_HISTORIES = 5
 ETCH_FRAGMENTS = ("l3125", "l3122")  # the literature leaves both out
@@ -98,8 +99,16 @@ def sensor_trials(model, samples, spread, swing, rng):
                 yield trial(model, kind, faulty, onset, tag)
 
 
-def public_set(folder, seed, **settings):
-    """Cross-validated by batch. A faulty batch is judged by one fold's model."""
+def shuffled_folds(batches, seeds):
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        order = rng.permutation(batches).tolist()
+        for fold in range(FOLDS):
+            yield rng, fold, order[fold::FOLDS]
+
+
+def public_set(folder, seeds, **settings):
+    """Cross-validated by batch, once for each seed. A faulty batch is judged by one fold's model."""
     batches = phasewatch.read(folder / "batches.csv")
     labels = assign_labels(
         batches, folder / "labels.csv" if (folder / "labels.csv").exists() else None
@@ -113,10 +122,8 @@ def public_set(folder, seed, **settings):
         "dupont": [str(batch) for batch in range(49, 56)],
     }.get(folder.name, [])
     good = [batch for batch in good if batch not in faulty]
-    rng, outcome = np.random.default_rng(seed), Outcome()
-    order = rng.permutation(good).tolist()
-    for fold in range(FOLDS):
-        held_out = order[fold::FOLDS]
+    outcome = Outcome()
+    for rng, fold, held_out in shuffled_folds(good, seeds):
         model = phasewatch.fit(batches.select(batch for batch in good if batch not in held_out), **settings)
         samples = model.schema.samples(batches)
         outcome.peaks += [peak(model, samples[batch]) for batch in held_out]
@@ -227,7 +234,7 @@ def main():
     seeds = range(arguments.seed, arguments.seed + HISTORIES)
 
     sets = {
-        name: [public_set(arguments.data / name, seeds[0], detector=each) for each in DETECTORS]
+        name: [public_set(arguments.data / name, seeds[:SHUFFLES], detector=each) for each in DETECTORS]
         for name in PUBLIC
     }
     sets["penicillin"] = [fermenter(seeds, detector=each) for each in DETECTORS]

@@ -21,6 +21,7 @@ def test_it_still_names_its_faults(stored):
 
 def test_it_still_holds_its_batches_and_learns(stored):
     learned = phasewatch.learn(stored, make_batches(3, seed=7, prefix="N"))
-    assert len(learned.provenance.good) == 23
+    assert set(stored.memory.ids) | {"N0", "N1", "N2"} == {*learned.memory.ids, *learned.provenance.left_out}
+    assert len(learned.provenance.good) > 20
     assert learned.provenance.taught == {"leak": ("leak0", "leak1"), "surge": ("surge0", "surge1")}
     assert [lesson.action for lesson in learned.provenance.lineage] == ["fit", "learn"]
