@@ -95,7 +95,7 @@ async def run_sender(client, requests, due, every, end, delays):
         if not body:
             await client.ask("POST", path)
             continue
-        if due >= end or time.perf_counter() > end + GRACE:
+        if due > end - every / 2 or time.perf_counter() > end + GRACE:
             return
         await asyncio.sleep(due - time.perf_counter())
         await client.ask("POST", path, body.encode())

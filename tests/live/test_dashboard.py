@@ -20,7 +20,7 @@ def test_an_operators_round(tmp_path, penicillin_model_file, good, faulty):
             f"units.{unit}.model = '{penicillin_model_file}'\n" for unit in ("Idle", "Fine", "Holed", "Bad")
         )
     )
-    with browser.opened("about:blank") as visit:
+    with browser.opened("about:blank", width=820) as visit:
         page, asked = visit.page, []
         page.on("request", lambda request: asked.append(request.url))
         with in_thread(config, db, port) as client:
@@ -46,6 +46,7 @@ def test_an_operators_round(tmp_path, penicillin_model_file, good, faulty):
             expect(page.locator("#tags .annotation")).to_have_text(["volume (L)"])
 
             page.click("nav a[href='#alarms']")
+            expect(page.locator("#listed [data-action=Shelve]")).to_be_in_viewport(ratio=1)
             page.click("#listed [data-action=Acknowledge]")
             page.fill("[name=comment]", MARKUP)
             page.click("[name=confirm]")
@@ -54,6 +55,7 @@ def test_an_operators_round(tmp_path, penicillin_model_file, good, faulty):
 
             client.post(f"{batch_path(MARKUP, 'Bad')}/end")
             page.click("nav a[href='#batches']")
+            expect(page.locator("text=Record")).to_be_in_viewport(ratio=1)
             page.click("text=Record")
             page.fill("[name=label]", "air leak")
             page.fill("[name=onset]", "120")

@@ -63,6 +63,33 @@ def test_bad_messages_are_recorded_a_full_disk_is_waited_for_and_alarms_go_out(
         assert eventually(lambda: client.read("/api/batches")[0]["samples"]) == 399
 
 
+def test_a_name_may_come_again_and_refused_messages_do_not_read_as_idle(broker, serve, quick_model_file):
+    def sample(batch, second):
+        return {"batch": batch, "time": f"2024-03-01T06:00:{second:02}Z", "values": {TAGS[0]: 8.6}}
+
+    client = serve(f"{broker.section}{unit_on_broker(quick_model_file)}silent_after = 0.5")
+    connected(client)
+    with broker.client() as sender:
+        sender.tell("site/R1", b"pH=5")
+        eventually(lambda: any("refused" in alarm["message"] for alarm in client.alarms("silence")))
+        sent = [
+            ("A", 0),
+            ("A", 1),
+            ("", 2),
+            ("A", 3),
+            ("", 2),
+            ("A", 3),
+            ("A", 4),
+            ("B", 5),
+            ("A", 6),
+            ("", 7),
+        ]
+        sender.tell("site/R1", [sample(*each) for each in sent])
+        eventually(lambda: client.entry("R1")["condition"] == "idle")
+    batches = [(each["batch"], each["samples"]) for each in client.read("/api/batches")]
+    assert batches == [("A~3", 1), ("B", 1), ("A~2", 2), ("A", 2)]
+
+
 def test_changes_stay_held_over_a_restart(broker, tmp_path, quick_model_file):
     def message(at, **values):
         return {"time": datetime.fromtimestamp(1.7e9 + at, UTC).isoformat(), "values": values}

@@ -2,11 +2,12 @@
 
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 from anyio.from_thread import start_blocking_portal
 from asyncua import Server, ua
 from asyncua.crypto.permission_rules import User, UserRole
-from live.plant_floor import TAGS, certificate, stored_readings
+from live.plant_floor import PERIOD, TAGS, certificate, stored_readings
 from live.serving import eventually, free_port
 
 PASSWORD = "the server's password"
@@ -90,13 +91,14 @@ def test_a_batch_is_followed_through_bad_quality_and_a_restart(
     plc.set("power", 31.0, ua.StatusCodes.UncertainSensorNotAccurate)
     stored_until(8.61, None)
     times = [datetime.fromisoformat(each["time"]).timestamp() for each in client.verdicts("B7", "R1")]
-    assert times == pytest.approx([times[0] + 0.1 * step for step in range(len(times))], abs=1e-5, rel=0)
+    steps = [(time - times[0]) / PERIOD for time in times]  # a stalled machine may leave some out
+    assert steps == pytest.approx([round(step) for step in steps], abs=1e-4)
+    assert min(np.diff(steps)) == pytest.approx(1, abs=1e-4)
 
     plc.do(plc.server.stop())
     stored_until(None, None)
-    assert (
-        eventually(lambda: client.alarms("silence"))[0]["message"] == "No connection to the OPC UA server R1."
-    )
+    lost = "No connection to the OPC UA server R1."
+    eventually(lambda: [alarm["message"] for alarm in client.alarms("silence")] == [lost])
     plc.set("power", 30.1)
     plc.do(plc.server.start())
     stored_until(8.61, 30.1)

@@ -156,12 +156,11 @@ def test_an_ended_batch_takes_repeats_but_nothing_new(service, good):
 def test_open_batches_are_limited_and_abandoned_ones_end(
     serve, penicillin_model, penicillin_model_file, good
 ):
-    client = serve(
-        f"service.open_batches = 2\n[units.default]\nmodel = '{penicillin_model_file}'\nsilent_after = 1"
-    )
+    client = serve(f"service.open_batches = 2\n[units.default]\nmodel = '{penicillin_model_file}'")
     client.add("A", good[:5])
     client.add("B", good[:5])
     assert client.offer("C", good[:5]).status_code == 429
+    client.inside(lambda plant: setattr(plant.unit("default").running["A"], "scored", 0))  # long ago
     eventually(lambda: client.read("/api/units")[0]["running"] == ["B"])
     client.add("C", good[:5])
     client.add("A", good[5:10])

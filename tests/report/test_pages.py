@@ -66,6 +66,8 @@ def test_reports_draw_offline_and_names_stay_text(subjects, tmp_path, kind, leas
         assert set(in_charts) <= set(page.locator(".chart text").all_text_contents())
         assert page.locator("main img, .chart svg a").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 820
+        if kind == "fit":
+            assert "3 of 3faulty batches are caught" in page.locator(".tiles").text_content()
         if kind == "monitor":
             assert (
                 page.locator(".findings li")

@@ -51,7 +51,7 @@ class RunningBatch:
         self.arrived: float = last[0]["arrived"] if last else self.started
         self.scored: float = next((row["arrived"] for row in last if row["score"] is not None), self.started)
         self.interval = 0.0  # seconds between the last two arrivals
-        self._position: float = last[0]["position"] if last else float("-inf")
+        self.position: float = last[0]["position"] if last else float("-inf")  # the latest time
 
     @cached_property
     def model(self) -> Model:
@@ -83,7 +83,7 @@ class RunningBatch:
         fresh: dict[float, tuple[Sample, str]] = {}
         for position, sample in zip(positions, samples, strict=True):
             readings = self._readings(sample.values)
-            if position <= self._position:
+            if position <= self.position:
                 verdicts[position] = self._repeated(position, sample.time, readings)
             elif closed:
                 raise Conflict(f"batch {self.name} has ended, and takes no new sample")
@@ -107,7 +107,7 @@ class RunningBatch:
                 self.scored = now
         self._sql.executemany(_INSERT, rows)
         self.verdict = verdict
-        self._position, self.interval, self.arrived = position, now - self.arrived, now
+        self.position, self.interval, self.arrived = position, now - self.arrived, now
         return news
 
     def _readings(self, values: Values) -> str:

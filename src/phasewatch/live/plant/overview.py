@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from phasewatch.live.plant.alarms import Kind, State
 from phasewatch.live.plant.batch import RunningBatch
-from phasewatch.live.plant.plant import Plant, batch_silence
+from phasewatch.live.plant.plant import Plant, silence_of
 from phasewatch.live.plant.unit import Unit
 from phasewatch.live.store.history import Record
 from phasewatch.model.status import OK
@@ -38,9 +38,7 @@ def overview(plant: Plant) -> list[Record]:
 
 def entry(unit: Unit, batch: RunningBatch | None, now: float) -> Record:
     verdict = batch.verdict if batch else None
-    silence = unit.trouble or (batch_silence(unit, batch, now) if batch else None)
-    if unit.database.trouble:
-        silence = "Nothing can be stored."
+    silence = "Nothing can be stored." if unit.database.trouble else silence_of(unit, batch, now)
     condition = _condition(unit, batch is not None, verdict, silence)
     alarm = unit.alarms.listed.get((Kind.PROCESS, batch.name)) if batch else None
     if condition == Condition.SILENT:

@@ -93,11 +93,17 @@ class Plant:
 
 def silence(unit: Unit, now: float) -> str | None:
     """Why nothing is being judged on this unit, if so."""
-    liveliest = max(unit.running.values(), key=lambda batch: batch.scored, default=None)
-    return unit.trouble or (batch_silence(unit, liveliest, now) if liveliest else None)
+    return silence_of(unit, max(unit.running.values(), key=lambda batch: batch.scored, default=None), now)
 
 
-def batch_silence(unit: Unit, batch: RunningBatch, now: float) -> str | None:
+def silence_of(unit: Unit, batch: RunningBatch | None, now: float) -> str | None:
+    """The same for one batch, or for a unit that has none."""
+    if batch:
+        return unit.trouble or _batch_silence(unit, batch, now)
+    return unit.trouble or ("Its messages are refused; /api/rejects says why." if unit.refusing else None)
+
+
+def _batch_silence(unit: Unit, batch: RunningBatch, now: float) -> str | None:
     if now - batch.scored <= unit.patience(batch):
         return None
     return "No reading is usable." if batch.arrived > batch.scored else "Samples have stopped coming."
@@ -109,7 +115,7 @@ def _abandoned(unit: Unit, now: float) -> list[str]:
         return []
     newest = max(batch.started for batch in unit.running.values())
     followed = (batch for batch in unit.running.values() if batch.arrived <= newest != batch.started)
-    return [batch.name for batch in followed if batch_silence(unit, batch, now)]
+    return [batch.name for batch in followed if _batch_silence(unit, batch, now)]
 
 
 def _overdue(unit: Unit, now: float) -> list[Alarm]:

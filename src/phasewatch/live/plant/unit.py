@@ -42,6 +42,7 @@ class Unit:
         self.config = config
         self.sql = database.sql
         self.trouble: str | None = None  # why the source cannot deliver, as the source tells it
+        self.refusing = False  # whether the source's latest messages were all refused
         self.database = database
         self._file = file
         self._most_open = most_open

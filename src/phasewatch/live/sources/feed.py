@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from sqlite3 import Row
 from typing import Any, NamedTuple
 
 from phasewatch.data.holding import SLACK, Holder
@@ -47,6 +48,15 @@ def batch_name(unit: Unit, cell: object) -> str | None:
     return "" if text in unit.config.idle else text
 
 
+def namesakes(unit: Unit, name: str) -> tuple[Row | None, str]:
+    """Plants use names again. The latest batch that was given this one, and what to call the next."""
+    latest, free, count = None, name, 1
+    while record := history.find_batch(unit.sql, unit.name, free):
+        count += 1
+        latest, free = record, f"{name}~{count}"
+    return latest, free
+
+
 def feed(unit: Unit, updates: Iterable[Update]) -> None:
     """Take in updates, within `unit.write`."""
     row = unit.sql.execute("SELECT state FROM feeds WHERE unit = ?", (unit.name,)).fetchone()
@@ -77,10 +87,7 @@ def _follow_batch_tag(unit: Unit, held: _Held, update: Update) -> None:
     unit.end_all()
     if not update.batch:
         return
-    name, count = update.batch, 1
-    while history.find_batch(unit.sql, unit.name, name):  # plants use names again
-        count += 1
-        name = f"{update.batch}~{count}"
+    _, name = namesakes(unit, update.batch)
     try:
         check_name(name)
     except InputError as error:

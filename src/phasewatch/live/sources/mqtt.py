@@ -1,6 +1,7 @@
 """JSON over MQTT: whole samples, or changes. A message is acknowledged once it is committed."""
 
 import asyncio
+import re
 import time
 from collections import defaultdict
 from functools import partial
@@ -11,11 +12,11 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from phasewatch.errors import InputError
 from phasewatch.live import metrics
-from phasewatch.live.plant.batch import Sample
+from phasewatch.live.plant.batch import RunningBatch, Sample
 from phasewatch.live.plant.unit import Unit
 from phasewatch.live.refusals import CannotStore
 from phasewatch.live.sources.broker import IN_FLIGHT, Broker
-from phasewatch.live.sources.feed import Update, batch_name, feed
+from phasewatch.live.sources.feed import Update, batch_name, feed, namesakes
 from phasewatch.live.sources.messages import MESSAGES, MOST_BYTES, Message, parse
 from phasewatch.live.store.database import REST
 from phasewatch.model.clock import as_number
@@ -81,6 +82,7 @@ async def _store(deliveries: list[tuple[Unit, bytes]]) -> None:
 
 
 def _take(unit: Unit, payload: bytes) -> None:
+    unit.refusing = True  # until a message is taken
     if len(payload) > MOST_BYTES:
         raise InputError(f"a message has more than {MOST_BYTES} bytes")
     messages = parse(payload if payload.lstrip().startswith(b"[") else b"[%b]" % payload, MESSAGES)
@@ -88,16 +90,31 @@ def _take(unit: Unit, payload: bytes) -> None:
     for message in messages:
         try:
             take(unit, message)
+            unit.refusing = False
         except InputError as error:  # the sender hears of no refusal, and would never send the others again
             unit.reject(str(error))
 
 
 def _take_sample(unit: Unit, message: Message) -> None:
-    name = _batch(unit, message)
-    if name == "":
+    name, current = _batch(unit, message), unit.current
+    at, stamped = as_number(message["time"])
+    sample = Sample(message["time"], message["values"])
+    if name:
+        unit.add(_namesake_at(unit, name, at) if stamped else name, [sample])
+    elif current and name is None:
+        unit.add(current.name, [sample])
+    elif current and not (stamped and at < current.position):  # else an earlier end, delivered again
         unit.end_all()
-    elif name := name or (unit.current.name if unit.current else None):
-        unit.add(name, [Sample(message["time"], message["values"])])
+
+
+def _namesake_at(unit: Unit, name: str, at: float) -> str:
+    """A name that comes back later than its batch's end is a new batch. Only a timestamp can tell."""
+    if unit.current and re.fullmatch(rf"{re.escape(name)}(~\d+)?", unit.current.name):
+        return unit.current.name
+    latest, free = namesakes(unit, name)
+    if not latest or (latest["ended_by"] == "tag" and at > RunningBatch(unit.sql, latest).position):
+        return free
+    return latest["batch"]
 
 
 def _batch(unit: Unit, message: Message) -> str | None:
