@@ -81,3 +81,12 @@ def test_batch_and_step_as_tags(read_text):
     assert (found.ids, found.tags, found.set_aside) == (["007", "008"], ("x",), ())
     assert found["007"].steps == ("heat", "heat", "cool")
     assert found["008"].values.ravel().tolist() == [4, 5]
+
+
+def test_options_give_a_role_to_a_tag(read_text):
+    content = by_reading(Pot="AAAAAABBBBBB", Seq=COUNT // 3 + 0.5, Kind="K" * 12, Step=COUNT)
+    found = read_text(content, batch="pot", step="Seq", campaign="Kind")
+    assert (found.ids, found.tags, found["B"].campaign) == (["A", "B"], ("Step", "x"), "K")
+    assert found["A"].steps == ("0.5",) * 3 + ("1.5",) * 3
+    with pytest.raises(InputError, match="no step column or tag 'Stage'"):
+        read_text(content, step="Stage")

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 # Keyword of `phasewatch.read`: its type, flag, placeholder and help.
 _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
-    "batch": (str, "--batch-column", "NAME", "The column of batch ids, or `none`."),
+    "batch": (str, "--batch-column", "NAME", "The column or tag of batch ids, or `none`."),
     "time": (str, "--time-column", "NAME", "The column of times, DATE+TIME for two, or `none`."),
-    "step": (str, "--step-column", "NAME", "The column of recipe steps, or `none`."),
-    "campaign": (str, "--campaign-column", "NAME", "The column of campaign, grade or unit, or `none`."),
+    "step": (str, "--step-column", "NAME", "The column or tag of recipe steps, or `none`."),
+    "campaign": (str, "--campaign-column", "NAME", "The column or tag of campaigns or grades, or `none`."),
     "tag": (str, "--tag-column", "NAME", "With a row per reading, the column of tag names, or `none`."),
     "value": (str, "--value-column", "NAME", "With a row per reading, the column of values."),
     "quality": (str, "--quality-column", "NAME", "The column of quality, or `none`."),

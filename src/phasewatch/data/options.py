@@ -12,6 +12,7 @@ from phasewatch.errors import InputError
 
 NO_COLUMN = "none"
 COLUMN_OPTIONS = ("batch", "time", "step", "campaign", "tag", "value", "quality")
+TAG_ROLES = ("batch", "step", "campaign")  # with a row per reading, a tag may have these
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,9 @@ class ReadOptions:
         for name, (kept, rule) in rules.items():
             if not kept:
                 raise InputError(f"--{name.replace('_', '-')} is {getattr(self, name)!r}, but must be {rule}")
+
+    def role_given_to(self, tag: str) -> str | None:
+        return next((role for role in TAG_ROLES if (getattr(self, role) or "").lower() == tag.lower()), None)
 
     @property
     def named_columns(self) -> set[str]:

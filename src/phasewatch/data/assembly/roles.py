@@ -8,7 +8,6 @@ import numpy as np
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.data.assembly.pieces import Pieces
-from phasewatch.data.assembly.windows import changes_like_a_measurement
 from phasewatch.data.batches import natural_order
 from phasewatch.data.blocks.archive import Archive
 from phasewatch.data.blocks.block import length
@@ -55,7 +54,7 @@ class Roles:
         archive = self._archive
         if role in archive.columns:
             yield Bearer(role, archive.columns[role])
-        elif getattr(archive.options, role) is None:
+        else:
             yield from (Bearer(role, tag, archive.tally.tags[tag]) for tag in _tags_named(role, archive))
 
     def _is_step(self, step: Bearer) -> bool:
@@ -65,12 +64,13 @@ class Roles:
         return True
 
     def _is_campaign(self, campaign: Bearer) -> bool:
+        given = self._archive.options.campaign is not None
         most = max(map(_count_distinct, map(campaign.codes, self._batches.values())), default=0)
         if campaign.tag is not None:  # it may be set just after a batch starts, and again as it ends
-            return most <= 3 or not self._is_numeric(campaign)
+            return most <= 3 or given or not self._is_numeric(campaign)
         if most <= 1:
             return True
-        if self._archive.options.campaign is not None:
+        if given:
             raise InputError(f"{self._archive.source}: the campaign {campaign.name!r} changes within a batch")
         self._demote(campaign)
         return False
@@ -105,9 +105,12 @@ class Roles:
 
 def id_tags(archive: Archive) -> list[str]:
     """The tags that hold batch ids, the surest first."""
-    if archive.options.batch == NO_COLUMN:
-        return []
-    return [tag for tag in _tags_named("batch", archive) if not changes_like_a_measurement(tag, archive)]
+    tags = _tags_named("batch", archive)
+    return [
+        tag
+        for tag in tags
+        if archive.options.role_given_to(tag) or not _changes_like_a_measurement(tag, archive)
+    ]
 
 
 def require_real_batches(archive: Archive, batches: dict[str, Pieces]) -> None:
@@ -124,10 +127,28 @@ def require_real_batches(archive: Archive, batches: dict[str, Pieces]) -> None:
 
 
 def _tags_named(role: str, archive: Archive) -> list[str]:
-    if not archive.layout.by_reading:
+    """The best first. If an option names a tag or says `none`, there is no other choice."""
+    options, given = archive.options, getattr(archive.options, role)
+    if not archive.layout.by_reading or given == NO_COLUMN:
         return []
-    tags = [tag for tag in archive.tally.tags if role_of_tag(tag, archive.tally) == role]
-    return sorted(tags, key=lambda tag: (rank(tag, role) or 0, tag))
+    tags = [tag for tag in archive.tally.tags if role_of_tag(tag, archive.tally, options) == role]
+    if given is None or role in archive.columns:
+        return sorted(tags, key=lambda tag: (rank(tag, role) or 0, tag))
+    if not (tags := [tag for tag in tags if options.role_given_to(tag)]):
+        raise InputError(f"{archive.source}: there is no {role} column or tag {given!r}")
+    return tags
+
+
+def _changes_like_a_measurement(tag: str, archive: Archive) -> bool:
+    """Whether it has a new number at most samples, as no batch id does."""
+    ids: set[int] = set()
+    readings = np.zeros(len(archive.tally.tags), np.int64)
+    for block in archive.blocks:
+        tags = block.codes["tag"][:]
+        readings += np.bincount(tags[tags != NONE], minlength=len(readings))
+        if "name" in block.codes:
+            ids.update(block.codes["name"][tags == archive.tally.tags[tag]].tolist())
+    return tag in archive.tally.numbered and len(ids) > max(5, readings.max() / 2)
 
 
 def _count_distinct(codes: Ints) -> int:

@@ -29,7 +29,8 @@ class Tags:
         self.names = (*measured, *(bearer.name for bearer in roles.measurements))
         if not self.names:
             text = listed([*archive.unused, *roles.unused, *self.text])
-            raise InputError(f"{archive.source}: no column holds numbers; the text columns are {text}")
+            why = f"the text columns are {text}" if text else "every tag is ignored or has another role"
+            raise InputError(f"{archive.source}: no column holds numbers; {why}")
         self._columns = {tag: n for n, tag in enumerate(self.names)}
         self._columns_by_code = np.array(
             [*(self._columns.get(tag, NONE) for tag in archive.tally.tags), NONE]

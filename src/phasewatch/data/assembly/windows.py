@@ -1,7 +1,5 @@
 """When each batch of a continuous log ran: by a table of batch times, or by a tag that holds its id."""
 
-from collections import Counter
-
 import numpy as np
 
 from phasewatch.data.assembly.pieces import Window
@@ -57,18 +55,6 @@ def tagged_windows(tag: str, archive: Archive, day_first: bool) -> Windows:
         windows[batch] = Window(windows[batch].start if batch in windows else start, end - JUST_BEFORE)
         latest = batch
     return windows
-
-
-def changes_like_a_measurement(tag: str, archive: Archive) -> bool:
-    """Whether it has a new number at most samples, as no batch id does."""
-    ids: set[int] = set()
-    readings = Counter[int]()
-    for block in archive.blocks:
-        tags = block.codes["tag"][:]
-        readings.update(dict(enumerate(np.bincount(tags[tags != NONE]).tolist())))
-        if "name" in block.codes:
-            ids.update(np.unique(block.codes["name"][tags == archive.tally.tags[tag]]).tolist())
-    return tag in archive.tally.numbered and len(ids) > max(5, max(readings.values()) / 2)
 
 
 def _on_the_logs_clock(times: BatchTimes, archive: Archive, day_first: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -13,8 +13,9 @@ Span = slice | Ints  # of a block's rows
 
 @dataclass(eq=False)
 class Block:
-    """The keys of `codes` are step and campaign, for such columns. With a row per reading they are also
-    tag, and name for the readings of tags that may give the batch, step or campaign.
+    """Each row has a code for its step and campaign, if the table has such columns.
+
+    With a row per reading it has a "tag", and a "name" if that tag may give a batch, step or campaign.
     """
 
     table: int

@@ -26,7 +26,7 @@ class BlockMaker:
     def __init__(self, table: Table, number: int, layout: Layout, options: ReadOptions, tally: Tally) -> None:
         self.table, self.number, self.layout, self.tally = table, number, layout, tally
         self.times = RowTimes(table, layout, tally)
-        self.values = ValueReader(table, layout, tally, options.ignore)
+        self.values = ValueReader(table, layout, tally, options)
 
     def __iter__(self) -> Iterator[Block]:
         chunks = self.table.chunks(self._numeric_columns(), self.layout.decimal)

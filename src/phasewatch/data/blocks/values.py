@@ -1,7 +1,6 @@
 """The values in a chunk, for each of the two layouts."""
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from phasewatch.data.blocks.quality import Quality
 from phasewatch.data.blocks.tally import BAD_QUALITY, Tally
 from phasewatch.data.cells import as_name
 from phasewatch.data.layout.guessing import Layout
+from phasewatch.data.options import TAG_ROLES, ReadOptions
 from phasewatch.data.parsing.numbers import as_numbers
 from phasewatch.data.tables.spelling import as_text
 from phasewatch.data.tables.table import Chunk, Table
@@ -33,9 +33,9 @@ class Values(NamedTuple):
 class ValueReader:
     """Reads the rows to `keep` from each chunk of one table."""
 
-    def __init__(self, table: Table, layout: Layout, tally: Tally, ignore: Sequence[str]) -> None:
-        self.table, self.layout, self.tally = table, layout, tally
-        self._ignored = {name.lower() for name in ignore}
+    def __init__(self, table: Table, layout: Layout, tally: Tally, options: ReadOptions) -> None:
+        self.table, self.layout, self.tally, self.options = table, layout, tally, options
+        self._ignored = {name.lower() for name in options.ignore}
         self._qualities = {n: Quality(table.names[n], table.source) for n in layout.qualities.values()}
 
     def by_sample(self, chunk: Chunk, keep: Flags) -> Values:
@@ -65,14 +65,12 @@ class ValueReader:
         values[bad] = np.nan
         codes = {"tag": tag}
         for code, name in names.items():
-            if role := role_of_tag(name, self.tally):
+            if role := role_of_tag(name, self.tally, self.options):
                 rows = (tag == code) & ~bad
+                named = codes.setdefault("name", np.full(len(tag), NONE))
+                named[rows] = self._names(cells.filter(rows), role)
                 if (values[rows] % 1 > 0).any():
                     self.tally.fractional.add(name)
-                else:
-                    codes.setdefault("name", np.full(len(tag), NONE))[rows] = self._names(
-                        cells.filter(rows), role
-                    )
         return Values(values, (), codes)
 
     def _bad(self, chunk: Chunk, keep: Flags) -> dict[int, Flags]:
@@ -119,8 +117,10 @@ class ValueReader:
         return ids[codes]
 
 
-def role_of_tag(tag: str, tally: Tally) -> str | None:
-    """The role that a tag's name suggests, unless a unit or a fraction shows it to be a measurement."""
+def role_of_tag(tag: str, tally: Tally, options: ReadOptions) -> str | None:
+    """As given, or as its name suggests, unless a unit or a fraction shows it to be a measurement."""
+    if given := options.role_given_to(tag):
+        return given
     if tag in tally.units or tag in tally.fractional:
         return None
-    return next((role for role in ("batch", "step", "campaign") if is_sure(tag, role)), None)
+    return next((role for role in TAG_ROLES if is_sure(tag, role)), None)

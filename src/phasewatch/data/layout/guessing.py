@@ -7,7 +7,7 @@ from functools import partial
 
 from phasewatch.data.layout.columns import Columns
 from phasewatch.data.layout.timing import take_time, unit_of_time
-from phasewatch.data.options import COLUMN_OPTIONS, NO_COLUMN, ReadOptions
+from phasewatch.data.options import COLUMN_OPTIONS, NO_COLUMN, TAG_ROLES, ReadOptions
 from phasewatch.data.parsing.notation import decimal_mark
 from phasewatch.data.parsing.times import DATED, NUMERIC, Kind
 from phasewatch.data.tables.table import NoTable, Table
@@ -57,8 +57,11 @@ class Layout:
 def layout_of(table: Table, options: ReadOptions) -> Layout:
     columns = Columns(table, options.ignore)
     roles = columns.roles
-    _take_given(columns, options)
+    absent = _take_given(columns, options)
+    _require_none_absent(columns, {role: name for role, name in absent.items() if role not in TAG_ROLES})
     _take_tag_and_value(columns, options)
+    if "tag" not in roles:
+        _require_none_absent(columns, absent)
     if options.quality is None:
         _take_quality(columns)
     if options.batch is None:
@@ -96,18 +99,23 @@ def _time_unit(columns: Columns, kinds: dict[str, Kind], options: ReadOptions) -
     return options.time_unit or (unit_of_time(columns.table, columns.roles["time"]) if kinds else None)
 
 
-def _take_given(columns: Columns, options: ReadOptions) -> None:
+def _take_given(columns: Columns, options: ReadOptions) -> dict[str, str]:
+    """Returns, by role, the names that no column has."""
     given = {role: getattr(options, role) for role in COLUMN_OPTIONS}
     given = {role: name for role, name in given.items() if name not in (None, NO_COLUMN)}
     if "+" in given.get("time", "") and not columns.named(given["time"]):
         given["date"], _, given["time"] = given["time"].partition("+")
     for role, name in given.items():
-        if not (found := columns.named(name)):
-            raise NoTable(
-                f"{columns.table.source}: there is no {role} column {name!r}; "
-                f"the columns are {columns.listing()}"
-            )
-        columns.take(role, found)
+        columns.take(role, columns.named(name))
+    return {role: name for role, name in given.items() if role not in columns.roles}
+
+
+def _require_none_absent(columns: Columns, absent: dict[str, str]) -> None:
+    if absent:
+        role, name = next(iter(absent.items()))
+        raise NoTable(
+            f"{columns.table.source}: there is no {role} column {name!r}; the columns are {columns.listing()}"
+        )
 
 
 def _take_tag_and_value(columns: Columns, options: ReadOptions) -> None:

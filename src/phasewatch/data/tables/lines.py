@@ -33,12 +33,14 @@ def _unpacked(file: io.BufferedReader, source: str, most_bytes: int) -> Iterator
 
 def _as_utf8(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
     """ASCII is UTF-8 already, so the first block with anything else settles the encoding."""
+    encoding = decoder = None
     for block in blocks:
-        if block.isascii():
+        if block.isascii() and encoding != "utf_16":
             yield block
-        else:
-            rest = codecs.iterdecode(chain([block], blocks), _encoding(block, source), "replace")
-            yield from map(str.encode, rest)
+            continue
+        encoding = encoding or _encoding(block, source)
+        decoder = decoder or codecs.getincrementaldecoder(encoding)("replace")
+        yield decoder.decode(block).encode()
 
 
 def _encoding(block: bytes, source: str) -> str:
