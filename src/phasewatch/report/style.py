@@ -18,7 +18,7 @@ Chart = dict[str, Any]  # {"data": [...], "layout": {...}}
 
 INK, MUTED, FAINT, GRID = "#1f2933", "#5b6670", "#9aa5b1", "#e9ecef"
 ENVELOPE, PHASE_BAND = "rgba(120,134,150,0.25)", "rgba(120,134,150,0.08)"
-ALARM, ALARM_BAND, BELOW = "#d55e00", "rgba(213,94,0,0.08)", "#0072b2"
+ALARM, ALARM_BAND = "#d55e00", "rgba(213,94,0,0.08)"
 FAULT_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#882255", "#6f4c9b", "#8c6d1f")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x")
 FONT = "-apple-system, BlinkMacSystemFont, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
