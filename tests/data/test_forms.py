@@ -13,7 +13,7 @@ import xlsxwriter
 
 from phasewatch.data import reading
 from phasewatch.data.blocks import store
-from phasewatch.data.holding import Holder
+from phasewatch.data.holding import times_before
 from phasewatch.data.reading import read, read_in_parts
 from phasewatch.data.tables import lines
 from phasewatch.data.writing import tidy, write_table
@@ -225,14 +225,11 @@ def test_files_are_held_as_the_live_service_holds(read_text):
     ]
     rows = "".join(f"{time},{tag},{value},{0 if value == 9 else 192}\n" for time, tag, value in readings)
     batch = read_text("time,tag,value,quality\n" + rows, period=1)["data"]
-    holder, samples = Holder(readings[0][0], 1.0), []
+    held, samples = dict.fromkeys("abc", np.nan), []
     for time, tag, value in readings:
-        samples += holder.before(time)
-        holder.put(tag, np.nan if value == 9 else value)
-    samples += holder.through(readings[-1][0])
-    np.testing.assert_array_equal(
-        batch.values, [[held.get(tag, np.nan) for tag in "abc"] for _, held in samples]
-    )
+        samples += [list(held.values()) for _ in times_before(readings[0][0] + len(samples), 1.0, time)]
+        held[tag] = np.nan if value == 9 else value
+    np.testing.assert_array_equal(batch.values, samples)
 
 
 @pytest.mark.parametrize(

@@ -21,13 +21,17 @@ def passing_share(tail, count, rate):
 @pytest.mark.parametrize("tail", TAILS)
 @pytest.mark.parametrize("count", [19, 30, 100])
 def test_the_limit_keeps_its_promise(tail, count):
-    assert passing_share(tail, count, 0.05) == pytest.approx(0.05, abs=0.008)
+    assert passing_share(tail, count, 0.05) == pytest.approx(0.05, abs=0.01)
 
 
 @pytest.mark.parametrize("tail", TAILS)
 @pytest.mark.parametrize(("count", "rate"), [(5, 0.05), (10, 0.05), (30, 0.01)])
 def test_too_few_batches_err_on_the_quiet_side(tail, count, rate):
     assert passing_share(tail, count, rate) <= rate
+
+
+def test_one_wild_batch_does_not_blind_a_short_history():
+    assert batch_limit(np.append(np.linspace(0.8, 1, 18), 10), 0.05) == 1.5
 
 
 def test_an_alarm_does_not_chatter():

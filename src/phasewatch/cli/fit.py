@@ -52,15 +52,13 @@ def show_model(model: "Model", as_json: bool) -> None:
     summary = model.summary()
     if as_json:
         return say_json(summary)
-    unit = f" {summary['time_unit']}" if summary["time_unit"] else ""
-    starts = ", ".join(f"{start:g}" for start in summary["phase_starts"])
     held_out = summary["held_out"]
     lines = [
         ("Good batches", f"{len(summary['good_batches'])} used"),
         *_left_out(summary["left_out"]),
         ("Tags", f"{len(summary['tags'])}: {some(summary['tags'], 24)}"),
-        ("Sampling", f"every {summary['period']:.4g}{unit}"),
-        ("Phases", f"{summary['phases']}, starting at {starts}{unit}"),
+        ("Sampling", f"every {_times([summary['period']], model)}"),
+        ("Phases", f"{summary['phases']}, starting at {_times(summary['phase_starts'], model)}"),
         ("Detector", "; ".join([summary["detector"], *(f"{k}: {v}" for k, v in summary["choices"].items())])),
         (
             "False alarms",
@@ -79,6 +77,13 @@ def show_model(model: "Model", as_json: bool) -> None:
     ]
     for title, text in lines:
         say(f"{title:<14}{text}")
+
+
+def _times(times: list[float], model: "Model") -> str:
+    from phasewatch.data.batches import readable_unit
+
+    unit, length = readable_unit(max(times), model.schema.time_unit, model.schema.timestamps)
+    return ", ".join(f"{float(f'{time / length:.4g}'):.10g}" for time in times) + (f" {unit}" if unit else "")
 
 
 def _left_out(reasons: dict[str, str]) -> list[tuple[str, str]]:

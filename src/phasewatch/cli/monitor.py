@@ -14,7 +14,18 @@ if TYPE_CHECKING:
     from phasewatch.model.results import Results
 
 MOST_ROWS = 40
-SHOWN = ("batch", "first_alarm", "phase", "tag", "peak_score", "fault", "confidence", "status")
+# The diagnosis is that of the last alarm, so its time, phase and tag stand beside it.
+SHOWN = {
+    "batch": "batch",
+    "alarms": "alarms",
+    "last began": "last_alarm",
+    "phase": "last_phase",
+    "tag": "last_tag",
+    "peak score": "peak_score",
+    "fault": "fault",
+    "confidence": "confidence",
+    "status": "status",
+}
 
 
 @reads_data
@@ -57,6 +68,6 @@ def show_results(results: "Results", as_json: bool) -> None:
     notable = summary.filter(summary["alarm"] | (summary["status"] != "ok"))
     if len(notable):
         worst = notable.sort("peak_score", descending=True, maintain_order=True).head(MOST_ROWS)
-        say_table([name.replace("_", " ") for name in SHOWN], worst.select(SHOWN).rows())
+        say_table(list(SHOWN), worst.select(SHOWN.values()).rows())
     if len(notable) > MOST_ROWS:
         say(f"and {len(notable) - MOST_ROWS} more; --summary writes them all.")

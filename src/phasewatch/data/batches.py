@@ -10,6 +10,7 @@ from phasewatch.arrays import Floats
 from phasewatch.errors import InputError
 
 SECONDS = {"ms": 0.001, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+LONGEST = 300  # a span of more seconds than this reads better in minutes, and of more minutes in hours
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,3 +79,11 @@ def same_unit(a: str, b: str) -> bool:
         return "".join(filter(str.isalnum, unit)).removeprefix("deg")
 
     return plain(a) == plain(b)
+
+
+def readable_unit(span: float, unit: str | None, timestamps: bool) -> tuple[str | None, float]:
+    """The unit to show a span of elapsed time in, and its length. A unit that the user chose is kept."""
+    if not timestamps:
+        return unit, 1.0
+    unit = next((name for name in ("s", "min") if span <= LONGEST * SECONDS[name]), "h")
+    return unit, SECONDS[unit]

@@ -6,18 +6,14 @@ The rule, for files and for the live service alike:
 - A sample has each tag's latest reading at or before its time, however old. No later reading is used.
 - A bad reading is a reading: the tag is missing from then until its next good one. So it is before its first.
 
-`hold` applies the rule to all of a tag's readings at once, and `Holder` to readings as they come.
+`hold` applies the rule to all of a tag's readings at once, and `times_before` serves readings as they come.
 """
 
 import math
-from collections.abc import Iterator
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from phasewatch.arrays import Floats
-
-Value = TypeVar("Value")
 
 SLACK = 1e-6  # times this close are one time, whatever rounding did to them
 
@@ -31,31 +27,6 @@ def hold(times: Floats, values: Floats, at: Floats) -> Floats:
     return np.concatenate([[np.nan], values])[np.searchsorted(times, at + SLACK, side="right")]
 
 
-class Holder(Generic[Value]):
-    """One batch's held values. Take `before(time)` ahead of each `put`, and `through(time)` at the end."""
-
-    def __init__(self, start: float, period: float, held: dict[str, Value] | None = None) -> None:
-        self.held = dict(held or {})  # readings from before the batch still stand
-        self._start = start
-        self._period = period
-        self._taken = 0
-
-    @property
-    def next_time(self) -> float:
-        return self._start + self._period * self._taken
-
-    def put(self, tag: str, value: Value) -> None:
-        self.held[tag] = value
-
-    def before(self, time: float) -> list[tuple[float, dict[str, Value]]]:
-        """The samples, not yet taken, that a reading at `time` is too late for."""
-        return list(self._take(time - SLACK))
-
-    def through(self, time: float) -> list[tuple[float, dict[str, Value]]]:
-        """The samples not yet taken, up to and including `time`."""
-        return list(self._take(time + SLACK))
-
-    def _take(self, until: float) -> Iterator[tuple[float, dict[str, Value]]]:
-        while self.next_time < until:
-            yield self.next_time, dict(self.held)
-            self._taken += 1
+def times_before(first: float, period: float, time: float) -> list[float]:
+    """The samples, from the one at `first` on, that a reading at `time` is too late for."""
+    return [first + period * count for count in range(math.ceil((time - SLACK - first) / period))]

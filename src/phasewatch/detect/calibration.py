@@ -1,5 +1,6 @@
 """The false-alarm promise: one limit on a batch's peak score, set on whole batches left out of the fit."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from phasewatch.settings import Settings
 
 CLEANINGS = 2  # leaving one outlier out can uncover another
 LOWEST_LIMIT = 0.5  # for a history with next to no variation
+WIDEST_GAP = 1.5  # between the limit and the next peak below it
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +60,12 @@ def batch_limit(peaks: Floats, rate: float) -> float:
     """The level that a new good batch's peak passes with probability `rate`."""
     ordered = np.sort(np.maximum(peaks, 1e-12))
     count = len(ordered)
-    rank = (count + 1) * (1 - rate)
+    rank = round((count + 1) * (1 - rate), 9)
     if rank <= count:
-        # Between two ranks, follow a power-law tail, so that one huge peak does not drag the limit up.
-        return float(np.interp(rank, np.arange(1, count + 1), ordered**-3) ** (-1 / 3))
+        # Between two ranks, follow a power-law tail. Few good batches fall in a wide gap between peaks, so
+        # stopping short in it costs few false alarms, while one wild batch would otherwise hide most faults.
+        between = np.interp(rank, np.arange(1, count + 1), ordered**-3) ** (-1 / 3)
+        return float(min(between, WIDEST_GAP * ordered[math.ceil(rank) - 2]))
     # Rank alone cannot reach this rate: extend such a tail, at a cautious estimate of its weight.
     top = max(2, count // 2)
     weight = np.log(ordered[-top:] / ordered[-top - 1]).mean() * (1 + 1 / np.sqrt(top) + 3 / top)

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from phasewatch.data.batches import readable_unit
+from phasewatch.data.names import counted
 from phasewatch.evaluation.figures import Evaluation, Row
-from phasewatch.report.timeline import readable_unit
-from phasewatch.report.wording import counted, percent, quantity
+from phasewatch.report.wording import percent, quantity
 
 
 class Table(NamedTuple):

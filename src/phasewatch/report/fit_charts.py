@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from phasewatch.data.batches import readable_unit
 from phasewatch.data.samples import Samples
 from phasewatch.evaluation.figures import confusion
 from phasewatch.evaluation.outcomes import Outcome
@@ -13,7 +14,7 @@ from phasewatch.report.batch_charts import limit_marks, phase_marks, plane_chart
 from phasewatch.report.evaluation_charts import confusion_chart
 from phasewatch.report.style import ALARM, FAINT, Chart, as_text, axis, numbers
 from phasewatch.report.thinning import telling_rows
-from phasewatch.report.timeline import Timeline, readable_unit
+from phasewatch.report.timeline import Timeline
 
 MOST_BATCHES = 30
 MOST_TAGS = 54

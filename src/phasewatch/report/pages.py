@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from phasewatch import __version__
+from phasewatch.data.batches import readable_unit
+from phasewatch.data.names import counted
 from phasewatch.errors import InputError
 from phasewatch.evaluation import Evaluation
 from phasewatch.evaluation.figures import fault_figures
@@ -21,7 +23,6 @@ from phasewatch.report.batch_charts import TITLES, batch_charts
 from phasewatch.report.evaluation_charts import evaluation_charts
 from phasewatch.report.fit_charts import MOST_TAGS, fit_charts
 from phasewatch.report.style import PLOTLY_CONFIG, plotly_script
-from phasewatch.report.timeline import readable_unit
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -137,7 +138,7 @@ def _environment() -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
         "batch_name": wording.batch_name,
-        "counted": wording.counted,
+        "counted": counted,
         "percent": wording.percent,
         "quantity": wording.quantity,
         "packed": _packed,

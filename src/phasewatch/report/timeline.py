@@ -8,11 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.data.batches import SECONDS
+from phasewatch.data.batches import SECONDS, readable_unit
 from phasewatch.model.schema import Schema
 from phasewatch.report.style import FAINT, Part, axis, numbers
-
-LONGEST = 300  # a span of more seconds than this reads better in minutes, and of more minutes in hours
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +69,3 @@ class Timeline:
         zone, since = self.start.tzinfo, timedelta(seconds=round(self.time[row] * SECONDS[self.unit]))
         stamp = (self.start.astimezone(UTC) + since).astimezone(zone) if zone else self.start + since
         return f"{time} {self.unit} ({stamp:%Y-%m-%d %H:%M})"
-
-
-def readable_unit(span: float, unit: str | None, timestamps: bool) -> tuple[str | None, float]:
-    """The unit to show a span of elapsed time in, and its length. A unit that the user chose is kept."""
-    if not timestamps:
-        return unit, 1.0
-    unit = next((name for name in ("s", "min") if span <= LONGEST * SECONDS[name]), "h")
-    return unit, SECONDS[unit]

@@ -113,10 +113,6 @@ def batch_name(batch: str) -> str:
     return f"Batch {batch}" if batch.isdigit() else batch
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
-
-
 def _leading_reading(trace: Trace, schema: Schema, row: int) -> str | None:
     tag = trace.leading_tag[row]
     if np.isnan(value := trace.samples.values[row, tag]):

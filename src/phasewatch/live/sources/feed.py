@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from sqlite3 import Row
 from typing import Any, NamedTuple
 
-from phasewatch.data.holding import SLACK, Holder
+from phasewatch.data.holding import SLACK, times_before
 from phasewatch.errors import InputError
 from phasewatch.live import metrics
 from phasewatch.live.plant.batch import Sample
@@ -112,12 +112,11 @@ def _sample_before(unit: Unit, held: _Held, time: float) -> None:
         held.batch_id, held.start, held.period, held.taken = batch.id, held.time, unit.period or 1.0, 0
     # No value is held through a silence: the samples in it are left out.
     reach = min(max(unit.patience(batch), 2 * held.period), MOST_FILLED * held.period)
-    holder = Holder(held.start + held.taken * held.period, held.period, held.values)
-    due = holder.before(min(held.time, heard + reach))
+    due = times_before(held.start + held.taken * held.period, held.period, min(held.time, heard + reach))
     held.taken += len(due)
     if held.time > heard + reach:
         held.taken = max(held.taken, math.ceil((held.time - SLACK - held.start) / held.period))
-    samples = [Sample(datetime.fromtimestamp(at, UTC).isoformat(), values) for at, values in due]
+    samples = [Sample(datetime.fromtimestamp(at, UTC).isoformat(), dict(held.values)) for at in due]
     try:
         unit.add(batch.name, samples)
     except InputError as error:  # the feed must go on, or it would never see this batch end
