@@ -19,11 +19,11 @@ from sklearn.neighbors import NearestNeighbors
 import phasewatch
 from phasewatch.cli.console import say, say_table
 from phasewatch.data.batches import Batch, Batches
-from phasewatch.detect.neighbours import CORES, Neighbours
+from phasewatch.detect.neighbours import Neighbours
+from phasewatch.parallel import cores
 
 K = 3
 SIZES = [(references, tags) for references in (5_000, 100_000) for tags in (5, 10, 20, 50)] + [(20_000, 14)]
-REPLAYS = [(5_000, 5), (5_000, 20), (20_000, 14), (20_000, 50), (100_000, 5), (100_000, 20)]
 SAMPLES = 500  # in a replayed batch
 USUAL_BLAS_FROM = faiss.cvar.distance_compute_blas_threshold
 HOPELESS = 3  # times the fastest peer on a short trial; such a peer is not timed in full
@@ -59,12 +59,12 @@ def peers(references):
 
     def by_sklearn(algorithm):
         fitted = NearestNeighbors(n_neighbors=K, algorithm=algorithm, n_jobs=-1).fit(references)
-        return Contender(fitted.kneighbors, prepare=partial(faiss.omp_set_num_threads, CORES))
+        return Contender(fitted.kneighbors, prepare=partial(faiss.omp_set_num_threads, cores()))
 
     contenders = {
-        "faiss": by_faiss(CORES, USUAL_BLAS_FROM),
+        "faiss": by_faiss(cores(), USUAL_BLAS_FROM),
         "faiss, 1 thread": by_faiss(1, USUAL_BLAS_FROM),
-        "faiss, BLAS": by_faiss(CORES, 1),
+        "faiss, BLAS": by_faiss(cores(), 1),
         "sklearn, brute": by_sklearn("brute"),
         "scipy": Contender(lambda queries: tree.query(queries, K, workers=-1 if len(queries) > 1 else 1)),
     }
@@ -141,7 +141,7 @@ def main():
     rows = [compare_searches(data, *size) for data in (noise, process) for size in sorted(SIZES)]
     say_table(["data", "references", "tags", *versus, *versus], rows)
     say("\nA whole replay against the fastest peer's search alone")
-    say_table(["references", "tags", *versus], [compare_replay(*size) for size in REPLAYS])
+    say_table(["references", "tags", *versus], [compare_replay(*size) for size in sorted(SIZES)])
 
 
 if __name__ == "__main__":

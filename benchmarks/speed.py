@@ -2,13 +2,13 @@
 
     python benchmarks/speed.py --data DIR [--only peers|commands|scaling|largest]
 
-Needs the `bench` dependency group, and a POSIX system for the memory figures.
+Needs the `bench` dependency group, and Linux for the memory figures.
 """
 
 import argparse
 import multiprocessing
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -107,7 +107,9 @@ def live_updates():
 def finished_batches(nylon):
     import pandas as pd
     from process_improve.batch import BatchMonitor, BatchPCA
-    from pyphi import batch as pyphi
+
+    with redirect_stdout(None):  # it announces a remote solver, which nothing here calls
+        from pyphi import batch as pyphi
 
     frames = aligned(nylon)
     stacked = pd.concat(frames, names=["batch", None]).reset_index(level=0).reset_index(drop=True)
@@ -188,8 +190,8 @@ def plant(batches, samples, tags):
 def fit_and_replay(shape):
     """Run in a process of its own, so that its peak memory is this job's."""
 
-    def peak():
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    def peak():  # getrusage would start from the parent's peak
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
     phasewatch.fit(plant(8, 30, 3)).monitor(plant(2, 30, 3))
     idle, cube = peak(), plant(*shape)

@@ -37,7 +37,7 @@ def test_losing_a_worker_changes_no_result(cluster, monkeypatch):
     address, workers = cluster
     leaks, labels = faulty("leak", 5, 1)
     history, new = gather(make_batches(20), leaks), gather(make_batches(6, 2, "N"), faulty("leak", 2, 3)[0])
-    monkeypatch.setattr(results, "READINGS_PER_TASK", 800)
+    monkeypatch.setattr(results, "_task_count", lambda readings: 4)
 
     def job():
         verdicts = phasewatch.fit(history, labels).monitor(new).verdicts

@@ -2,10 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from phasewatch.errors import InputError
 from phasewatch.extras import require
@@ -14,6 +18,7 @@ from phasewatch.progress import listening, track
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
+BRIEF_ROUNDS = 4
 CONNECT_SECONDS = 10
 
 _inside_task = ContextVar("inside_task", default=False)
@@ -25,12 +30,45 @@ def run_tasks(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str)
 
     Local tasks run on threads: kernels release the GIL, and the data need not be copied.
     """
-    if _inside_task.get() or (not _clustered.get() and (len(tasks) < 2 or os.cpu_count() == 1)):
+    if _inside_task.get() or (not _clustered.get() and (len(tasks) < 2 or cores() < 2)):
         return [work(task) for task in track(tasks, doing, len(tasks))]
     from joblib import Parallel, delayed
 
-    answers = Parallel(-1, prefer="threads", return_as="generator")(map(delayed(partial(_run, work)), tasks))
-    return list(track(answers, doing, len(tasks)))
+    with _libraries().limit(limits=1, user_api="blas"):  # its threads would fight ours for the cores
+        scheduler = Parallel(-1, prefer="threads", return_as="generator")
+        return list(track(scheduler(map(delayed(partial(_run, work)), tasks)), doing, len(tasks)))
+
+
+def run_brief_tasks(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str) -> list[Answer]:
+    """The same, for tasks of some milliseconds each. A few of them end before joblib would look."""
+    if not _clustered.get() and 1 < len(tasks) <= BRIEF_ROUNDS * cores():
+        return share_out(work, tasks)
+    return run_tasks(work, tasks, doing)
+
+
+def share_out(work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
+    """`work` applied to each task, dealt evenly to this thread and to others that stand ready."""
+    threads = min(free_cores(), len(tasks))
+    if threads < 2:
+        return list(map(work, tasks))
+
+    def run_share(thread: int) -> list[Answer]:
+        first, end = (len(tasks) * each // threads for each in (thread, thread + 1))
+        return [_run(work, task) for task in tasks[first:end]]
+
+    others = _standing_threads(os.getpid()).map(run_share, range(1, threads))
+    return [*run_share(0), *chain.from_iterable(others)]
+
+
+def free_cores() -> int:
+    return 1 if _inside_task.get() else cores()
+
+
+@cache
+def cores() -> int:
+    from joblib import cpu_count  # it knows a container's quota, but is slow to import
+
+    return cpu_count()
 
 
 @contextmanager
@@ -62,3 +100,14 @@ def _run(work: Callable[[Task], Answer], task: Task) -> Answer:
             return work(task)
     finally:
         _inside_task.reset(token)
+
+
+@cache
+def _standing_threads(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, because threads do not survive a fork."""
+    return ThreadPoolExecutor(cores() - 1, "phasewatch")
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()

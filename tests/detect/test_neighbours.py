@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from llvmlite.binding import get_host_cpu_features
 
+from phasewatch import parallel
 from phasewatch.detect import neighbours
 from phasewatch.detect.neighbours import Neighbours
 
@@ -67,7 +69,8 @@ def test_queries_far_outside_the_references(reach):
     assert_like_a_plain_search(random.normal(size=(5000, 9)), queries, 3)
 
 
-def test_the_code_for_other_processors_agrees():
+@pytest.mark.parametrize("features", ["", *{"+avx2"} & set(get_host_cpu_features().flatten().split(","))])
+def test_the_code_for_other_processors_agrees(features):
     script = """
 import numpy as np
 from phasewatch.detect.neighbours import Neighbours
@@ -75,7 +78,8 @@ points = np.random.default_rng(0).normal(size=(500, 5))
 plain = np.square(points[:400] - points[400:, None]).sum(axis=2).argsort(axis=1)[:, :3]
 assert (Neighbours(points[:400]).search(points[400:], 3)[1] == plain).all()
 """
-    subprocess.run([sys.executable, "-c", script], env=os.environ | {"NUMBA_CPU_NAME": "generic"}, check=True)
+    processor = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | processor, check=True)
 
 
 def test_a_reading_too_large_to_square_is_infinitely_far():
@@ -91,7 +95,7 @@ def test_queries_of_the_wrong_width_are_refused():
 
 @pytest.fixture
 def threaded(monkeypatch):
-    monkeypatch.setattr(neighbours, "CORES", 3)
+    monkeypatch.setattr(parallel, "cores", lambda: 3)
     monkeypatch.setattr(neighbours, "THREAD_WORK", 1)
     points = np.random.default_rng(0).normal(size=(5200, 4)).round()
     index, queries = Neighbours(points[:5000]), points[5000:] + 0.5

@@ -4,10 +4,11 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
-from plants import TAGS, gather, make_batches, rows_of
+from plants import TAGS, faulty, gather, make_batches, rows_of
 
 import phasewatch
 from phasewatch import InputError
+from phasewatch.model import results
 
 (BATCH,) = make_batches(1, seed=1)
 ROWS = rows_of(BATCH)
@@ -85,3 +86,13 @@ def test_parts_give_the_same_tables_as_the_whole(model):
     )
     assert parts.summary.equals(whole.summary)
     assert written[0].vstack(written[1]).equals(whole.verdicts)
+
+
+@pytest.mark.parametrize("tasks", [2, 5, 50])
+def test_dividing_a_replay_into_tasks_changes_nothing(model, monkeypatch, tasks):
+    new = gather(make_batches(6, 2, "N"), faulty("leak", 2, 3)[0])
+    whole = model.monitor(new)
+    monkeypatch.setattr(results, "_task_count", lambda readings: tasks)
+    divided = model.monitor(new)
+    assert divided.verdicts.equals(whole.verdicts)
+    assert divided.summary.equals(whole.summary)

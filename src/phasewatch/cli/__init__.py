@@ -1,5 +1,7 @@
 """The commands. They hold no logic of their own, and import the library only when they run."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -34,6 +36,7 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # collecting numba's objects on the way out takes a third of a second
     try:
         with showing_progress():
             app(prog_name="phasewatch")

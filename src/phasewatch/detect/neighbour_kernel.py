@@ -23,6 +23,8 @@ GRID = 16383  # steps from the centre to the farthest reference; twice as many s
 UNBOUNDED = 2**32 - 1
 SETTLED = -1  # the bound of a query that nothing can be nearer to
 PLAIN, DOUBLED, KNOWN = range(3)  # a gridded query: as it is, times -2, and as a mask of its readings
+# By the processor's feature: the lanes in a register, and the instruction that multiplies pairs.
+MULTIPLIES = {"+avx512bw": (16, "llvm.x86.avx512.pmaddw.d.512"), "+avx2": (8, "llvm.x86.avx2.pmadd.wd")}
 
 # An intrinsic is not called as it is declared, which type checkers cannot follow.
 intrinsic: Any = numba.extending.intrinsic
@@ -42,62 +44,66 @@ class _Vectors:
     and a slot.
     """
 
-    WIDTH = 8  # lanes in a register
-    SUMS, PAIRS = ir.VectorType(ir.IntType(32), WIDTH), ir.VectorType(ir.IntType(16), 2 * WIDTH)
-
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.builder, self._arguments = builder, arguments
         self._array = lambda at: context.make_array(signature.args[at])(context, builder, arguments[at])
         self._pairs = builder.extract_value(self._array(0).shape, 1)
-        self._has_avx2 = "+avx2" in context.codegen().magic_tuple()[2].split(",")
+        features = context.codegen().magic_tuple()[2].split(",")
+        self._width, self._multiply = next(
+            (MULTIPLIES[has] for has in MULTIPLIES if has in features), (8, "")
+        )
+        self.sums = ir.VectorType(ir.IntType(32), self._width)
+        self._shorts = ir.VectorType(ir.IntType(16), 2 * self._width)
 
     def pointer(self, argument: int, row: Any, kind: Any, index: Any) -> Any:
         builder, array = self.builder, self._array(argument)
         offset = builder.mul(row, builder.extract_value(array.strides, 0))
         return builder.gep(cgutils.pointer_add(builder, array.data, offset, kind.as_pointer()), [index])
 
-    def load(self, argument: int, index: Any, kind: Any = PAIRS) -> Any:
-        return self.builder.load(self.pointer(argument, self._arguments[2], kind, index), align=4)
+    def load(self, argument: int, index: Any, kind: Any = None) -> Any:
+        return self.builder.load(
+            self.pointer(argument, self._arguments[2], self._shorts if kind is None else kind, index), align=4
+        )
 
     def repeat(self, word: Any) -> Any:
-        first = self.builder.insert_element(self.SUMS(None), word, ir.IntType(32)(0))
-        return self.builder.shuffle_vector(first, first, self.SUMS(None))
+        first = self.builder.insert_element(self.sums(None), word, ir.IntType(32)(0))
+        return self.builder.shuffle_vector(first, first, self.sums(None))
 
     def query(self, form: int, pair: Any) -> Any:
         """A pair of the query's tags, in every lane."""
         builder = self.builder
         index = builder.add(builder.mul(self._pairs, pair.type(form)), pair)
         word = builder.load(self.pointer(3, self._arguments[4], ir.IntType(32), index))
-        return builder.bitcast(self.repeat(word), self.PAIRS)
+        return builder.bitcast(self.repeat(word), self._shorts)
 
     def multiply_pairs(self, left: Any, right: Any) -> Any:
         """Each lane's two products, summed."""
-        builder, wide = self.builder, ir.VectorType(ir.IntType(32), 2 * self.WIDTH)
-        if self._has_avx2:
-            kind = ir.FunctionType(self.SUMS, [self.PAIRS] * 2)
+        builder, wide = self.builder, ir.VectorType(ir.IntType(32), 2 * self._width)
+        if self._multiply:
+            kind = ir.FunctionType(self.sums, [self._shorts] * 2)
             return builder.call(
-                cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pmadd.wd"), [left, right]
+                cgutils.get_or_insert_function(builder.module, kind, self._multiply), [left, right]
             )
         products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
-        sides = (self.SUMS(list(range(side, 2 * self.WIDTH, 2))) for side in (0, 1))
+        sides = (self.sums(list(range(side, 2 * self._width, 2))) for side in (0, 1))
         return builder.add(*(builder.shuffle_vector(products, products, side) for side in sides))
 
     def total(self, first: Callable[[Any], Any], factors: Callable[[Any, Any], tuple[Any, Any]]) -> Any:
         """Sum the products over all tags into the last argument; set a bit for each within the one before."""
         builder, index = self.builder, cgutils.intp_t
-        parts = [index(part) for part in range(LANES // self.WIDTH)]
-        sums = [cgutils.alloca_once_value(builder, first(part)) for part in parts]
+        parts = [index(part) for part in range(LANES // self._width)]
+        totals = [cgutils.alloca_once_value(builder, first(part)) for part in parts]
         with cgutils.for_range(builder, self._pairs) as pair:
             row = builder.mul(pair.index, index(len(parts)))
-            for part, running in zip(parts, sums, strict=True):
+            for part, running in zip(parts, totals, strict=True):
                 products = self.multiply_pairs(*factors(pair.index, builder.add(row, part)))
                 builder.store(builder.add(builder.load(running), products), running)
         bits = ir.IntType(LANES)(0)
-        for place, running in enumerate(map(builder.load, sums)):
-            builder.store(running, self.pointer(-1, index(0), self.SUMS, parts[place]), align=4)
+        for place, running in enumerate(map(builder.load, totals)):
+            builder.store(running, self.pointer(-1, index(0), self.sums, parts[place]), align=4)
             within = builder.icmp_unsigned("<=", running, self.repeat(self._arguments[-2]))
-            within = builder.zext(builder.bitcast(within, ir.IntType(self.WIDTH)), bits.type)
-            bits = builder.or_(bits, builder.shl(within, bits.type(place * self.WIDTH)))
+            within = builder.zext(builder.bitcast(within, ir.IntType(self._width)), bits.type)
+            bits = builder.or_(bits, builder.shl(within, bits.type(place * self._width)))
         return bits
 
 
@@ -110,7 +116,7 @@ def _to_points(
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         code = _Vectors(context, builder, signature, arguments)
         return code.total(
-            lambda part: builder.add(code.load(1, part, code.SUMS), code.repeat(arguments[5])),
+            lambda part: builder.add(code.load(1, part, code.sums), code.repeat(arguments[5])),
             lambda pair, at: (code.load(0, at), code.query(DOUBLED, pair)),
         )
 
@@ -135,7 +141,7 @@ def _to_boxes(
             gap = builder.and_(builder.sub(here, there), code.query(KNOWN, pair))
             return gap, gap
 
-        return code.total(lambda _: code.SUMS(None), gaps)
+        return code.total(lambda _: code.sums(None), gaps)
 
     return numba.int64(lows, highs, numba.intp, gridded, numba.intp, numba.uint32, out), generate
 

@@ -6,20 +6,16 @@ That only rules points out, with a margin for the grid; the few that remain are 
 """
 
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
-import numba
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.detect.neighbour_kernel import GRID, LANES, Shorts, search
+from phasewatch.parallel import free_cores, share_out
 
 THREAD_WORK = 20_000_000  # queries x references x tags that are worth waking a thread for
-CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
 class Neighbours:
@@ -60,28 +56,20 @@ class Neighbours:
             raise ValueError(f"cannot find {k} neighbours of {queries.shape} among {self._shape}")
         ignored = _NO_OWNERS if leave_out is None else np.array(leave_out, np.int64).reshape(count)
         distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
-        threads = min(CORES, count, count * math.prod(self._shape) // THREAD_WORK)
-        if threads < 2:
+        worthwhile = min(count, count * math.prod(self._shape) // THREAD_WORK)
+        if worthwhile < 2 or (threads := min(worthwhile, free_cores())) < 2:
             search(self._index, queries, ignored, distances, rows)
             return distances, rows
 
         def search_part(part: slice) -> None:
             search(self._index, queries[part], ignored[part], distances[part], rows[part])
 
-        own, *others = (slice(*ends) for ends in pairwise(count * i // threads for i in range(threads + 1)))
-        helpers = _pool(os.getpid()).map(search_part, others)
-        search_part(own)
-        list(helpers)
+        edges = (count * thread // threads for thread in range(threads + 1))
+        share_out(search_part, [slice(*ends) for ends in pairwise(edges)])
         return distances, rows
 
 
 _NO_OWNERS = np.empty(0, np.int64)
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, because threads do not survive a fork."""
-    return ThreadPoolExecutor(CORES - 1, "neighbours")
 
 
 def _near_together(points: Floats) -> Ints:

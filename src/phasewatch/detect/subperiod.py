@@ -141,24 +141,26 @@ def _explain(
     contributions: Floats,
 ) -> None:
     """Split each sample's distance by tag, signed by the side of its neighbours that it is on."""
+    sides = np.empty(len(shares))
     for row in range(len(scaled)):
         if neighbours[row, 0] < 0:
             score[row] = np.nan
             contributions[row] = 0.0
             continue
+        for tag in range(len(shares)):
+            sides[tag] = contributions[row, tag] = 0.0
+        for place in range(neighbours.shape[1]):
+            neighbour = neighbours[row, place]
+            for tag in range(len(shares)):
+                gap = scaled[row, tag] - references[neighbour, tag]
+                gap = 0.0 if np.isnan(gap) else gap
+                sides[tag] += gap
+                contributions[row, tag] += gap * gap
         total = missing = 0.0
         for tag in range(len(shares)):
-            side = square = 0.0
-            if np.isnan(scaled[row, tag]):
-                missing += shares[tag]
-            else:
-                for place in range(neighbours.shape[1]):
-                    gap = scaled[row, tag] - references[neighbours[row, place], tag]
-                    side += gap
-                    square += gap * gap
-            contributions[row, tag] = math.copysign(square, side)
-            total += square
+            missing += shares[tag] * np.isnan(scaled[row, tag])
+            total += contributions[row, tag]
         weight = 1 / (limit * max(1 - missing, LEAST_SHARE))
         score[row] = total * weight
         for tag in range(len(shares)):
-            contributions[row, tag] *= weight
+            contributions[row, tag] = math.copysign(contributions[row, tag] * weight, sides[tag])

@@ -1,5 +1,6 @@
 """Replay of finished batches, and its results as tables."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -8,14 +9,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from phasewatch.arrays import Flags, Ints
 from phasewatch.data.batches import Batches, natural_order
 from phasewatch.data.writing import time_column
 from phasewatch.model.run import Judge, Run
 from phasewatch.model.status import NOT_SCORED, OK, TIMING_WORDS, UNFAMILIAR_CAMPAIGN
 from phasewatch.model.verdicts import COLUMNS, Trace
-from phasewatch.parallel import run_tasks
+from phasewatch.parallel import cores, run_brief_tasks
 
-READINGS_PER_TASK = 250_000
+FEWEST_PER_TASK, MOST_PER_TASK = 25_000, 500_000  # readings
 READINGS_KEPT = 5_000_000
 CUT_SHORT = 0.9  # of the progress that nearly all good batches reach
 
@@ -73,60 +75,72 @@ class Results:
 def replay(judge: Judge, finish: float, batches: Batches) -> Results:
     judge.schema.columns_in(batches)
     ordered = sorted(batches, key=lambda batch: natural_order(batch.id))
-    task_of = np.cumsum([batch.values.size for batch in ordered]) // READINGS_PER_TASK
+    readings = np.cumsum([0, *(batch.values.size for batch in ordered)])
+    task_of = readings[:-1] * _task_count(int(readings[-1])) // max(readings[-1], 1)
     edges = [0, *np.flatnonzero(np.diff(task_of)) + 1]
     tasks = [
         replace(batches, items=tuple(ordered[start:end]))
         for start, end in zip(edges, [*edges[1:], len(ordered)], strict=True)
     ]
-    verdicts, summaries = zip(*run_tasks(partial(_tables, judge, finish), tasks, "Monitoring"), strict=True)
+    tables = run_brief_tasks(partial(_tables, judge, finish), tasks, "Monitoring")
+    verdicts, summaries = zip(*tables, strict=True)
     return Results(judge, batches, pl.concat(verdicts), pl.concat(summaries))
 
 
+def _task_count(readings: int) -> int:
+    """As few as keep every core equally busy."""
+    if (most := readings // FEWEST_PER_TASK) < 2:
+        return 1
+    return min(most, math.ceil(readings / MOST_PER_TASK / cores()) * cores())
+
+
 def _tables(judge: Judge, finish: float, batches: Batches) -> tuple[pl.DataFrame, pl.DataFrame]:
-    traces = [Run(judge, batch).step(samples) for batch, samples in judge.schema.samples(batches).items()]
-    rows = [_summarise(trace, batches[trace.batch].time, finish) for trace in traces]
+    rows, columns, statuses = [], [], []
+    # Each trace is let go before the next, so that its arrays' memory is used again while in cache.
+    for batch, samples in judge.schema.samples(batches).items():
+        trace, time = Run(judge, batch).step(samples), batches[batch].time
+        rows.append(_summarise(trace, time, finish))
+        columns.append((time, *_columns(trace)))
+        statuses += trace.status
     summary = pl.DataFrame(rows, schema=SUMMARY_TYPES)
-    verdicts = _verdicts(judge, traces, np.concatenate([batch.time for batch in batches]))
-    for column in ("first_alarm", "last_alarm"):
-        summary = _as_given(summary, column, batches)
-    return _as_given(verdicts, "time", batches), summary
-
-
-def _verdicts(judge: Judge, traces: list[Trace], time: np.ndarray) -> pl.DataFrame:
-    def joined(arrays: Any) -> np.ndarray:
-        return np.concatenate(list(arrays))
-
-    def named(names: Any, index: np.ndarray, shown: np.ndarray) -> pl.Series:
-        return pl.Series(names, dtype=pl.String).gather(pl.Series(index).set(pl.Series(~shown), None))
-
-    score, alarm = joined(each.detection.score for each in traces), joined(each.alarm for each in traces)
-    confidence = np.full(len(score), np.nan)
-    if judge.diagnoser:
-        confidence[alarm] = joined(
-            each.diagnosis.confidence[each.alarm].max(1) for each in traces if each.diagnosis
-        )
-    owner = np.repeat(np.arange(len(traces)), [len(each.alarm) for each in traces])
-    columns = (
-        pl.Series([each.batch for each in traces]).gather(owner),
+    time, phase, score, alarm, tag, fault, confidence, *statistics = map(
+        np.concatenate, zip(*columns, strict=True)
+    )
+    verdicts = (
+        summary["batch"].gather(np.repeat(np.arange(len(rows)), summary["samples"])),
         time,
-        joined(each.detection.phase for each in traces) + 1,
+        phase + 1,
         score,
         alarm,
-        named(judge.names.tags, joined(each.leading_tag for each in traces), ~np.isnan(score)),
-        named(judge.names.faults, joined(each.leading_fault for each in traces), alarm),
+        _named(judge.names.tags, tag, ~np.isnan(score)),
+        _named(judge.names.faults, fault, alarm),
         confidence,
-        pl.Series([status for each in traces for status in each.status], dtype=pl.String),
+        pl.Series(statuses, dtype=pl.String),
+        *statistics,
     )
-    statistics = joined(each.detection.statistics for each in traces).T
     names = (*COLUMNS, *judge.detector.statistics)
-    return pl.DataFrame(dict(zip(names, (*columns, *statistics), strict=True)), nan_to_null=True)
+    for column in ("first_alarm", "last_alarm"):
+        summary = _as_given(summary, column, batches)
+    table = pl.DataFrame(dict(zip(names, verdicts, strict=True)), nan_to_null=True)
+    return _as_given(table, "time", batches), summary
+
+
+def _columns(trace: Trace) -> tuple[np.ndarray, ...]:
+    detection, confidence = trace.detection, np.full(len(trace.alarm), np.nan)
+    if trace.diagnosis:
+        confidence[trace.alarm] = trace.diagnosis.confidence[trace.alarm].max(axis=1)
+    leading = trace.leading_tag, trace.leading_fault
+    return detection.phase, detection.score, trace.alarm, *leading, confidence, *detection.statistics.T
+
+
+def _named(names: tuple[str, ...], index: Ints, shown: Flags) -> pl.Series:
+    return pl.Series([*names, None], dtype=pl.String).gather(np.where(shown, index, len(names)))
 
 
 def _summarise(trace: Trace, time: np.ndarray, finish: float) -> dict[str, Any]:
     """An alarm may clear and another rise. The diagnosis is from the end of the last, which knows most."""
     detection, alarmed = trace.detection, np.flatnonzero(trace.alarm)
-    rises = alarmed[np.diff(alarmed, prepend=-2) > 1]
+    rises = alarmed[(alarmed == 0) | ~trace.alarm[alarmed - 1]]
     peak = np.fmax.reduce(detection.score)
     row = {
         "batch": trace.batch,
