@@ -27,8 +27,8 @@ def demo(
     make_folder(out)
     history = penicillin(60, draw_faults(FAULTS, 5, seed=1, onset=(60, 250)), seed=1)
     say(f"Learning from {len(history.batches)} simulated penicillin batches.\n")
-    model = phasewatch.fit(history.batches, history.labels)
-    model.save(out / "model.pwm")
+    phasewatch.fit(history.batches, history.labels).save(out / "model.pwm")
+    model = phasewatch.load(out / "model.pwm")
     show_model(model, as_json=False)
     if live:
         from phasewatch.live.demo import run_demo
