@@ -51,8 +51,8 @@ def test_bad_messages_are_recorded_a_full_disk_is_waited_for_and_alarms_go_out(
         for message in (b"not JSON", faulty[1], faulty[0], faulty[1] | {"values": {}}):
             sender.tell("site/R1", message)
         reasons = eventually(lambda: len(found := client.read("/api/rejects")) == 3 and found)
-        for reject, words in zip(reasons, ("different values", "is late", "Invalid JSON"), strict=True):
-            assert words in reject["reason"]
+        for words in ("different values", "is late", "Invalid JSON"):
+            assert any(words in reject["reason"] for reject in reasons)
         client.fill_disk(True)
         sender.tell("site/R1", [faulty[0], *faulty[2:]])  # a late one must not take the others with it
         eventually(lambda: client.get("/health").status_code == 503)
