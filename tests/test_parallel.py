@@ -8,7 +8,9 @@ def three_cores(monkeypatch):
     monkeypatch.setattr(parallel, "cores", lambda: 3)
 
 
-@pytest.mark.parametrize("run", [parallel.run_tasks, parallel.run_brief_tasks])
+@pytest.mark.parametrize(
+    "run", [parallel.run_tasks, parallel.run_brief_tasks, parallel.run_interpreted_tasks]
+)
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 7, 40])
 def test_answers_come_in_the_order_of_the_tasks(run, count):
     assert run(lambda task: task * task, range(count), "Squaring") == [task * task for task in range(count)]

@@ -30,13 +30,16 @@ def run_tasks(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str)
 
     Local tasks run on threads: kernels release the GIL, and the data need not be copied.
     """
-    if _inside_task.get() or (not _clustered.get() and (len(tasks) < 2 or cores() < 2)):
-        return [work(task) for task in track(tasks, doing, len(tasks))]
-    from joblib import Parallel, delayed
+    if _inside_task.get() or len(tasks) < 2 or cores() < 2:
+        return run_interpreted_tasks(work, tasks, doing)
+    return _schedule(work, tasks, doing)
 
-    with _libraries().limit(limits=1, user_api="blas"):  # its threads would fight ours for the cores
-        scheduler = Parallel(-1, prefer="threads", return_as="generator")
-        return list(track(scheduler(map(delayed(partial(_run, work)), tasks)), doing, len(tasks)))
+
+def run_interpreted_tasks(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str) -> list[Answer]:
+    """The same, for tasks that mostly hold the GIL. Threads would slow them; only a cluster helps."""
+    if _clustered.get() and not _inside_task.get():
+        return _schedule(work, tasks, doing)
+    return [work(task) for task in track(tasks, doing, len(tasks))]
 
 
 def run_brief_tasks(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str) -> list[Answer]:
@@ -91,6 +94,14 @@ def on_cluster(address: str | None) -> Iterator[None]:
             yield
     finally:
         _clustered.reset(token)
+
+
+def _schedule(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str) -> list[Answer]:
+    from joblib import Parallel, delayed
+
+    with _libraries().limit(limits=1, user_api="blas"):  # its threads would fight ours for the cores
+        scheduler = Parallel(-1, prefer="threads", return_as="generator")
+        return list(track(scheduler(map(delayed(partial(_run, work)), tasks)), doing, len(tasks)))
 
 
 def _run(work: Callable[[Task], Answer], task: Task) -> Answer:

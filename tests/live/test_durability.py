@@ -45,6 +45,11 @@ def test_a_kill_in_mid_batch_loses_nothing_that_was_acknowledged(
         assert client.verdicts("B")[: len(acknowledged)] == acknowledged
         assert client.add("B", faulty) == client.verdicts("B") == expected
         assert [alarm["state"] for alarm in client.alarms("process")] == ["shelved"]
+        record = client.post(f"{batch_path('B')}/end").json()
+        alarms = [verdict for verdict in expected if verdict["alarm"]]
+        assert (record["samples"], record["scored"], record["alarmed"]) == (400, 400, len(alarms))
+        assert record["peak_score"] == max(verdict["score"] for verdict in expected)
+        assert record["fault"] == alarms[-1]["fault"]
         client.process.terminate()
         client.process.wait(30)
     assert "Traceback" not in db.with_suffix(".log").read_text()

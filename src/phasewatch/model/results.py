@@ -15,9 +15,10 @@ from phasewatch.data.writing import time_column
 from phasewatch.model.run import Judge, Run
 from phasewatch.model.status import NOT_SCORED, OK, TIMING_WORDS, UNFAMILIAR_CAMPAIGN
 from phasewatch.model.verdicts import COLUMNS, Trace
-from phasewatch.parallel import cores, run_brief_tasks
+from phasewatch.parallel import cores, run_brief_tasks, run_interpreted_tasks
 
 FEWEST_PER_TASK, MOST_PER_TASK = 25_000, 500_000  # readings
+SHORT_BATCH = 2000  # readings; with fewer, Python takes longer than the kernels
 READINGS_KEPT = 5_000_000
 CUT_SHORT = 0.9  # of the progress that nearly all good batches reach
 
@@ -82,7 +83,8 @@ def replay(judge: Judge, finish: float, batches: Batches) -> Results:
         replace(batches, items=tuple(ordered[start:end]))
         for start, end in zip(edges, [*edges[1:], len(ordered)], strict=True)
     ]
-    tables = run_brief_tasks(partial(_tables, judge, finish), tasks, "Monitoring")
+    run = run_brief_tasks if readings[-1] >= SHORT_BATCH * len(ordered) else run_interpreted_tasks
+    tables = run(partial(_tables, judge, finish), tasks, "Monitoring")
     verdicts, summaries = zip(*tables, strict=True)
     return Results(judge, batches, pl.concat(verdicts), pl.concat(summaries))
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import deque
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from operator import itemgetter
@@ -36,6 +37,24 @@ class Sample(NamedTuple):
     values: Values
 
 
+@dataclass
+class Totals:
+    samples: int = 0
+    scored: int = 0
+    alarmed: int = 0
+    peak_score: float | None = None
+    fault: str | None = None  # of the latest alarmed sample
+
+    def count(self, score: float | None, alarm: bool, fault: str | None) -> None:
+        self.samples += 1
+        if score is not None:
+            self.scored += 1
+            self.peak_score = max(score, self.peak_score or 0.0)
+        if alarm:
+            self.alarmed += 1
+            self.fault = fault
+
+
 class RunningBatch:
     def __init__(self, sql: Connection, record: Row) -> None:
         self._sql = sql
@@ -64,6 +83,16 @@ class RunningBatch:
         while block := list(islice(stored, REPLAY_BLOCK)):
             run.extend([values for _, values in block], [time for time, _ in block])
         return run
+
+    @cached_property
+    def _totals(self) -> Totals:
+        """Kept up as samples come. A batch's rows lie far apart, so reading them at its end stalls others."""
+        totals = Totals()
+        for row in self._sql.execute(
+            "SELECT score, alarm, fault FROM samples WHERE batch_id = ? ORDER BY position", (self.id,)
+        ):
+            totals.count(*row)
+        return totals
 
     @property
     def caution(self) -> str | None:
@@ -103,6 +132,7 @@ class RunningBatch:
             rows.append((self.id, position, now, readings, *_stored_columns(verdict)))
             self.scores.append(verdict["score"])
             self.faults.append(verdict["fault"])
+            self._totals.count(verdict["score"], verdict["alarm"], verdict["fault"])
             if verdict["score"] is not None:
                 self.scored = now
         self._sql.executemany(_INSERT, rows)
@@ -129,10 +159,7 @@ class RunningBatch:
 
     def end(self, by: str, now: float) -> None:
         self._sql.execute(
-            """UPDATE batches SET ended = :now, ended_by = :by,
-            (samples, scored, alarmed, peak_score) =
-                (SELECT count(*), count(score), total(alarm), max(score) FROM samples WHERE batch_id = :id),
-            fault = (SELECT fault FROM samples WHERE batch_id = :id AND alarm ORDER BY position DESC LIMIT 1)
-            WHERE id = :id""",
-            {"now": now, "by": by, "id": self.id},
+            """UPDATE batches SET ended = :now, ended_by = :by, samples = :samples, scored = :scored,
+            alarmed = :alarmed, peak_score = :peak_score, fault = :fault WHERE id = :id""",
+            {"now": now, "by": by, "id": self.id, **vars(self._totals)},
         )
