@@ -125,7 +125,7 @@ def public(folder):
 
 
 def last_verdicts(title, plant, faulty, folds):
-    """Each fold in turn is held out. A batch that never alarms has no verdict from a diagnoser."""
+    """Each fold in turn is held out. A batch that never alarms counts against a diagnoser."""
     answers = defaultdict(list)
     for fold in np.unique(folds):
         taught, tested = (
@@ -134,10 +134,8 @@ def last_verdicts(title, plant, faulty, folds):
         for method in METHODS[:2]:
             answers[method] += plant.answers(taught, tested, diagnoser=method)
         answers["forest"] += cycle_forest_answers(plant.good, taught, tested)
-    alarmed = np.array([len(each.names) > 0 for each in answers["signature"]])
     hits = [np.array([right([each], LAST).any() for each in answers[method]]) for method in METHODS]
-    show(f"{title}: alarmed", [each[alarmed] for each in hits])
-    show(f"{title}: all faulty", hits)
+    show(title, hits)
     return hits
 
 

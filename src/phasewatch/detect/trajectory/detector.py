@@ -20,7 +20,8 @@ from phasewatch.phases.tracking import Tracker, TrackState
 from phasewatch.settings import Settings
 
 INNER_FOLDS = 4
-THRESHOLD_BATCHES = 200  # more would hardly move the thresholds
+THRESHOLD_SERIES = 20_000  # batches x tags that set the thresholds; their peaks are held in memory
+THRESHOLD_BATCHES = 200  # however many tags
 
 
 class State(NamedTuple):
@@ -66,7 +67,7 @@ class Trajectory:
         placed = [tracker.follow(each) for each in batches]
         shape = (len(tracker.named), tracker.cells)
         weights = evidence.weights_for(float(np.median([len(each.elapsed) for each in batches])))
-        spaced = placed[:: 1 + (len(placed) - 1) // THRESHOLD_BATCHES]
+        spaced = placed[:: 1 + (len(placed) - 1) // max(THRESHOLD_BATCHES, THRESHOLD_SERIES // len(floor))]
         thresholds = fit_thresholds(_held_out_peaks(spaced, shape, floor, history.period, weights))
         predictor = Predictor.fit([each.settled() for each in placed], shape, floor, history.period)
         return cls(
