@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from phasewatch import parallel
@@ -9,7 +11,7 @@ def three_cores(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "run", [parallel.run_tasks, parallel.run_brief_tasks, parallel.run_interpreted_tasks]
+    "run", [parallel.run_tasks, parallel.run_brief_tasks, partial(parallel.run_tasks, threads=False)]
 )
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 7, 40])
 def test_answers_come_in_the_order_of_the_tasks(run, count):

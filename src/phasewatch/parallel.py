@@ -25,21 +25,22 @@ _inside_task = ContextVar("inside_task", default=False)
 _clustered = ContextVar("clustered", default=False)
 
 
-def run_tasks(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str) -> list[Answer]:
+def run_tasks(
+    work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str, threads: bool = True
+) -> list[Answer]:
     """`work` applied to each task, in order. It must be picklable, and free of side effects.
 
-    Local tasks run on threads: kernels release the GIL, and the data need not be copied.
+    Local tasks run on threads: kernels release the GIL, and the data need not be copied. Work that mostly
+    holds the GIL is faster without `threads`; a cluster still takes it.
     """
-    if _inside_task.get() or len(tasks) < 2 or cores() < 2:
-        return run_interpreted_tasks(work, tasks, doing)
-    return _schedule(work, tasks, doing)
+    at_once = _clustered.get() or (threads and len(tasks) > 1 and cores() > 1)
+    if _inside_task.get() or not at_once:
+        return [work(task) for task in track(tasks, doing, len(tasks))]
+    from joblib import Parallel, delayed
 
-
-def run_interpreted_tasks(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str) -> list[Answer]:
-    """The same, for tasks that mostly hold the GIL. Threads would slow them; only a cluster helps."""
-    if _clustered.get() and not _inside_task.get():
-        return _schedule(work, tasks, doing)
-    return [work(task) for task in track(tasks, doing, len(tasks))]
+    with _libraries().limit(limits=1, user_api="blas"):  # its threads would fight ours for the cores
+        scheduler = Parallel(-1, prefer="threads", return_as="generator")
+        return list(track(scheduler(map(delayed(partial(_run, work)), tasks)), doing, len(tasks)))
 
 
 def run_brief_tasks(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str) -> list[Answer]:
@@ -55,12 +56,16 @@ def share_out(work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Ans
     if threads < 2:
         return list(map(work, tasks))
 
-    def run_share(thread: int) -> list[Answer]:
-        first, end = (len(tasks) * each // threads for each in (thread, thread + 1))
-        return [_run(work, task) for task in tasks[first:end]]
+    def run_share(share: slice) -> list[Answer]:
+        return [_run(work, task) for task in tasks[share]]
 
-    others = _standing_threads(os.getpid()).map(run_share, range(1, threads))
-    return [*run_share(0), *chain.from_iterable(others)]
+    own, *others = even_slices(len(tasks), threads)
+    helped = _standing_threads(os.getpid()).map(run_share, others)
+    return [*run_share(own), *chain.from_iterable(helped)]
+
+
+def even_slices(count: int, parts: int) -> list[slice]:
+    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
 def free_cores() -> int:
@@ -94,14 +99,6 @@ def on_cluster(address: str | None) -> Iterator[None]:
             yield
     finally:
         _clustered.reset(token)
-
-
-def _schedule(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str) -> list[Answer]:
-    from joblib import Parallel, delayed
-
-    with _libraries().limit(limits=1, user_api="blas"):  # its threads would fight ours for the cores
-        scheduler = Parallel(-1, prefer="threads", return_as="generator")
-        return list(track(scheduler(map(delayed(partial(_run, work)), tasks)), doing, len(tasks)))
 
 
 def _run(work: Callable[[Task], Answer], task: Task) -> Answer:

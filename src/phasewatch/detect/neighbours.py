@@ -6,14 +6,13 @@ That only rules points out, with a margin for the grid; the few that remain are 
 """
 
 import math
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.detect.neighbour_kernel import GRID, LANES, Shorts, search
-from phasewatch.parallel import free_cores, share_out
+from phasewatch.parallel import even_slices, free_cores, share_out
 
 THREAD_WORK = 20_000_000  # queries x references x tags that are worth waking a thread for
 
@@ -64,8 +63,7 @@ class Neighbours:
         def search_part(part: slice) -> None:
             search(self._index, queries[part], ignored[part], distances[part], rows[part])
 
-        edges = (count * thread // threads for thread in range(threads + 1))
-        share_out(search_part, [slice(*ends) for ends in pairwise(edges)])
+        share_out(search_part, even_slices(count, threads))
         return distances, rows
 
 

@@ -15,7 +15,7 @@ from phasewatch.data.writing import time_column
 from phasewatch.model.run import Judge, Run
 from phasewatch.model.status import NOT_SCORED, OK, TIMING_WORDS, UNFAMILIAR_CAMPAIGN
 from phasewatch.model.verdicts import COLUMNS, Trace
-from phasewatch.parallel import cores, run_brief_tasks, run_interpreted_tasks
+from phasewatch.parallel import cores, run_brief_tasks, run_tasks
 
 FEWEST_PER_TASK, MOST_PER_TASK = 25_000, 500_000  # readings
 SHORT_BATCH = 2000  # readings; with fewer, Python takes longer than the kernels
@@ -83,7 +83,7 @@ def replay(judge: Judge, finish: float, batches: Batches) -> Results:
         replace(batches, items=tuple(ordered[start:end]))
         for start, end in zip(edges, [*edges[1:], len(ordered)], strict=True)
     ]
-    run = run_brief_tasks if readings[-1] >= SHORT_BATCH * len(ordered) else run_interpreted_tasks
+    run = run_brief_tasks if readings[-1] >= SHORT_BATCH * len(ordered) else partial(run_tasks, threads=False)
     tables = run(partial(_tables, judge, finish), tasks, "Monitoring")
     verdicts, summaries = zip(*tables, strict=True)
     return Results(judge, batches, pl.concat(verdicts), pl.concat(summaries))
