@@ -1,4 +1,4 @@
-"""Why a sample was scored in part or not at all, in words."""
+"""Why a sample was scored in part or not at all."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,6 @@ from phasewatch.data.samples import NOT_GIVEN, UNFAMILIAR, Samples
 from phasewatch.detect.protocol import Timing
 from phasewatch.model.schema import Schema
 
-OK = "ok"
-NOT_SCORED = "not scored: no readings"
 UNFAMILIAR_CAMPAIGN = "unfamiliar campaign"
 LOST_AFTER = 10  # readings in a row that did not come
 TIMING_WORDS = {
@@ -24,13 +22,46 @@ _MISSING, _LOST = 1, 2
 _REASONS = int(Timing.OVERLONG)
 
 
+class Status(str):
+    """The facts about one sample. As a string it is their words, such as `ok` or `missing: pH`."""
+
+    scored: bool
+    timing: Timing
+    missing: tuple[str, ...]  # tags, or the step column, with no reading where one was due
+    lost: tuple[str, ...]  # the same, for about ten readings in a row
+    unfamiliar_campaign: bool
+
+    @classmethod
+    def of(
+        cls,
+        scored: bool = True,
+        timing: Timing = Timing.ON_TIME,
+        missing: tuple[str, ...] = (),
+        lost: tuple[str, ...] = (),
+        unfamiliar_campaign: bool = False,
+    ) -> "Status":
+        parts = [TIMING_WORDS[timing]] if timing else []
+        parts += [
+            f"{word}: {', '.join(tags)}" for word, tags in (("lost", lost), ("missing", missing)) if tags
+        ]
+        parts += [UNFAMILIAR_CAMPAIGN] * unfamiliar_campaign
+        status = cls("; ".join(parts) or "ok" if scored else "not scored: no readings")
+        status.scored, status.timing, status.missing, status.lost = scored, timing, missing, lost
+        status.unfamiliar_campaign = unfamiliar_campaign
+        return status
+
+
+OK = Status.of()
+NOT_SCORED = Status.of(scored=False)
+
+
 class StatusWatch:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._patience = LOST_AFTER / schema.presence  # a lab value comes seldom even in good batches
         self._absent_for = np.zeros(len(schema.tags))
 
-    def step(self, samples: Samples, timing: Ints, alarm: Flags) -> list[str]:
+    def step(self, samples: Samples, timing: Ints, alarm: Flags) -> list[Status]:
         rows, tags = samples.values.shape
         codes = np.empty((rows, tags + 2), np.uint8)
         needs_step = bool(self._schema.steps)
@@ -40,22 +71,17 @@ class StatusWatch:
         if not flawed and samples.campaign != UNFAMILIAR:
             return [OK] * rows
         patterns = codes.view(f"V{tags + 2}").ravel().tolist()
-        words = {pattern: self._words(pattern, samples.campaign) for pattern in set(patterns)}
+        words = {pattern: self._status(pattern, samples.campaign) for pattern in set(patterns)}
         return [words[pattern] for pattern in patterns]
 
-    def _words(self, pattern: bytes, campaign: int) -> str:
+    def _status(self, pattern: bytes, campaign: int) -> Status:
         *columns, timing = pattern
-        if all(columns[:-1]):
-            return NOT_SCORED
         names = (*self._schema.tags, self._schema.step_column or "")
-        parts = [TIMING_WORDS[Timing(timing)]] if timing else []
-        for code, word in ((_LOST, "lost"), (_MISSING, "missing")):
-            if code in columns:
-                affected = (name for name, state in zip(names, columns, strict=True) if state == code)
-                parts.append(f"{word}: {', '.join(affected)}")
-        if campaign == UNFAMILIAR:
-            parts.append(UNFAMILIAR_CAMPAIGN)
-        return "; ".join(parts) or OK
+        missing, lost = (
+            tuple(name for name, state in zip(names, columns, strict=True) if state == code)
+            for code in (_MISSING, _LOST)
+        )
+        return Status.of(not all(columns[:-1]), Timing(timing), missing, lost, campaign == UNFAMILIAR)
 
 
 @kernel

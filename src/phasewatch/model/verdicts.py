@@ -12,6 +12,7 @@ from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.protocol import Diagnosis
 from phasewatch.model.clock import Time
+from phasewatch.model.status import Status
 
 RANGE_WIDTH = 3.0  # the expected range is this many standard deviations either way
 COLUMNS = ("batch", "time", "phase", "score", "alarm", "tag", "fault", "confidence", "status")
@@ -46,7 +47,7 @@ class Trace:
     detection: Detection  # its score is calibrated: 1 is the limit
     alarm: Flags
     diagnosis: Diagnosis | None  # None when no fault was taught
-    status: list[str]
+    status: list[Status]
 
     @property
     def low(self) -> Floats:
@@ -106,7 +107,7 @@ class Verdict:
     tag: str | None  # the one that contributes most
     fault: str | None  # while alarmed: a taught fault, or `unknown`
     confidence: float | None
-    status: str
+    status: Status
     _trace: Trace = field(repr=False, compare=False)
     _row: int = field(repr=False, compare=False)
 
