@@ -12,10 +12,10 @@ import pytest
 import xlsxwriter
 
 from phasewatch.data import reading
-from phasewatch.data.blocks import store
 from phasewatch.data.holding import times_before
 from phasewatch.data.reading import read, read_in_parts
-from phasewatch.data.tables import lines
+from phasewatch.data.reading.blocks import store
+from phasewatch.data.reading.tables import lines
 from phasewatch.data.writing import tidy, write_table
 from phasewatch.errors import InputError
 

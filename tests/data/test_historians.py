@@ -5,7 +5,7 @@ import pytest
 import xlsxwriter
 
 from phasewatch.data.reading import read
-from phasewatch.data.tables import lines
+from phasewatch.data.reading.tables import lines
 from phasewatch.errors import InputError
 
 EXPECTED = [[0, 20.5], [1, 21.5], [2, np.nan], [3, 23.5]]

@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from phasewatch.data import limits, reading
-from phasewatch.data.blocks import store
-from phasewatch.data.reading import read, read_in_parts
-from phasewatch.data.tables import lines
+from phasewatch.data import reading
+from phasewatch.data.reading import limits, read, read_in_parts
+from phasewatch.data.reading.blocks import store
+from phasewatch.data.reading.tables import lines
 from phasewatch.errors import InputError
 
 ENDLESS = "batch,time,x,y\n" + "".join(f"1,{n},1,2\n" for n in range(5000)) + "1,5000,1,2,too,wide\n"

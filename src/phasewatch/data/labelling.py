@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.labels import NORMAL, UNKNOWN, Label, Labels
-from phasewatch.data.layout.label_table import Entry, read_entries
 from phasewatch.data.names import counted
 from phasewatch.data.reading import Frame
-from phasewatch.data.tables.finding import is_path
+from phasewatch.data.reading.layout.label_table import Entry, read_entries
+from phasewatch.data.reading.tables.finding import is_path
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike
 

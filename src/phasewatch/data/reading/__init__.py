@@ -1,0 +1,109 @@
+"""From files, frames and arrays to batches, in five stages with a folder each:
+
+1. `tables`: files, folders, workbooks and frames become tables of cells under a header.
+2. `layout`: each column of a table gets its role.
+3. `parsing`: cells become numbers and times.
+4. `blocks`: all tables, chunk by chunk, become arrays in one archive.
+5. `assembly`: the archive becomes batches, with an account of what was set aside.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from phasewatch.arrays import Floats
+from phasewatch.data.batches import Batch, Batches
+from phasewatch.data.cells import OVERFLOW
+from phasewatch.data.reading import limits
+from phasewatch.data.reading.assembly.assembler import Assembler
+from phasewatch.data.reading.blocks.archive import Archive
+from phasewatch.data.reading.options import ReadOptions
+from phasewatch.errors import InputError
+from phasewatch.files import PathLike
+
+PART_BYTES = 2**28
+
+
+class PandasFrame(Protocol):
+    @property
+    def iloc(self) -> Any: ...
+
+
+Frame: TypeAlias = pl.DataFrame | pl.LazyFrame | PandasFrame
+Source: TypeAlias = PathLike | Frame | Sequence[PathLike | Frame] | Mapping[Any, Frame] | np.ndarray | Batches
+
+
+def read(source: Source, *more: Source, **options: Any) -> Batches:
+    """Read paths, a folder, data frames, a dict of frames by batch, or a (batches, samples, tags) array.
+
+    `options` are the fields of `ReadOptions`; each overrides a guess. The batches of a C-contiguous float64
+    array are views of it.
+    """
+    if isinstance(source, Batches | np.ndarray):
+        if more:
+            raise InputError("an array, or batches that were already read, cannot be read together with more")
+        return source if isinstance(source, Batches) else _from_array(source, ReadOptions.of(options))
+    assembler = _assembler([source, *more], ReadOptions.of(options))
+    return assembler.collect(list(assembler))
+
+
+def read_in_parts(source: Source, **options: Any) -> Iterator[Batches]:
+    """The batches that `read` gives, in the same order, a few hundred megabytes at a time.
+
+    A large source is parsed once into a temporary folder. The last part's `set_aside` covers all of it.
+    """
+    if isinstance(source, Batches | np.ndarray):
+        yield read(source, **options)
+        return
+    with TemporaryDirectory(prefix="phasewatch-") as folder:
+        assembler = _assembler([source], ReadOptions.of(options), Path(folder))
+        items: list[Batch] = []
+        size = 0
+        for batch in assembler:
+            if size >= PART_BYTES:
+                yield assembler.collect(items)
+                items, size = [], 0
+            items.append(batch)
+            size += batch.values.nbytes
+        yield assembler.collect(items)
+
+
+def _assembler(given: list[Source], options: ReadOptions, folder: Path | None = None) -> Assembler:
+    sources: list[Any] = []
+    for source in given:
+        sources += source if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise InputError("there is no data to read")
+    return Assembler(Archive(sources, options, folder))
+
+
+def _from_array(array: np.ndarray, options: ReadOptions) -> Batches:
+    """Shorter batches are padded with NaN at the end."""
+    if array.ndim != 3 or not array.size or array.dtype.kind not in "fiub":
+        raise InputError(
+            f"the array is {array.dtype} of shape {array.shape}, "
+            f"but must be numbers of (batches, samples, tags)"
+        )
+    limits.require_within(array.shape[1], limits.SAMPLES, "samples in one batch", "the array")
+    limits.require_within(array.shape[2], limits.TAGS, "tags", "the array")
+    numbered = (f"tag{n + 1}" for n in range(array.shape[2]))
+    tags = tuple(numbered if options.tags is None else map(str, options.tags))
+    if not len(tags) == len(set(tags)) == array.shape[2]:
+        raise InputError(f"the array has {array.shape[2]} tags, so `tags` must be as many different names")
+    items = []
+    for number, given in enumerate(array, 1):
+        values = _clean(given)
+        length = np.flatnonzero(~np.isnan(values).all(axis=1)).max(initial=0) + 1
+        items.append(Batch(str(number), np.arange(length) * float(options.period or 1), values[:length]))
+    return Batches(tags, tuple(items), time_unit=options.time_unit, source="the array")
+
+
+def _clean(given: np.ndarray) -> Floats:
+    """A view of the caller's array, unless its type, order, mask or overflow markers call for a copy."""
+    values = np.ascontiguousarray(np.ma.filled(given.astype(np.float64, copy=False), np.nan))
+    beyond = np.abs(values) >= OVERFLOW
+    return np.where(beyond, np.nan, values) if beyond.any() else values

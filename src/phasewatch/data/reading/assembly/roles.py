@@ -1,0 +1,155 @@
+"""Whether what is named like a batch id, step or campaign behaves like one, or is a measurement after all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from phasewatch.arrays import Floats, Ints
+from phasewatch.data.batches import natural_order
+from phasewatch.data.cells import as_reading
+from phasewatch.data.reading.assembly.pieces import Pieces
+from phasewatch.data.reading.blocks.archive import Archive
+from phasewatch.data.reading.blocks.block import length
+from phasewatch.data.reading.blocks.codes import NONE
+from phasewatch.data.reading.blocks.values import role_of_tag
+from phasewatch.data.reading.options import NO_COLUMN
+from phasewatch.data.reading.vocabulary import is_sure, rank
+from phasewatch.errors import InputError
+
+EXAMINED_BATCHES = 50  # for how a step moves
+
+
+@dataclass(frozen=True)
+class Bearer:
+    """The column, or with a row per reading the tag, that gives a step or campaign."""
+
+    role: str
+    name: str
+    tag: int | None = None
+
+    def codes(self, pieces: Pieces) -> Ints:
+        if self.tag is None:
+            return pieces.codes(self.role)
+        return np.where(pieces.codes("tag") == self.tag, pieces.codes("name"), NONE)
+
+
+class Roles:
+    """A campaign stays the same through a batch, and a step for a while. Otherwise the name misled."""
+
+    def __init__(self, archive: Archive, batches: dict[str, Pieces]) -> None:
+        self._archive, self._batches = archive, batches
+        self.numbers: Floats = np.array([*map(as_reading, archive.tally.names), np.nan])  # by code
+        self.measurements: list[Bearer] = []  # columns that become tags
+        self.unused: dict[str, str] = {}
+        self.step = next(filter(self._is_step, self._candidates("step")), None)
+        self.campaign = next(filter(self._is_campaign, self._candidates("campaign")), None)
+
+    @property
+    def bearers(self) -> list[Bearer]:
+        return [bearer for bearer in (self.step, self.campaign) if bearer]
+
+    def _candidates(self, role: str) -> Iterator[Bearer]:
+        archive = self._archive
+        if role in archive.columns:
+            yield Bearer(role, archive.columns[role])
+        else:
+            yield from (Bearer(role, tag, archive.tally.tags[tag]) for tag in _tags_named(role, archive))
+
+    def _is_step(self, step: Bearer) -> bool:
+        if self._archive.options.step is None and self._is_numeric(step) and self._is_restless(step):
+            self._demote(step)
+            return False
+        return True
+
+    def _is_campaign(self, campaign: Bearer) -> bool:
+        given = self._archive.options.campaign is not None
+        most = max(map(_count_distinct, map(campaign.codes, self._batches.values())), default=0)
+        if campaign.tag is not None:  # it may be set just after a batch starts, and again as it ends
+            return most <= 3 or given or not self._is_numeric(campaign)
+        if most <= 1:
+            return True
+        if given:
+            raise InputError(f"{self._archive.source}: the campaign {campaign.name!r} changes within a batch")
+        self._demote(campaign)
+        return False
+
+    def _demote(self, bearer: Bearer) -> None:
+        if bearer.tag is not None:  # its readings are among the values already
+            return
+        if self._is_numeric(bearer) and not self._archive.layout.by_reading:
+            self.measurements.append(bearer)
+        else:
+            self.unused[bearer.name] = "changes within a batch"
+
+    def _is_numeric(self, bearer: Bearer) -> bool:
+        used = np.zeros(len(self.numbers), bool)
+        for pieces in self._batches.values():
+            used[bearer.codes(pieces)] = True
+        used[NONE] = False
+        return bool(used.any() and np.isnan(self.numbers[used]).mean() < 0.5)
+
+    def _is_restless(self, step: Bearer) -> bool:
+        """Whether it often goes back, as a measurement does."""
+        back = samples = 0
+        for batch in islice(sorted(self._batches, key=natural_order), EXAMINED_BATCHES):
+            pieces = self._batches[batch]
+            time, number = pieces.time(), self.numbers[step.codes(pieces)]
+            samples += len(np.unique(time))
+            given = ~np.isnan(number)
+            moves = np.diff(number[given][np.lexsort((number[given], time[given]))])
+            back += int((moves < 0).sum())
+        return back > max(2, samples / 5)
+
+
+def id_tags(archive: Archive) -> list[str]:
+    """The tags that hold batch ids, the surest first."""
+    tags = _tags_named("batch", archive)
+    return [
+        tag
+        for tag in tags
+        if archive.options.role_given_to(tag) or not _changes_like_a_measurement(tag, archive)
+    ]
+
+
+def require_real_batches(archive: Archive, batches: dict[str, Pieces]) -> None:
+    """A whole number under a name such as Charge may be a measurement; then it differs in most rows."""
+    name = archive.columns.get("batch")
+    if name is None or archive.options.batch is not None or is_sure(name, "batch"):
+        return
+    rows = sum(length(span) for pieces in batches.values() for _, span in pieces)
+    if len(batches) > max(10, rows / 2):
+        raise InputError(
+            f"{archive.source}: {name!r} changes from row to row, as no batch id does; name the batch ids' "
+            "column with --batch-column, or say `none`"
+        )
+
+
+def _tags_named(role: str, archive: Archive) -> list[str]:
+    """The best first. If an option names a tag or says `none`, there is no other choice."""
+    options, given = archive.options, getattr(archive.options, role)
+    if not archive.layout.by_reading or given == NO_COLUMN:
+        return []
+    tags = [tag for tag in archive.tally.tags if role_of_tag(tag, archive.tally, options) == role]
+    if given is None or role in archive.columns:
+        return sorted(tags, key=lambda tag: (rank(tag, role) or 0, tag))
+    if not (tags := [tag for tag in tags if options.role_given_to(tag)]):
+        raise InputError(f"{archive.source}: there is no {role} column or tag {given!r}")
+    return tags
+
+
+def _changes_like_a_measurement(tag: str, archive: Archive) -> bool:
+    """Whether it has a new number at most samples, as no batch id does."""
+    ids: set[int] = set()
+    readings = np.zeros(len(archive.tally.tags), np.int64)
+    for block in archive.blocks:
+        tags = block.codes["tag"][:]
+        readings += np.bincount(tags[tags != NONE], minlength=len(readings))
+        if "name" in block.codes:
+            ids.update(block.codes["name"][tags == archive.tally.tags[tag]].tolist())
+    return tag in archive.tally.numbered and len(ids) > max(5, readings.max() / 2)
+
+
+def _count_distinct(codes: Ints) -> int:
+    return len(np.unique(codes[codes != NONE]))

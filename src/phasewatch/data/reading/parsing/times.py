@@ -1,0 +1,90 @@
+"""The kinds of time that a column may hold, and how each is read."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from phasewatch.arrays import Floats
+from phasewatch.data.reading.parsing.formats import format_of, respelled
+from phasewatch.data.reading.parsing.notation import NUMBER
+from phasewatch.data.reading.parsing.numbers import as_numbers
+from phasewatch.data.reading.parsing.seconds import DAY, HOUR, Times, either_order
+from phasewatch.data.reading.parsing.stamps import as_stamps
+from phasewatch.data.reading.tables.table import Chunk, Table
+
+# A serial is Excel's count of days. A clock is a time of day or a duration.
+Kind = Literal["number", "serial", "clock", "stamp"]
+NUMERIC = ("number", "serial")
+DATED = ("stamp", "serial")
+
+_SERIAL_1970 = 25569
+_SERIAL = re.compile(r"[3-6]\d{4}([.,]\d+)?")  # from 1982 to 2091
+_COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?P<clock>\d{6})?")
+_SIMPLE_NUMBER = re.compile(r"\d+|\d{1,7}[.,]\d+")
+_CLOCK = (
+    r"^(?:1899-12-3\d |1900-01-(?P<day>\d\d) |(?P<days>\d+)(?: days?,? |d |\.))?"
+    r"(?P<h>\d+):(?P<m>[0-5]?\d)(?::(?P<s>[0-5]?\d(?:[.,]\d+)?))?\s*(?P<half>[AaPp])?(?:\.?[Mm]\.?)?$"
+)
+
+
+def kind_of(head: Sequence[str], dated: bool = False) -> Kind | None:
+    """What most of a column's first cells are. `dated` says that its name promises dates."""
+    cells = head[:25]
+    kind = _commonest_kind([cell for cell in cells if re.search(r"\d", cell)])
+    if kind != "number":
+        return kind
+    if all(map(_SERIAL.fullmatch, cells)):
+        return "serial" if dated or any(len(cell) > 12 for cell in cells) else "number"
+    compact = _COMPACT.fullmatch(cells[0])
+    return "stamp" if compact and (dated or compact["clock"]) else "number"
+
+
+def as_times(
+    table: Table, chunk: Chunk, column: int, kind: Kind, decimal: str | None, day_first: bool | None
+) -> Times:
+    if kind == "stamp":
+        return as_stamps(chunk.cells[column], day_first)
+    if kind == "clock":
+        return Times(either_order(_clock_seconds(chunk.cells[column])))
+    numbers = as_numbers(table, chunk, [column], decimal).values[:, 0]
+    if kind == "serial":
+        days = np.where(np.abs(numbers) < 1e5, numbers, np.nan) - _SERIAL_1970
+        numbers = np.round(days * DAY, 3)
+    return Times(either_order(numbers))
+
+
+def _commonest_kind(cells: list[str]) -> Kind | None:
+    """Cells that differ only in their digits are of one kind, so one of them is looked at."""
+    shapes = [re.sub(r"\d", "0", cell) for cell in cells]
+    examples = dict(zip(shapes, cells, strict=True))
+    kinds: Counter[Kind | None] = Counter()
+    for shape, count in Counter(shapes).items():
+        kinds[_kind(examples[shape])] += count
+    return kinds.most_common(1)[0][0] if kinds else None
+
+
+def _kind(cell: str) -> Kind | None:
+    if _SIMPLE_NUMBER.fullmatch(cell):
+        return "number"
+    if re.match(_CLOCK, cell):
+        return "clock"
+    if format_of(cell):
+        return "stamp"
+    if NUMBER.fullmatch(cell.strip("'=\"")):
+        return "number"
+    return "stamp" if format_of(respelled(pl.Series([cell]))[0]) else None
+
+
+def _clock_seconds(cells: pl.Series) -> Floats:
+    parts = cells.cast(pl.String).str.strip_chars().str.extract_groups(_CLOCK).struct.unnest()
+    day, days, hour, minute, second = (
+        pl.col(name).str.replace(",", ".").cast(pl.Float64) for name in ("day", "days", "h", "m", "s")
+    )
+    half = pl.col("half").str.to_lowercase()
+    hour = pl.when(half == "a").then(hour % 12).when(half == "p").then(hour % 12 + 12).otherwise(hour)
+    seconds = pl.coalesce(day, days, 0) * DAY + hour * HOUR + minute * 60 + second.fill_null(0)
+    return parts.select(seconds).to_series().to_numpy()

@@ -1,0 +1,75 @@
+"""One table from any container: its header, its first rows, and the rest in chunks."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import polars as pl
+
+from phasewatch.data.reading.vocabulary import split_units
+from phasewatch.errors import InputError
+
+HEAD_ROWS = 200  # that guesses look at
+
+
+class NoTable(InputError):
+    """A file or sheet holds no batch data. Among others in a folder or workbook, it is only set aside."""
+
+
+class Chunk(NamedTuple):
+    cells: list[pl.Series]  # a column each
+    numbers: dict[int, pl.Series]  # of some text columns, the cells that the container read as numbers
+    first_row: int  # counted from 1, as an editor does
+
+    @property
+    def height(self) -> int:
+        return len(self.cells[0])
+
+
+class Chunks(Protocol):
+    def __call__(self, numeric: Collection[int], decimal: str | None, /) -> Iterator[Chunk]:
+        """The rows of data. The container may itself parse the columns that should be `numeric`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    source: str  # names it in messages
+    name: str  # of its batch, if it has no batch column
+    header: list[str]  # empty where a column has no name
+    units_row: list[str]
+    head: list[list[str]]  # each column's first cells that are not empty
+    chunks: Chunks
+    form: str  # for `inspect`
+    separator: str | None = None  # None unless it is text
+    title_rows: int = 0
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for name, _ in self._split]
+
+    @cached_property
+    def units(self) -> list[str]:
+        below = {n: re.sub(r"^[\[(](.*)[\])]$", r"\1", cell) for n, cell in enumerate(self.units_row)}
+        return [unit or below.get(n, "") for n, (_, unit) in enumerate(self._split)]
+
+    @cached_property
+    def _split(self) -> list[tuple[str, str]]:
+        return split_units(self.header)
+
+    def whole(self) -> Chunk:
+        """All of a small table."""
+        chunks = list(self.chunks((), None))
+        if len(chunks) == 1:
+            return chunks[0]
+        columns = zip(*(chunk.cells for chunk in chunks), strict=True)
+        return Chunk([pl.concat(list(parts)) for parts in columns], {}, chunks[0].first_row)
+
+
+class Found(NamedTuple):
+    """A table that is yet to be opened. Use it before asking for the next."""
+
+    source: str
+    open: Callable[[], Table]
+    optional: bool = False  # nobody named it: it lies in a folder or workbook, and may be something else
