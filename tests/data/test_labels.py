@@ -49,3 +49,9 @@ def test_onsets_against_timestamps(tmp_path, onset):
 def test_refusals(tmp_path, rows, message):
     with pytest.raises(InputError, match=message):
         assigned(tmp_path, "batch,label\n" + rows)
+
+
+def test_a_known_fault_keeps_its_spelling():
+    batches = read(pl.DataFrame({"batch": IDS, "time": 0, "x": 1.0}))
+    labels = assign_labels(batches, {"B12": "SEAL  leak", "B13": "Foam"}, faults=["Seal leak"]).labels
+    assert (labels["B12"].name, labels["B13"].name) == ("Seal leak", "Foam")

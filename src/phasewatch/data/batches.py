@@ -5,12 +5,14 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from phasewatch.arrays import Floats
 from phasewatch.errors import InputError
 
 SECONDS = {"ms": 0.001, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 LONGEST = 300  # a span of more seconds than this reads better in minutes, and of more minutes in hours
+_MILLI_OR_MEGA = re.compile(r"\b([mM])(?i:wh?|pa|j|va?|hz|n|ohm|Ω)\b")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,7 @@ class Batches:
     source: str = "the data"  # names the files in messages
     set_aside: tuple[str, ...] = ()  # a short phrase for each thing that reading did not use
     read_as: Mapping[str, str] = field(default_factory=dict)  # the format, layout and columns that were found
+    form: Mapping[str, Any] = field(default_factory=dict)  # as JSON; `read` takes it to read more such files
 
     def __len__(self) -> int:
         return len(self.items)
@@ -72,13 +75,14 @@ def natural_order(name: str) -> tuple[list[str], str]:
 
 
 def same_unit(a: str, b: str) -> bool:
-    """Whether two units of measure differ only in spelling, as °C and degC do, or m³/h and M3/H."""
+    """Whether two units of measure differ only in spelling, as °C and degC do, but not mW and MW."""
 
     def plain(unit: str) -> str:
         unit = unicodedata.normalize("NFKC", unit.replace("º", "°")).lower()
         return "".join(filter(str.isalnum, unit)).removeprefix("deg")
 
-    return plain(a) == plain(b)
+    prefixes = [_MILLI_OR_MEGA.findall(unit) for unit in (a, b)]
+    return plain(a) == plain(b) and (not all(prefixes) or prefixes[0] == prefixes[1])
 
 
 def readable_unit(span: float, unit: str | None, timestamps: bool) -> tuple[str | None, float]:

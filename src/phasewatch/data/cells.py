@@ -1,10 +1,13 @@
 """What a single cell means."""
 
 import math
+import re
+from collections.abc import Collection
 
 OVERFLOW = 1e29  # historians write 1E+30 and the like for "out of range"
 _SWITCHES = ("off/on", "false/true", "no/yes", "closed/open", "aus/ein", "falsch/wahr", "faux/vrai")
 SWITCH_WORDS = {word: float(state) for pair in _SWITCHES for state, word in enumerate(pair.split("/"))}
+IDLE = ("", "0", "idle", "none", "-")  # what a batch tag reads between batches
 
 
 def as_reading(cell: object) -> float:
@@ -24,3 +27,15 @@ def as_name(cell: object) -> str | None:
     except ValueError:
         return text or None
     return f"{number:.15g}" if math.isfinite(number) else None
+
+
+def as_batch_id(cell: object, idle: Collection[str] = IDLE) -> str | None:
+    """What a batch tag's value says: an id, "" between batches, or None if it is no reading.
+
+    A false boolean is always idle. Controllers pad a name with NULs, and may leave an older one behind them.
+    """
+    if cell is None or (isinstance(cell, float) and not math.isfinite(cell)):
+        return None
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    text = re.sub(r"^(\d+)[.,]0+$", r"\1", text.partition("\0")[0].strip())
+    return "" if text.lower() in ("", "false", *map(str.lower, idle)) else text

@@ -1,17 +1,14 @@
 """Which batches are good, which are faulty, and which are left out."""
 
 import math
-import re
-from collections import Counter
-from collections.abc import Mapping
-from difflib import get_close_matches
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.labels import NORMAL, UNKNOWN, Label, Labels
-from phasewatch.data.names import counted
 from phasewatch.data.reading import Frame
-from phasewatch.data.reading.layout.label_table import Entry, read_entries
+from phasewatch.data.reading.lists.labels import Entry, read_entries
+from phasewatch.data.reading.lists.rows import matched, spellings
 from phasewatch.data.reading.tables.finding import is_path
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike
@@ -27,14 +24,17 @@ class Assignment(NamedTuple):
     notes: tuple[str, ...]
 
 
-def assign_labels(batches: Batches, labels: LabelSource | None) -> Assignment:
-    """If no batch is labelled normal, the unlisted ones are good; otherwise they are left out."""
+def assign_labels(batches: Batches, labels: LabelSource | None, faults: Iterable[str] = ()) -> Assignment:
+    """If no batch is labelled normal, the unlisted ones are good; otherwise they are left out.
+
+    A label that differs from one of the known `faults` only in letter case or spacing takes its spelling.
+    """
     if labels is None:
         all_good = dict.fromkeys(batches.ids, Label(NORMAL))
         return Assignment(all_good, {}, ("No labels: every batch is taken as good.",))
     source = str(labels) if is_path(labels) else "the labels"
     entries = _from_mapping(labels) if isinstance(labels, Mapping) else read_entries(labels, batches)
-    entries, spelling_notes = _respelled(entries)
+    entries, spelling_notes = _respelled(entries, faults)
     given, matching_notes = _matched(entries, batches, source)
     notes = spelling_notes + matching_notes
     lists_normal = any(entry.name == NORMAL for entry in entries)
@@ -68,56 +68,22 @@ def _from_mapping(labels: Mapping[Any, str | Label]) -> list[Entry]:
     return entries
 
 
-def _respelled(entries: list[Entry]) -> tuple[list[Entry], list[str]]:
-    """Labels that differ only in letter case or spacing are one label."""
-
-    def key(name: str) -> str:
-        return " ".join(name.casefold().split())
-
-    counts = Counter(entry.name for entry in entries)
-    spelling = {key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
-    notes = [
-        f"The label {spelling[word]!r} is taken to mean normal." for word in _NO_FAULT if word in spelling
-    ]
-    spelling |= dict.fromkeys((NORMAL, *_NO_FAULT), NORMAL) | {UNKNOWN: UNKNOWN}
-    return [entry._replace(name=spelling[key(entry.name)]) for entry in entries], notes
+def _respelled(entries: list[Entry], faults: Iterable[str]) -> tuple[list[Entry], list[str]]:
+    usual = spellings((entry.name for entry in entries), (*faults, NORMAL, UNKNOWN))
+    fine = sorted({name for name in usual.values() if name.strip().lower() in _NO_FAULT})
+    usual = {name: NORMAL if spelling in fine else spelling for name, spelling in usual.items()}
+    notes = [f"The label {word!r} is taken to mean normal." for word in fine]
+    return [entry._replace(name=usual[entry.name]) for entry in entries], notes
 
 
 def _matched(entries: list[Entry], batches: Batches, source: str) -> tuple[dict[str, Entry], list[str]]:
-    """Spreadsheets turn 007 into 7, so an id that is absent may stand for the only one like it."""
-
-    def key(batch: str) -> str:
-        return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", batch.casefold())
-
-    ids, listed_ids = set(batches.ids), {entry.batch for entry in entries}
-    counts = Counter(map(key, ids))
-    alike = {key(batch): batch for batch in ids if counts[key(batch)] == 1 and batch not in listed_ids}
+    matches, notes = matched((entry.batch for entry in entries), batches.ids, "labels", source)
     given: dict[str, Entry] = {}
-    absent, taken, notes = [], [], []
-    for entry in entries:
-        batch = entry.batch if entry.batch in ids else alike.get(key(entry.batch))
-        if batch is None:
-            absent.append(entry.batch)
-        elif (known := given.setdefault(batch, entry))._replace(batch=entry.batch) != entry:
+    for entry in (entry._replace(batch=matches[entry.batch]) for entry in entries if entry.batch in matches):
+        if (known := given.setdefault(entry.batch, entry)) != entry:
             both = f"{known.name!r} and {entry.name!r}" if known.name != entry.name else "with two onsets"
-            raise InputError(f"{source}: batch {batch!r} is labelled twice: {both}")
-        elif batch != entry.batch:
-            taken.append(f"{entry.batch!r} as {batch!r}")
-    if taken:
-        notes.append(f"Ids in the labels were matched loosely: {_some(taken[:5], len(taken))}.")
-    if absent:
-        nearest = [
-            f"{batch!r} (nearest: {get_close_matches(batch, batches.ids, 1, 0)[0]!r})" for batch in absent[:8]
-        ]
-        report = f"not in the data: {_some(nearest, len(absent))}"
-        if not given and len(absent) > 1:
-            raise InputError(f"{source}: all its batches are {report}")
-        notes.append(f"Labels for {counted(len(absent), 'batch')} {report}.")
+            raise InputError(f"{source}: batch {entry.batch!r} is labelled twice: {both}")
     return given, notes
-
-
-def _some(phrases: list[str], total: int) -> str:
-    return ", ".join(phrases if len(phrases) == total else [*phrases, "..."])
 
 
 def _onset(entry: Entry, batch: Batch, source: str) -> float | None:

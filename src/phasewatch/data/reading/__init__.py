@@ -5,6 +5,8 @@
 3. `parsing`: cells become numbers and times.
 4. `blocks`: all tables, chunk by chunk, become arrays in one archive.
 5. `assembly`: the archive becomes batches, with an account of what was set aside.
+
+`lists` reads the small tables that come with the data.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,9 +23,13 @@ from phasewatch.data.cells import OVERFLOW
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.assembly.assembler import Assembler
 from phasewatch.data.reading.blocks.archive import Archive
+from phasewatch.data.reading.form import Form, with_remembered
+from phasewatch.data.reading.lists.attributes import read_attributes, read_specs
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike
+
+__all__ = ["Frame", "Source", "read", "read_attributes", "read_in_parts", "read_specs"]
 
 PART_BYTES = 2**28
 
@@ -37,21 +43,28 @@ Frame: TypeAlias = pl.DataFrame | pl.LazyFrame | PandasFrame
 Source: TypeAlias = PathLike | Frame | Sequence[PathLike | Frame] | Mapping[Any, Frame] | np.ndarray | Batches
 
 
-def read(source: Source, *more: Source, **options: Any) -> Batches:
+def read(
+    source: Source, *more: Source, form: Form | None = None, known_tags: Sequence[str] = (), **options: Any
+) -> Batches:
     """Read paths, a folder, data frames, a dict of frames by batch, or a (batches, samples, tags) array.
 
     `options` are the fields of `ReadOptions`; each overrides a guess. The batches of a C-contiguous float64
     array are views of it.
+
+    To read new data for a model, give the `form` of its history (`Batches.form`), whose options then apply to
+    files of that form, and its tags as `known_tags`, which are then never taken for anything else.
     """
     if isinstance(source, Batches | np.ndarray):
         if more:
             raise InputError("an array, or batches that were already read, cannot be read together with more")
         return source if isinstance(source, Batches) else _from_array(source, ReadOptions.of(options))
-    assembler = _assembler([source, *more], ReadOptions.of(options))
+    assembler = _assembler([source, *more], options | {"keep": known_tags}, form)
     return assembler.collect(list(assembler))
 
 
-def read_in_parts(source: Source, **options: Any) -> Iterator[Batches]:
+def read_in_parts(
+    source: Source, *, form: Form | None = None, known_tags: Sequence[str] = (), **options: Any
+) -> Iterator[Batches]:
     """The batches that `read` gives, in the same order, a few hundred megabytes at a time.
 
     A large source is parsed once into a temporary folder. The last part's `set_aside` covers all of it.
@@ -60,7 +73,7 @@ def read_in_parts(source: Source, **options: Any) -> Iterator[Batches]:
         yield read(source, **options)
         return
     with TemporaryDirectory(prefix="phasewatch-") as folder:
-        assembler = _assembler([source], ReadOptions.of(options), Path(folder))
+        assembler = _assembler([source], options | {"keep": known_tags}, form, Path(folder))
         items: list[Batch] = []
         size = 0
         for batch in assembler:
@@ -72,13 +85,15 @@ def read_in_parts(source: Source, **options: Any) -> Iterator[Batches]:
         yield assembler.collect(items)
 
 
-def _assembler(given: list[Source], options: ReadOptions, folder: Path | None = None) -> Assembler:
+def _assembler(
+    given: list[Source], options: dict[str, Any], form: Form | None, folder: Path | None = None
+) -> Assembler:
     sources: list[Any] = []
     for source in given:
         sources += source if isinstance(source, list | tuple) else [source]
     if not sources:
         raise InputError("there is no data to read")
-    return Assembler(Archive(sources, options, folder))
+    return Assembler(Archive(sources, with_remembered(options, form, sources), folder))
 
 
 def _from_array(array: np.ndarray, options: ReadOptions) -> Batches:

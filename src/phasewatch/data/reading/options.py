@@ -25,6 +25,7 @@ class ReadOptions:
     value: str | None = None
     quality: str | None = None
     ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()  # tags, whatever their names or values suggest
     batch_times: Any = None  # a path or frame with batch, start and end
     period: float | None = None
     day_first: bool | None = None

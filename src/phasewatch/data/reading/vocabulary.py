@@ -75,8 +75,10 @@ ROLES = {
         ["labels?"], "fault(name|type|label|class)?|cause|rootcause|diagnosis|class|category|fehler|ursache"
     ),
     "onset": Names(["(fault)?onset(time)?|faultstart(time)?"]),
+    "low": Names(["(spec)?(low(er)?|lo|min(imum)?)(spec)?(limit|bound|value)?|lsl|usg|untergrenze"]),
+    "high": Names(["(spec)?(high(er)?|hi|upper|max(imum)?)(spec)?(limit|bound|value)?|usl|osg|obergrenze"]),
 }
-_HEADINGS = ("batch", "time", "date", "tag", "value", "start", "end", "label", "onset")
+_HEADINGS = ("low", "high", "batch", "time", "date", "tag", "value", "start", "end", "label", "onset")
 
 _BRACKETED = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\))")
 _LONG_WORD = re.compile(r"[^\W\d]{5}")

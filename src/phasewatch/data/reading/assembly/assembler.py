@@ -11,6 +11,7 @@ from phasewatch.data.reading.assembly.dates import settle_date_order
 from phasewatch.data.reading.assembly.roles import Roles, id_tags, require_real_batches
 from phasewatch.data.reading.assembly.tags import Tags
 from phasewatch.data.reading.blocks.archive import Archive
+from phasewatch.data.reading.form import form_of
 from phasewatch.errors import InputError
 
 
@@ -67,6 +68,7 @@ class Assembler:
             source=archive.source,
             set_aside=tuple(self._account.set_aside(archive, tags)),
             read_as=self._read_as,
+            form=form_of(archive.options, archive.header),
         )
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from phasewatch.data.reading.assembly.pieces import Window
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.blocks.codes import NONE
-from phasewatch.data.reading.layout.batch_times import BatchTimes
+from phasewatch.data.reading.lists.batch_times import BatchTimes
 from phasewatch.data.reading.parsing.notation import NO_READING
 from phasewatch.data.reading.parsing.seconds import to_local, to_utc
 from phasewatch.errors import InputError

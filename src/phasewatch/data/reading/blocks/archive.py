@@ -11,9 +11,9 @@ from phasewatch.data.reading.blocks.block import Block
 from phasewatch.data.reading.blocks.maker import BlockMaker
 from phasewatch.data.reading.blocks.store import Store
 from phasewatch.data.reading.blocks.tally import Tally
-from phasewatch.data.reading.layout.batch_times import BatchTimes, lists_batch_times, read_batch_times
 from phasewatch.data.reading.layout.guessing import Layout, layout_of
 from phasewatch.data.reading.layout.pairs import stacked
+from phasewatch.data.reading.lists.batch_times import BatchTimes, lists_batch_times, read_batch_times
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.tables.finding import OtherFile, find_tables, reporting, source_name
 from phasewatch.data.reading.tables.table import NoTable, Table
@@ -30,6 +30,7 @@ class Archive:
         self.columns: dict[str, str] = {}  # the name that each role has in the first table with it
         self.time_unit: str | None = None
         self.zoned = False
+        self.header: list[str] = []
         self.forms: Counter[str] = Counter()  # of the tables
         self.unused: dict[str, str] = {}  # why, by column
         self.skipped: list[str] = []  # files and sheets
@@ -95,6 +96,7 @@ class Archive:
             self._store.add(block)
         self._require_agreement(table, layout, maker.times.zoned)
         self._layouts.append(layout)
+        self.header = self.header or table.header
         self._column_names.update(map(str.lower, table.header + table.names))
         self.columns = {role: table.names[n] for role, n in layout.roles.items()} | self.columns
         self.time_unit = self.time_unit or layout.time_unit

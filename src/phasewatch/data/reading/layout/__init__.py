@@ -1,1 +1,1 @@
-"""Which column of a table does what: in the data (`guessing`), the batch times and the labels."""
+"""Which column of a table of data does what. `guessing` is the way in."""

@@ -1,12 +1,14 @@
 """Handing out a table's columns, each to at most one role."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from phasewatch.data.cells import SWITCH_WORDS
 from phasewatch.data.names import listed
 from phasewatch.data.reading.tables.table import Table
 from phasewatch.data.reading.vocabulary import is_sure, looks_like_unit, rank
+from phasewatch.errors import InputError
 
 Test = Callable[[int], object]  # of a column
 
@@ -17,6 +19,7 @@ class Columns:
     def __init__(self, table: Table, ignore: Sequence[str] = ()) -> None:
         self.table = table
         self.roles: dict[str, int] = {}
+        self.kept: set[int] = set()
         self.free = list(range(len(table.header)))
         self._unbracketed = [re.sub(r"\s*[(\[].*", "", name) or name for name in table.names]
         self.remove([n for name in ignore for n in self.named(name)])
@@ -32,7 +35,7 @@ class Columns:
         ranked = sorted(
             (place, self.table.names[n], n)
             for n in self.free
-            if (place := rank(self._unbracketed[n], role)) is not None
+            if n not in self.kept and (place := rank(self._unbracketed[n], role)) is not None
         )
         return [n for _, _, n in ranked if fits is None or fits(n)]
 
@@ -65,6 +68,11 @@ class Columns:
         is_switch = cells and all(cell.lower() in SWITCH_WORDS for cell in cells)
         has_unit = looks_like_unit(unit) and unit != "-"
         return not (has_unit or is_switch or any(map(_FRACTION.fullmatch, cells)))
+
+    def require_distinct(self, used: Sequence[int]) -> None:
+        counts = Counter(self.table.names[n] for n in used)
+        if twice := [name for name, count in counts.items() if count > 1]:
+            raise InputError(f"{self.table.source}: two columns are named {twice[0]!r}; rename one")
 
     def listing(self) -> str:
         return listed([cell for cell in self.table.header if cell], 12)

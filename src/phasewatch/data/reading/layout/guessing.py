@@ -59,6 +59,7 @@ def layout_of(table: Table, options: ReadOptions) -> Layout:
     roles = columns.roles
     absent = _take_given(columns, options)
     _require_none_absent(columns, {role: name for role, name in absent.items() if role not in TAG_ROLES})
+    columns.kept = {n for name in options.keep for n in columns.named(name)}
     _take_tag_and_value(columns, options)
     if "tag" not in roles:
         _require_none_absent(columns, absent)

@@ -60,7 +60,7 @@ class Table:
 
     def whole(self) -> Chunk:
         """All of a small table."""
-        chunks = list(self.chunks((), None))
+        chunks = list(self.chunks(range(len(self.header)) if self.separator is None else (), None))
         if len(chunks) == 1:
             return chunks[0]
         columns = zip(*(chunk.cells for chunk in chunks), strict=True)

@@ -8,10 +8,9 @@ from phasewatch.arrays import Floats
 from phasewatch.data.batches import SECONDS, Batches
 from phasewatch.data.names import listed
 from phasewatch.data.reading.layout.columns import Columns
-from phasewatch.data.reading.options import ReadOptions
+from phasewatch.data.reading.lists.rows import each_table
 from phasewatch.data.reading.parsing.seconds import Times, to_utc
 from phasewatch.data.reading.parsing.times import DATED, as_times, kind_of
-from phasewatch.data.reading.tables.finding import find_tables, reporting
 from phasewatch.data.reading.tables.spelling import as_text
 from phasewatch.data.reading.tables.table import Chunk, Table
 from phasewatch.data.reading.vocabulary import time_unit
@@ -27,17 +26,7 @@ class Entry(NamedTuple):
 
 def read_entries(source: Any, batches: Batches) -> list[Entry]:
     """Of several tables, the first with a column that is named as labels are."""
-    tables = []
-    for found in find_tables([source], ReadOptions(), captions=False):
-        try:
-            with reporting(found.source):
-                table = found.open()
-                tables.append((table, _entries(table, batches)))
-        except InputError:
-            if not found.optional:
-                raise
-    if not tables:
-        raise InputError(f"{source}: it holds no table of batch and label")
+    tables = each_table(source, lambda table: (table, _entries(table, batches)))
     table, entries = max(tables, key=lambda each: bool(Columns(each[0]).candidates("label")))
     if not entries:
         raise InputError(f"{table.source}: no row has both a batch and a label")
