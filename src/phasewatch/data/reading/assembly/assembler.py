@@ -8,8 +8,7 @@ from phasewatch.data.reading.assembly.account import Account, read_as
 from phasewatch.data.reading.assembly.building import BatchBuilder
 from phasewatch.data.reading.assembly.cutting import cut_into_batches
 from phasewatch.data.reading.assembly.dates import settle_date_order
-from phasewatch.data.reading.assembly.roles import Roles, id_tags, require_real_batches
-from phasewatch.data.reading.assembly.tags import Tags
+from phasewatch.data.reading.assembly.roles import Roles, Tags, id_tags, require_real_batches
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.form import form_of
 from phasewatch.errors import InputError

@@ -10,12 +10,10 @@ from phasewatch.data.reading.assembly.account import Account
 from phasewatch.data.reading.assembly.clocks import past_midnight, steady
 from phasewatch.data.reading.assembly.ordering import in_order
 from phasewatch.data.reading.assembly.pieces import Pieces, Rows, Window, joined
-from phasewatch.data.reading.assembly.roles import Roles
-from phasewatch.data.reading.assembly.sampling import sampled
-from phasewatch.data.reading.assembly.schedule import schedule
-from phasewatch.data.reading.assembly.tags import Tags
+from phasewatch.data.reading.assembly.roles import Roles, Tags
+from phasewatch.data.reading.assembly.sampling import sampled, schedule
 from phasewatch.data.reading.blocks.archive import Archive
-from phasewatch.data.reading.blocks.codes import NONE
+from phasewatch.data.reading.blocks.block import NONE
 from phasewatch.data.reading.parsing.seconds import to_utc
 from phasewatch.errors import InputError
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.reading.assembly.pieces import Rows
-from phasewatch.data.reading.blocks.codes import NONE
+from phasewatch.data.reading.blocks.block import NONE
 
 
 class Ordered(NamedTuple):

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.data.reading.blocks.block import Block, Span, length
-from phasewatch.data.reading.blocks.codes import NONE
+from phasewatch.data.reading.blocks.block import NONE, Block, Span, length
 
 
 class Window(NamedTuple):

@@ -1,6 +1,6 @@
-"""Whether what is named like a batch id, step or campaign behaves like one, or is a measurement after all."""
+"""Whether what is named like a batch id, step or campaign behaves like one; and the tags that are left."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -9,12 +9,13 @@ import numpy as np
 from phasewatch.arrays import Floats, Ints
 from phasewatch.data.batches import natural_order
 from phasewatch.data.cells import as_reading
-from phasewatch.data.reading.assembly.pieces import Pieces
+from phasewatch.data.names import listed
+from phasewatch.data.reading.assembly.pieces import Pieces, joined
 from phasewatch.data.reading.blocks.archive import Archive
-from phasewatch.data.reading.blocks.block import length
-from phasewatch.data.reading.blocks.codes import NONE
+from phasewatch.data.reading.blocks.block import NONE, Block, Span, length
 from phasewatch.data.reading.blocks.values import role_of_tag
 from phasewatch.data.reading.options import NO_COLUMN
+from phasewatch.data.reading.parsing.numbers import NO_READING
 from phasewatch.data.reading.vocabulary import is_sure, rank
 from phasewatch.errors import InputError
 
@@ -153,3 +154,57 @@ def _changes_like_a_measurement(tag: str, archive: Archive) -> bool:
 
 def _count_distinct(codes: Ints) -> int:
     return len(np.unique(codes[codes != NONE]))
+
+
+class Tags:
+    def __init__(self, archive: Archive, roles: Roles, ids: Collection[str]) -> None:
+        """`ids` are the tags that hold batch ids."""
+        self._archive, self._roles = archive, roles
+        taken = {*ids, *(bearer.name for bearer in roles.bearers if bearer.tag is not None)}
+        candidates = [tag for tag in archive.tally.tags if tag not in taken]
+        self.text = dict.fromkeys(filter(self._is_text, candidates), "text")
+        measured = [tag for tag in candidates if tag not in self.text]
+        if archive.layout.by_reading:
+            measured.sort(key=natural_order)
+        self.names = (*measured, *(bearer.name for bearer in roles.measurements))
+        if not self.names:
+            text = listed([*archive.unused, *roles.unused, *self.text])
+            why = f"the text columns are {text}" if text else "every tag is ignored or has another role"
+            raise InputError(f"{archive.source}: no column holds numbers; {why}")
+        self._columns = {tag: n for n, tag in enumerate(self.names)}
+        self._columns_by_code = np.array(
+            [*(self._columns.get(tag, NONE) for tag in archive.tally.tags), NONE]
+        )
+        self.alphabetical = [self._columns[tag] for tag in sorted(self.names)]
+
+    def columns(self, pieces: Pieces) -> Ints:
+        """With a row per reading, each row's column, or NONE."""
+        return self._columns_by_code[pieces.codes("tag")]
+
+    def values(self, pieces: Pieces) -> Floats:
+        """With a column per tag, (rows, tags). A view of the block where possible."""
+        return joined([self._values(block, span) for block, span in pieces])
+
+    def _values(self, block: Block, span: Span) -> Floats:
+        own = block.values[span]
+        if block.tags == self.names:
+            return own
+        values = np.full((len(own), len(self.names)), np.nan)
+        kept = [n for n, tag in enumerate(block.tags) if tag in self._columns]
+        values[:, [self._columns[block.tags[n]] for n in kept]] = own[:, kept]
+        for bearer in self._roles.measurements:
+            if bearer.role in block.codes:
+                values[:, self._columns[bearer.name]] = self._roles.numbers[block.codes[bearer.role][span]]
+        return values
+
+    def _is_text(self, tag: str) -> bool:
+        """A column of words is text, unless they are a dead sensor's. So is one with few numbers."""
+        archive = self._archive
+        words = archive.tally.words[tag]
+        odd = [count for word, count in words.items() if not NO_READING.fullmatch(word)]
+        if tag not in archive.tally.numbered:
+            return bool(odd)
+        if len(odd) < 2 or archive.layout.by_reading:
+            return False
+        columns = (block.values[:, block.tags.index(tag)] for block in archive.blocks if tag in block.tags)
+        return sum(odd) > sum(np.isfinite(column).sum() for column in columns)

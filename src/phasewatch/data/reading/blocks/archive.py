@@ -10,7 +10,7 @@ from phasewatch.data.reading import limits
 from phasewatch.data.reading.blocks.block import Block
 from phasewatch.data.reading.blocks.maker import BlockMaker
 from phasewatch.data.reading.blocks.store import Store
-from phasewatch.data.reading.blocks.tally import Tally
+from phasewatch.data.reading.blocks.values import Tally
 from phasewatch.data.reading.layout.guessing import Layout, layout_of
 from phasewatch.data.reading.layout.pairs import stacked
 from phasewatch.data.reading.lists.batch_times import BatchTimes, lists_batch_times, read_batch_times

@@ -1,14 +1,44 @@
-"""Some rows of a table, as arrays."""
+"""Some rows of a table as arrays, with names as small integers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.data.reading.blocks.codes import NONE
 from phasewatch.data.reading.parsing.seconds import Orders
+from phasewatch.data.reading.tables.table import as_text
 
+NONE = -1  # the code of an empty cell; as an index, it takes the entry appended to a lookup table
 Span = slice | Ints  # of a block's rows
+
+
+class Codes(dict[Any, int]):
+    """Numbers names as they come."""
+
+    def of(self, name: object) -> int:
+        return NONE if name is None else self.setdefault(name, len(self))
+
+    def lookup(self, names: Iterable[str | None]) -> Ints:
+        """A table from other codes, which number `names`, to these."""
+        return np.array([*map(self.of, names), NONE])
+
+
+class Coded(NamedTuple):
+    codes: Ints  # each cell's place among the names
+    names: list[str]
+
+
+def coded(column: pl.Series) -> Coded:
+    distinct = column.drop_nulls().unique()
+    if distinct.is_empty():
+        return Coded(np.full(len(column), NONE), [])
+    names = Codes()
+    codes = pl.Series([names.of(name) for name in as_text(distinct).to_list()])
+    each = column.replace_strict(distinct, codes, default=NONE, return_dtype=pl.Int64)
+    return Coded(each.to_numpy(writable=True), list(names))
 
 
 @dataclass(eq=False)

@@ -9,11 +9,9 @@ import numpy as np
 
 from phasewatch.arrays import Flags
 from phasewatch.data.cells import as_name
-from phasewatch.data.reading.blocks.block import Block, rows_of
-from phasewatch.data.reading.blocks.codes import NONE, Coded, coded
-from phasewatch.data.reading.blocks.tally import Tally
+from phasewatch.data.reading.blocks.block import NONE, Block, Coded, coded, rows_of
 from phasewatch.data.reading.blocks.timing import RowTimes
-from phasewatch.data.reading.blocks.values import ValueReader
+from phasewatch.data.reading.blocks.values import Tally, ValueReader
 from phasewatch.data.reading.layout.guessing import Layout
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.tables.table import Chunk, Table

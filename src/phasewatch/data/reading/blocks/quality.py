@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from phasewatch.arrays import Flags
-from phasewatch.data.reading.blocks.codes import NONE, coded
+from phasewatch.data.reading.blocks.block import NONE, coded
 from phasewatch.data.reading.vocabulary import squashed
 from phasewatch.errors import InputError
 

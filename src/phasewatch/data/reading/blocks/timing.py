@@ -6,12 +6,11 @@ import numpy as np
 import polars as pl
 
 from phasewatch.arrays import Flags, Ints
-from phasewatch.data.reading.blocks.tally import Tally
+from phasewatch.data.reading.blocks.values import Tally
 from phasewatch.data.reading.layout.guessing import Layout
 from phasewatch.data.reading.parsing.seconds import DAY, Orders, Times, any_order, either_order
 from phasewatch.data.reading.parsing.times import as_times
-from phasewatch.data.reading.tables.spelling import as_text, plain_name
-from phasewatch.data.reading.tables.table import Chunk, Table
+from phasewatch.data.reading.tables.table import Chunk, Table, as_text, plain_name
 from phasewatch.errors import InputError
 
 MOST_SUSPECTS = 1000  # rows with no time that are looked into, in one chunk

@@ -1,25 +1,52 @@
-"""The values in a chunk, for each of the two layouts."""
+"""The values in a chunk, for each of the two layouts, and a tally of all that did not fit."""
 
 import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.data.batches import same_unit
 from phasewatch.data.cells import as_name
-from phasewatch.data.reading.blocks.codes import NONE, Coded, coded
+from phasewatch.data.reading.blocks.block import NONE, Coded, Codes, coded
 from phasewatch.data.reading.blocks.quality import Quality
-from phasewatch.data.reading.blocks.tally import BAD_QUALITY, Tally
 from phasewatch.data.reading.layout.guessing import Layout
 from phasewatch.data.reading.options import TAG_ROLES, ReadOptions
 from phasewatch.data.reading.parsing.numbers import as_numbers
-from phasewatch.data.reading.tables.spelling import as_text
-from phasewatch.data.reading.tables.table import Chunk, Table
+from phasewatch.data.reading.tables.table import Chunk, Table, as_text
 from phasewatch.data.reading.vocabulary import is_sure, split_unit
+from phasewatch.errors import InputError
 
+MOST_WORDS = 20  # that are told apart in one column
+BAD_QUALITY = "bad quality"
 _EXPONENTIAL = re.compile(r"[-+\d.,]+[eE]\+?\d+")
 _LOGGER_EVENT = re.compile(r"\$RT_\w+\$")  # WinCC logs its own starts and stops as if they were tags
+
+
+@dataclass
+class Tally:
+    day_first: bool | None = None  # once an option or a date has settled it
+    names: Codes = field(default_factory=Codes)  # of steps, campaigns and batches
+    tags: Codes = field(default_factory=Codes)
+    units: dict[str, str] = field(default_factory=dict)
+    numbered: set[str] = field(default_factory=set)  # tags with a number
+    fractional: set[str] = field(default_factory=set)  # tags named like a role, but with a fraction
+    words: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by tag
+    rows: Counter[str] = field(default_factory=Counter)  # set aside, by reason
+
+    def add_tag(self, tag: str, unit: str, source: str) -> int:
+        known = self.units.setdefault(tag, unit) if unit else unit
+        if unit != known and not same_unit(unit, known):
+            raise InputError(f"{source}: {tag!r} is in {unit}, but elsewhere in {known}")
+        return self.tags.of(tag)
+
+    def add_word(self, tag: str, word: str, count: int) -> None:
+        seen, word = self.words[tag], word[:40]
+        if count:
+            seen[word if word in seen or len(seen) < MOST_WORDS else "other text"] += count
 
 
 class Values(NamedTuple):

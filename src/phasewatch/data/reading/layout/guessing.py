@@ -8,7 +8,7 @@ from functools import partial
 from phasewatch.data.reading.layout.columns import Columns
 from phasewatch.data.reading.layout.timing import take_time, unit_of_time
 from phasewatch.data.reading.options import COLUMN_OPTIONS, NO_COLUMN, TAG_ROLES, ReadOptions
-from phasewatch.data.reading.parsing.notation import decimal_mark
+from phasewatch.data.reading.parsing.numbers import decimal_mark
 from phasewatch.data.reading.parsing.times import DATED, NUMERIC, Kind
 from phasewatch.data.reading.tables.table import NoTable, Table
 from phasewatch.data.reading.vocabulary import looks_like_unit

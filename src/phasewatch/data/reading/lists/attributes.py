@@ -14,12 +14,10 @@ from phasewatch.data.cells import as_name
 from phasewatch.data.names import listed
 from phasewatch.data.reading.layout.columns import Columns
 from phasewatch.data.reading.lists.rows import each_table, matched, matching, spellings
-from phasewatch.data.reading.parsing.notation import NO_READING, decimal_mark
-from phasewatch.data.reading.parsing.numbers import as_numbers
+from phasewatch.data.reading.parsing.numbers import NO_READING, as_numbers, decimal_mark
 from phasewatch.data.reading.parsing.times import kind_of
 from phasewatch.data.reading.tables.finding import is_path
-from phasewatch.data.reading.tables.spelling import as_text
-from phasewatch.data.reading.tables.table import Chunk, Table
+from phasewatch.data.reading.tables.table import Chunk, Table, as_text
 from phasewatch.errors import InputError
 
 T = TypeVar("T")

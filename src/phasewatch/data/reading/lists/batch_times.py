@@ -8,8 +8,7 @@ from phasewatch.data.reading.layout.columns import Columns
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.parsing.seconds import Orders, Times, any_order
 from phasewatch.data.reading.parsing.times import DATED, Kind, as_times, kind_of
-from phasewatch.data.reading.tables.spelling import as_text
-from phasewatch.data.reading.tables.table import Table
+from phasewatch.data.reading.tables.table import Table, as_text
 from phasewatch.errors import InputError
 
 

@@ -11,8 +11,7 @@ from phasewatch.data.reading.layout.columns import Columns
 from phasewatch.data.reading.lists.rows import each_table
 from phasewatch.data.reading.parsing.seconds import Times, to_utc
 from phasewatch.data.reading.parsing.times import DATED, as_times, kind_of
-from phasewatch.data.reading.tables.spelling import as_text
-from phasewatch.data.reading.tables.table import Chunk, Table
+from phasewatch.data.reading.tables.table import Chunk, Table, as_text
 from phasewatch.data.reading.vocabulary import time_unit
 from phasewatch.errors import InputError
 

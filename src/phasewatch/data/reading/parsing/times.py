@@ -9,11 +9,9 @@ import numpy as np
 import polars as pl
 
 from phasewatch.arrays import Floats
-from phasewatch.data.reading.parsing.formats import format_of, respelled
-from phasewatch.data.reading.parsing.notation import NUMBER
-from phasewatch.data.reading.parsing.numbers import as_numbers
+from phasewatch.data.reading.parsing.numbers import NUMBER, as_numbers
 from phasewatch.data.reading.parsing.seconds import DAY, HOUR, Times, either_order
-from phasewatch.data.reading.parsing.stamps import as_stamps
+from phasewatch.data.reading.parsing.stamps import as_stamps, format_of, respelled
 from phasewatch.data.reading.tables.table import Chunk, Table
 
 # A serial is Excel's count of days. A clock is a time of day or a duration.

@@ -2,25 +2,30 @@
 
 import csv
 import os
+import re
+import unicodedata
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from phasewatch.data.batches import natural_order
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.options import ReadOptions
-from phasewatch.data.reading.tables import folders, workbooks
+from phasewatch.data.reading.tables import workbooks
 from phasewatch.data.reading.tables.frames import frame_table, parquet_table
 from phasewatch.data.reading.tables.table import Found, NoTable, Table
 from phasewatch.data.reading.tables.text import text_table
 from phasewatch.errors import InputError
 from phasewatch.progress import track
 
+_EXTENSION = re.compile(r"(?i)\.((csv|tsv|tab|txt|dat|prn)(\.gz)?|gz|parquet|pq|xls[xmb]?|ods)$")
 _DAMAGE = (
     OSError,
     EOFError,
@@ -30,6 +35,47 @@ _DAMAGE = (
     pl.exceptions.PolarsError,
     pl.exceptions.PanicException,
 )
+
+
+class File(NamedTuple):
+    path: Path
+    in_folder: bool
+
+    @property
+    def is_other(self) -> bool:
+        """Whether it only lies beside the data, as a picture or a report may."""
+        return self.in_folder and not _has_table_extension(self.path)
+
+
+def files_at(path: Path) -> list[File]:
+    if not path.exists() and re.search(r"[*?]", path.name):  # Windows' shells leave patterns to the program
+        matches = sorted(path.parent.glob(re.sub(r"\*+", "*", path.name)))
+        return [File(match, in_folder=False) for match in matches or [path]]
+    if not path.is_dir():
+        return [File(path, in_folder=False)]
+    inside = [entry for entry in path.iterdir() if not entry.name.startswith((".", "~$"))]
+    inside.sort(key=lambda entry: natural_order(entry.name))
+    if not any(map(_has_table_extension, inside)):  # then perhaps a folder per batch or year
+        inside = [file for entry in inside if entry.is_dir() for file in sorted(entry.rglob("[!.~]*.*"))]
+    if not any(map(_has_table_extension, inside)):
+        raise InputError(f"{path}: the folder holds no CSV, text, Parquet or Excel file")
+    return [File(entry, in_folder=True) for entry in inside]
+
+
+def named(files: Sequence[File]) -> list[tuple[File, str]]:
+    """Each file once, with its name. Files of the same name are told apart by their folders."""
+    distinct = {file.path.resolve(): file for file in files}
+    stems = {whole: _EXTENSION.sub("", file.path.name) or file.path.name for whole, file in distinct.items()}
+    counts = Counter(stems.values())
+    names = [stem if counts[stem] == 1 else f"{whole.parent.name}/{stem}" for whole, stem in stems.items()]
+    return [
+        (file, unicodedata.normalize("NFC", name))
+        for file, name in zip(distinct.values(), names, strict=True)
+    ]
+
+
+def _has_table_extension(path: Path) -> bool:
+    return bool(_EXTENSION.search(path.name))
 
 
 class OtherFile(NoTable):
@@ -43,8 +89,8 @@ def find_tables(
     listed = []
     for path in map(Path, filter(is_path, sources)):
         with reporting(str(path)):
-            listed += folders.files_at(path)
-    files = folders.named(listed)
+            listed += files_at(path)
+    files = named(listed)
     for file, name in track(files, "Reading", len(files)):
         with reporting(str(file.path)):
             yield from _in_file(file, name, len(files) == 1, options, most_bytes, captions)
@@ -75,7 +121,7 @@ def reporting(source: str) -> Iterator[None]:
 
 
 def _in_file(
-    file: folders.File, name: str, only_file: bool, options: ReadOptions, most_bytes: int, captions: bool
+    file: File, name: str, only_file: bool, options: ReadOptions, most_bytes: int, captions: bool
 ) -> Iterator[Found]:
     source, optional = str(file.path), file.in_folder
     if file.is_other:

@@ -7,8 +7,7 @@ from typing import Any
 import polars as pl
 
 from phasewatch.data.reading import limits
-from phasewatch.data.reading.tables.spelling import plain_name
-from phasewatch.data.reading.tables.table import HEAD_ROWS, Chunk, NoTable, Table
+from phasewatch.data.reading.tables.table import HEAD_ROWS, Chunk, NoTable, Table, plain_name
 from phasewatch.errors import InputError
 
 CHUNK_CELLS = 4_000_000

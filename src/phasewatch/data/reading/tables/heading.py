@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.options import ReadOptions
-from phasewatch.data.reading.tables.spelling import plain_name
-from phasewatch.data.reading.tables.table import HEAD_ROWS, NoTable
+from phasewatch.data.reading.tables.table import HEAD_ROWS, NoTable, plain_name
 from phasewatch.data.reading.vocabulary import has_role, looks_like_unit
 from phasewatch.errors import InputError
 

@@ -1,6 +1,7 @@
 """One table from any container: its header, its first rows, and the rest in chunks."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,12 @@ from typing import NamedTuple, Protocol
 import polars as pl
 
 from phasewatch.data.reading.vocabulary import split_units
+from phasewatch.data.writing import FORMULA
 from phasewatch.errors import InputError
 
 HEAD_ROWS = 200  # that guesses look at
+_GUARDED = f"^'({FORMULA})"
+_PADDING = " \t\r\n\0\u00a0\u200b\ufeff"
 
 
 class NoTable(InputError):
@@ -73,3 +77,25 @@ class Found(NamedTuple):
     source: str
     open: Callable[[], Table]
     optional: bool = False  # nobody named it: it lies in a folder or workbook, and may be something else
+
+
+def plain_name(cell: str) -> str:
+    """A cell of the header."""
+    words = unicodedata.normalize("NFC", cell).replace("\u200b", "").strip("\ufeff").split()
+    return re.sub(_GUARDED, r"\1", " ".join(words).removeprefix("# "))
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A column of ids or names, null where empty."""
+    text = pl.first().cast(pl.String)
+    if column.dtype.is_float():
+        text = pl.first().fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    plain = (
+        text.str.normalize("NFC")
+        .str.strip_chars(_PADDING)
+        .str.replace(r'^=?"(.*)"$', "$1")
+        .str.replace(r"^'(\d+)$", "$1")
+        .str.replace(_GUARDED, "$1")
+        .replace("", None)
+    )
+    return column.to_frame().select(plain).to_series()
