@@ -14,7 +14,7 @@ import xlsxwriter
 from phasewatch.data import reading
 from phasewatch.data.holding import times_before
 from phasewatch.data.reading import read, read_in_parts
-from phasewatch.data.reading.blocks import store
+from phasewatch.data.reading.blocks import block
 from phasewatch.data.reading.tables import lines
 from phasewatch.data.writing import tidy, write_table
 from phasewatch.errors import InputError
@@ -175,8 +175,8 @@ def test_mangled_files_are_read_or_refused(tmp_path, seed):
 @pytest.mark.parametrize("layout", CHOICES["layout"])
 def test_parts_hold_whole_batches(tmp_path, monkeypatch, layout):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 300)
-    monkeypatch.setattr(store, "HELD_BYTES", 0)
-    monkeypatch.setattr(store, "SMALLEST_FILE", 0)
+    monkeypatch.setattr(block, "HELD_BYTES", 0)
+    monkeypatch.setattr(block, "SMALLEST_FILE", 0)
     monkeypatch.setattr(reading, "PART_BYTES", 1)
     parts = list(read_in_parts(export(tmp_path, truth(1), layout=layout, clutter="shuffled", time="iso")))
     for part, (batch, values) in zip(parts, truth(1).items(), strict=True):
@@ -193,9 +193,16 @@ def test_frames_arrays_and_excel_dates(tmp_path):
     np.testing.assert_array_equal(read(array, tags=["a", "b"])["2"].values, array[1])
 
 
-def test_repeated_stamps_are_ordered_by_content(read_text):
-    for rows in ("1,0,5\n1,1,7\n1,1,6\n1,1,7\n", "1,1,6\n1,1,7\n1,0,5\n"):
-        assert read_text("batch,time,x\n" + rows)["1"].values.ravel().tolist() == [5, 6, 7]
+def test_repeated_stamps_keep_their_order_unless_the_rest_has_none(read_text):
+    rows = [
+        f"1,{time},{x}\n" for time, x in zip([0, 1, 1, 1, 2, 3, 4, 5], [9, 8, 7, 7, 5, 4, 3, 2], strict=True)
+    ]
+
+    def values(rows):
+        return read_text("batch,time,x\n" + "".join(rows))["1"].values.ravel().tolist()
+
+    assert values(rows) == values(rows[::-1]) == values(rows + rows) == [9, 8, 7, 5, 4, 3, 2]
+    assert values([rows[n] for n in (7, 1, 5, 0, 6, 2, 4, 3)]) == [9, 7, 8, 5, 4, 3, 2]
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
@@ -242,7 +249,6 @@ def test_files_are_held_as_the_live_service_holds(read_text):
         ("batch,time,x\n1,1,2\n1,2,3,5\n", "row 3"),
         ('batch,time,x\n1,1,"1,234"\n', "--decimal"),
         ("batch,time,x\n1,2024-01-01,1\n1,2024-01-02,1\n1,2024-13-45,1\n", "row 4"),
-        ("kettle,time,x\n" + "".join(f"{n // 9},{n % 9},{n}\n" for n in range(40)), "--batch-column"),
         pytest.param("x" * 5_000_000, "one line", id="long line"),
         pytest.param(",".join(f"t{n}" for n in range(11_000)) + "\n1", "10,100", id="many columns"),
     ],

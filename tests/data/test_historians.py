@@ -143,8 +143,7 @@ def test_a_dead_tag_at_the_top_does_not_make_its_quality_good(read_text, monkeyp
     values = read_text("time,tag,value,quality\n" + rows)["data"].values
     assert np.isnan(values).sum(axis=0).tolist() == [300, 0]
     monkeypatch.setattr(lines, "BLOCK_BYTES", 1000)
-    with pytest.raises(InputError, match="as if that meant good"):
-        read_text("time,tag,value,quality\n" + rows)
+    np.testing.assert_array_equal(read_text("time,tag,value,quality\n" + rows)["data"].values, values)
 
 
 def test_a_status_that_is_no_quality_hides_nothing(read_text):

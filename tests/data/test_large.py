@@ -11,7 +11,7 @@ import xlsxwriter
 
 from phasewatch.data import reading
 from phasewatch.data.reading import limits, read, read_in_parts
-from phasewatch.data.reading.blocks import store
+from phasewatch.data.reading.blocks import block
 from phasewatch.data.reading.tables import lines
 from phasewatch.errors import InputError
 
@@ -23,7 +23,7 @@ def test_parts_stream_a_source_larger_than_their_memory(tmp_path, monkeypatch):
     row = np.arange(len(values))
     pl.DataFrame(values).with_columns(batch=row // 400, time=row % 400).write_csv(tmp_path / "data.csv")
     monkeypatch.setattr(lines, "BLOCK_BYTES", 2**16)
-    monkeypatch.setattr(store, "HELD_BYTES", 2**18)
+    monkeypatch.setattr(block, "HELD_BYTES", 2**18)
     monkeypatch.setattr(reading, "PART_BYTES", 2**18)
     monkeypatch.setattr(limits, "READ_BYTES", values.nbytes // 4)
     with pytest.raises(InputError, match="too many bytes"):

@@ -56,9 +56,7 @@ def test_a_second_id_is_not_a_tag(read_text):
 
 def test_a_column_of_charges_is_not_taken_for_batch_ids(read_text):
     content = "time,Charge,x\n" + "".join(f"{n},{100 + n},1\n" for n in COUNT)
-    with pytest.raises(InputError, match="--batch-column"):
-        read_text(content)
-    assert read_text(content, batch="none").tags == ("Charge", "x")
+    assert read_text(content).tags == ("Charge", "x")
 
 
 def test_roles_units_and_dead_sensors(read_text):

@@ -15,22 +15,25 @@ if TYPE_CHECKING:
 
 # Keyword of `phasewatch.read`: its type, flag, placeholder and help.
 _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
-    "batch": (str, "--batch-column", "NAME", "The column or tag of batch ids, or `none`."),
-    "time": (str, "--time-column", "NAME", "The column of times, DATE+TIME for two, or `none`."),
+    "batch": (str, "--batch-column", "NAME", "The column or tag of batch ids; A+B, file, folder or none."),
+    "time": (str, "--time-column", "NAME", "The column of times, DATE+TIME for several, or `none`."),
     "step": (str, "--step-column", "NAME", "The column or tag of recipe steps, or `none`."),
     "campaign": (str, "--campaign-column", "NAME", "The column or tag of campaigns or grades, or `none`."),
     "tag": (str, "--tag-column", "NAME", "With a row per reading, the column of tag names, or `none`."),
     "value": (str, "--value-column", "NAME", "With a row per reading, the column of values."),
     "quality": (str, "--quality-column", "NAME", "The column of quality, or `none`."),
+    "quality_codes": (str, "--quality-codes", "SYSTEM", "Whose codes: opc-da, opc-ua, wonderware and so on."),
+    "keep": (list[str], "--keep", "NAME", "A tag, though it looks like a counter or id. May be repeated."),
     "ignore": (list[str], "--ignore", "NAME", "Leave out a column or tag. May be repeated."),
     "batch_times": (Path, "--batch-times", "FILE", "A table of batch, start and end that cuts a log."),
     "period": (float, "--period", "N", "Hold readings and sample them every N (seconds, for timestamps)."),
     "day_first": (bool, "--day-first/--month-first", None, "How to read a date such as 01/02/2024."),
     "time_zone": (str, "--time-zone", "ZONE", "The zone of local timestamps, such as Europe/Berlin."),
     "time_unit": (str, "--time-unit", "UNIT", "The unit of a numeric time: ms, s, min, h or d."),
+    "time_format": (str, "--time-format", "FORMAT", "How times are written, such as %d/%m/%Y %H:%M."),
     "decimal": (str, "--decimal", "MARK", "The decimal mark: a point or a comma."),
     "separator": (str, "--separator", "MARK", "What separates cells, such as ; or `tab`."),
-    "header_row": (int, "--header-row", "N", "The row that names the columns, counted from 1."),
+    "header_row": (int, "--header-row", "N", "The row that names the columns, from 1; 0 for none."),
     "sheet": (str, "--sheet", "NAME", "Read only this sheet of a workbook."),
 }
 

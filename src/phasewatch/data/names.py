@@ -1,5 +1,6 @@
 """Counts and lists of names, worded for messages."""
 
+import shlex
 from collections.abc import Sequence
 
 
@@ -16,3 +17,8 @@ def counted(count: int, thing: str) -> str:
 def listed(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(name[:60]) for name in names[:most]) + more
+
+
+def option(flag: str, value: str) -> str:
+    """As it would be typed."""
+    return f"--{flag} {shlex.quote(value)}"

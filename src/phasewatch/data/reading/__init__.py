@@ -6,10 +6,13 @@
 4. `blocks`: all tables, chunk by chunk, become arrays in one archive.
 5. `assembly`: the archive becomes batches, with an account of what was set aside.
 
-`lists` reads the small tables that come with the data.
+The first stages guess from names and first rows, and the later ones check against all the data. A check that
+fails raises a `Revision`, and reading starts again. `form` keeps what was settled, and `lists` reads the
+small tables that come with the data.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol, TypeAlias
@@ -23,15 +26,18 @@ from phasewatch.data.cells import OVERFLOW
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.assembly.assembler import Assembler
 from phasewatch.data.reading.blocks.archive import Archive
-from phasewatch.data.reading.form import Form, with_remembered
+from phasewatch.data.reading.form import Form
 from phasewatch.data.reading.lists.attributes import read_attributes, read_specs
-from phasewatch.data.reading.options import ReadOptions
+from phasewatch.data.reading.options import ReadOptions, Revision
+from phasewatch.data.reading.tables.finding import is_path
+from phasewatch.data.reading.tables.frames import FrameStream
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike
 
-__all__ = ["Frame", "Source", "read", "read_attributes", "read_in_parts", "read_specs"]
+__all__ = ["Frame", "FrameStream", "Source", "read", "read_attributes", "read_in_parts", "read_specs"]
 
 PART_BYTES = 2**28
+MOST_PASSES = 10
 
 
 class PandasFrame(Protocol):
@@ -40,7 +46,15 @@ class PandasFrame(Protocol):
 
 
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame | PandasFrame
-Source: TypeAlias = PathLike | Frame | Sequence[PathLike | Frame] | Mapping[Any, Frame] | np.ndarray | Batches
+Source: TypeAlias = (
+    PathLike
+    | Frame
+    | FrameStream
+    | Sequence[PathLike | Frame | FrameStream]
+    | Mapping[Any, Frame]
+    | np.ndarray
+    | Batches
+)
 
 
 def read(
@@ -58,7 +72,7 @@ def read(
         if more:
             raise InputError("an array, or batches that were already read, cannot be read together with more")
         return source if isinstance(source, Batches) else _from_array(source, ReadOptions.of(options))
-    assembler = _assembler([source, *more], options | {"keep": known_tags}, form)
+    assembler = _assembler([source, *more], options, known_tags, form)
     return assembler.collect(list(assembler))
 
 
@@ -73,7 +87,7 @@ def read_in_parts(
         yield read(source, **options)
         return
     with TemporaryDirectory(prefix="phasewatch-") as folder:
-        assembler = _assembler([source], options | {"keep": known_tags}, form, Path(folder))
+        assembler = _assembler([source], options, known_tags, form, Path(folder))
         items: list[Batch] = []
         size = 0
         for batch in assembler:
@@ -86,14 +100,29 @@ def read_in_parts(
 
 
 def _assembler(
-    given: list[Source], options: dict[str, Any], form: Form | None, folder: Path | None = None
+    given: list[Source],
+    keywords: dict[str, Any],
+    known_tags: Sequence[str],
+    form: Form | None,
+    folder: Path | None = None,
 ) -> Assembler:
+    """Nearly all data is read once. Where it overturns a guess, it is read again without that guess."""
     sources: list[Any] = []
     for source in given:
         sources += source if isinstance(source, list | tuple) else [source]
     if not sources:
         raise InputError("there is no data to read")
-    return Assembler(Archive(sources, with_remembered(options, form, sources), folder))
+    options = ReadOptions.of(keywords)
+    options = replace(options, keep=(*options.keep, *known_tags))
+    is_pipe = any(Path(each).is_fifo() or Path(each).is_char_device() for each in sources if is_path(each))
+    for _ in range(MOST_PASSES):
+        try:
+            return Assembler(Archive(sources, options, form or {}, folder), PART_BYTES)
+        except Revision as revision:
+            message, options = str(revision), replace(options, **revision.changes)
+        if is_pipe:
+            raise InputError(f"{message} (a pipe cannot be read twice; saved as a file, it needs no option)")
+    raise InputError(message)
 
 
 def _from_array(array: np.ndarray, options: ReadOptions) -> Batches:

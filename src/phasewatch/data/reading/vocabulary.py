@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from phasewatch.data.reading.options import ReadOptions
+
 _ID = "(ids?|no|nr|num|number|name|code|nummer|key|identifier|index|idx)"
 _TIME_UNITS = {
     "ms": "ms|msecs?|milliseconds?",
@@ -48,7 +50,7 @@ ROLES = {
     "date": Names(["date|datum|fecha"], "day"),
     "counter": Names(
         ["(sample|row|record|scan|obs|observation|timestep|timepoint)(no|nr|number|index|id)?|index"],
-        "unnamed0|.+ndx",
+        "unnamed0|.+ndx|line(no|nr|number)",
     ),
     "step": Names(
         [f"(recipe|batch|process|current)?(step|phase|stage|schritt|etape){_ID}?"], f"operation{_ID}?"
@@ -58,15 +60,18 @@ ROLES = {
         f"(unit|reactor|tool|chamber|vessel|equipment){_ID}?",
     ),
     "tag": Names(
-        [f"tag({_ID}|path)?|varname|value(id|name)"],
-        f"(variable|signal|parameter|point|item|sensor|channel|metric){_ID}?|name|measurement|path|datasource",
+        [f"tag({_ID}|path)?|varname|value(id|name)", "field"],
+        f"(variable|signal|parameter|point|item|sensor|channel|metric|series|quantity|property|attribute|topic){_ID}?"
+        "|name|measurement|path|datasource|tags|entityid|messstelle",
     ),
     "value": Names(
-        ["(tag|var|iptrend|real|float|numeric|double)?value|val|reading|(mess)?wert|valeur|valor|pv"]
+        ["(tag|var|iptrend|real|float|numeric|double)?value|valuey|val|reading|(mess)?wert|valeur|valor|pv"]
     ),
     "quality": Names(
-        ["(data|opc)?quality(code|flag)?|qualität|qualité|dataintegrity|iptrendqstatus|parameterstatus"],
-        "status(code)?|questionable|isgood|validity",
+        [
+            "(data|opc)?quality(code|flag|detail)?|qualität|qualité|dataintegrity|iptrendqstatus|parameterstatus"
+        ],
+        "status(code)?|(is)?(questionable|good|bad|valid)|validity",
     ),
     "measure": Names(["(eng|engineering)units?|units|uom|unitofmeasure|einheit"], "unit"),
     "start": Names([f"(batch)?(start(ed)?|begin|beginn|from|von|anfang|début){_MOMENT}"]),
@@ -78,9 +83,30 @@ ROLES = {
     "low": Names(["(spec)?(low(er)?|lo|min(imum)?)(spec)?(limit|bound|value)?|lsl|usg|untergrenze"]),
     "high": Names(["(spec)?(high(er)?|hi|upper|max(imum)?)(spec)?(limit|bound|value)?|usl|osg|obergrenze"]),
 }
+# The parts of a time that may each have a column.
+PARTS = {
+    "year": "year|yr|yy(yy)?|jahr|an(née|nee|no)|año|jaar",
+    "month": "month|mon?|mm|monat|mois|mes|mese|maand",
+    "day": "day(ofyear)?|doy|dd|dy|tag|jour|d[ií]a|giorno|dag",
+    "hour": "hours?|hr?|hh|stunden?|std|heures?|hora|ora|uur",
+    "minute": "minute[ns]?|min|mi|mm|mn|minuto|minuut",
+    "second": "seconds?|sec|ss?|sekunden?|sek|secondes?|segundo|secondo",
+    "millisecond": "ms|msec|milli(s|sec|seconds?|sekunden?)?",
+}
+# Words that hint, anywhere in a name, at what a column holds. They count only where its values agree.
+HINTS = {
+    "vessel": "units?|(bio|pio)?rea[ck]tor|vessel|tank|pot|kettle|ferment[eo]r|rig|well|flask|vial"
+    "|chamber|tool|equipment|machine|station|line|cell|oven|dryer|kessel|anlage|behälter|cuve",
+    "cycle": "cyc\\w*|zykl\\w*|ciclo|batch|lot|run|charge|shot|trial|experiment|job|order",
+    "channel": "chan\\w*|ch|kanal|sensor|probe|filter\\w*|wavelength|detector|axis|field|parameter",
+    "time": "(run|up)?time\\w*|date\\w*|\\w*zeit|elapsed|clock|duration|age|temps|ti?empo|tij?d|epoch",
+    "total": "total\\w*|lifetime|cum\\w*|count\\w*|hours|odometer|\\w*zähler|\\w*stunden",
+}
 _HEADINGS = ("low", "high", "batch", "time", "date", "tag", "value", "start", "end", "label", "onset")
 
 _BRACKETED = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\))")
+_POWERS = {"n": -9, "u": -6, "µ": -6, "μ": -6, "m": -3, "": 0, "h": 2, "k": 3, "M": 6, "G": 9}
+_PREFIXED = re.compile(f"([{''.join(_POWERS)}]?)(Wh?|VA?|Ah?|Pa|bar|Torr|Hz|J|N|g|[lL]|S/cm)")
 _LONG_WORD = re.compile(r"[^\W\d]{5}")
 _UNIT = re.compile(
     r"(?i).*[°%/µ³²].*|deg.*|[kmuhnc]?(pa|bar[ag]?|g|l|m|w|v|a|hz|torr|mol)|[cfk-]|psi[ag]?|rpm|pp[mb]|ph|m3"
@@ -115,8 +141,32 @@ def has_role(cell: str, roles: tuple[str, ...] = _HEADINGS) -> bool:
     return not cell.endswith(":") and any(rank(name, role) is not None for role in roles)
 
 
+def names_time(cell: str, options: ReadOptions) -> bool:
+    return has_role(cell, ("time", "date", "start")) or (options.time or "\0").lower() == cell.lower()
+
+
+@lru_cache(maxsize=2**16)
+def parts_named(name: str) -> list[str]:
+    plain = re.sub("^(utc|time|date)", "", squashed(split_unit(name)[0]))
+    return [part for part, names in PARTS.items() if re.fullmatch(names, plain)]
+
+
+@lru_cache(maxsize=2**16)
+def hints_at(name: str, kind: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return any(
+        re.fullmatch(f"({HINTS[kind]})(id|no|nr|num|name)?", word) for word in re.findall(r"[^\W\d_]+", words)
+    )
+
+
 def looks_like_unit(text: str) -> bool:
     return bool(_UNIT.fullmatch(text))
+
+
+def prefix_ratio(one: str, other: str) -> float | None:
+    """How many of the `other` unit make `one`, if they differ only in a prefix such as k or m."""
+    a, b = (_PREFIXED.fullmatch(unit) for unit in (one, other))
+    return 10.0 ** (_POWERS[a[1]] - _POWERS[b[1]]) if a and b and a[2] == b[2] else None
 
 
 def split_unit(name: str) -> tuple[str, str]:
@@ -139,5 +189,5 @@ def split_units(names: Sequence[str]) -> list[tuple[str, str]]:
 def time_unit(name: str, unit: str) -> str | None:
     """The unit of a numeric time column, given apart or as in `time_h` and `ElapsedHours`."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", unit or name)
-    last = words[-1].lower() if words else ""
+    last = words[-1].lower() if words and "/" not in unit else ""
     return next((key for key, pattern in _TIME_UNITS.items() if re.fullmatch(pattern, last)), None)

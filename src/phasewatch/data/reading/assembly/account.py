@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from phasewatch.data.names import counted, listed, plural
-from phasewatch.data.reading.assembly.dates import DateOrder
+from phasewatch.data.reading.assembly.cutting import DateOrder
 from phasewatch.data.reading.blocks.archive import Archive
 
 
@@ -48,12 +48,17 @@ class Account:
 def read_as(archive: Archive, columns: dict[str, str], was_cut: bool, dates: DateOrder) -> dict[str, str]:
     """`columns` names the column or tag of each role."""
     forms = [form if count == 1 else f"{form} ({count} tables)" for form, count in archive.forms.items()]
-    found = {"format": "; ".join(forms), "layout": archive.layout.name}
+    found = {
+        "format": "; ".join(forms),
+        "layout": "a column per tag, in tables that are joined"
+        if archive.options.hold
+        else archive.layout.name,
+    }
     found |= {f"{role} column": name for role, name in columns.items()}
     if was_cut and archive.batch_times:
         found["batch times"] = archive.batch_times.source
     elif "batch" not in columns:
-        found["batch ids"] = "the names of the files or sheets"
+        found["batch ids"] = "the names of the files, folders, sheets or tables"
     if dates.assumed:
         first = "day" if dates.day_first else "month"
         found["dates"] = f"{first} first assumed, which changes no batch's elapsed time"

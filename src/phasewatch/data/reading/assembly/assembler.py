@@ -1,35 +1,39 @@
 """The decisions in their order, and then the batches."""
 
+from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
+from itertools import chain, islice
 
 from phasewatch.data.batches import Batch, Batches, natural_order
 from phasewatch.data.reading.assembly.account import Account, read_as
 from phasewatch.data.reading.assembly.building import BatchBuilder
-from phasewatch.data.reading.assembly.cutting import cut_into_batches
-from phasewatch.data.reading.assembly.dates import settle_date_order
-from phasewatch.data.reading.assembly.roles import Roles, Tags, id_tags, require_real_batches
+from phasewatch.data.reading.assembly.counters import EXAMINED_BATCHES, counters_in
+from phasewatch.data.reading.assembly.cutting import DateOrder, cut_into_batches, settle_date_order
+from phasewatch.data.reading.assembly.keys import check_batches
+from phasewatch.data.reading.assembly.roles import Roles, Tags, id_tags
 from phasewatch.data.reading.blocks.archive import Archive
-from phasewatch.data.reading.form import form_of
+from phasewatch.data.reading.form import Form, form_of
 from phasewatch.errors import InputError
 
 
 class Assembler:
     """Iterate over it for the batches, and hand any number of them to `collect`."""
 
-    def __init__(self, archive: Archive) -> None:
-        if archive.options.period and not archive.layout.by_reading:
-            raise InputError(
-                f"{archive.source}: --period is for a row per reading, but here each tag has a column"
-            )
+    def __init__(self, archive: Archive, most_bytes: int) -> None:
+        """The first batches, up to about `most_bytes` of them, are built at once to be examined."""
+        if archive.options.given("period") and not archive.layout.by_reading:
+            raise InputError(f"{archive.source}: each tag has a column, so leave out --period")
         self._archive = archive
         ids = id_tags(archive)
         batch_tag = ids[0] if ids and "batch" not in archive.columns else None
         cut = cache(partial(cut_into_batches, archive, batch_tag))
         dates = settle_date_order(archive, cut)
         self._cut = cut(dates.day_first)
-        if not self._cut.windows:
-            require_real_batches(archive, self._cut.pieces)
+        check_batches(archive, self._cut)
+        if archive.tally.conflict:
+            raise InputError(archive.tally.conflict)
         roles = Roles(archive, self._cut.pieces)
         self._tags = Tags(archive, roles, ids)
         other_ids = {tag: "another id" for tag in ids if tag != batch_tag}
@@ -39,8 +43,28 @@ class Assembler:
         self._builder = BatchBuilder(archive, roles, self._tags, self._account)
         self._columns = _columns(archive, batch_tag, roles)
         self._read_as = read_as(archive, self._columns, bool(self._cut.windows), dates)
+        self._form = _form(archive, dates, self._columns)
+        self._rest, self._first = self._built(), deque[Batch]()
+        for batch in islice(self._rest, EXAMINED_BATCHES):
+            self._first.append(batch)
+            if (most_bytes := most_bytes - batch.values.nbytes) < 0:
+                break
+        tags, timestamps = self._tags.names, archive.layout.clock.timestamps
+        clock = "s" if timestamps else archive.time_unit
+        dated = timestamps or bool(self._cut.windows)
+        counters = counters_in(
+            list(self._first), tags, archive.tally.units, clock, dated, set(archive.options.keep)
+        )
+        self._account.unused |= counters
+        self._kept = [n for n, tag in enumerate(tags) if tag not in counters]
 
     def __iter__(self) -> Iterator[Batch]:
+        first = (self._first.popleft() for _ in range(len(self._first)))
+        for batch in chain(first, self._rest):
+            whole = len(self._kept) == len(self._tags.names)
+            yield batch if whole else replace(batch, values=batch.values.take(self._kept, axis=1))
+
+    def _built(self) -> Iterator[Batch]:
         pieces = self._cut.pieces
         for batch in sorted(self._cut.windows or pieces, key=natural_order):
             if batch in pieces and (built := self._builder.build(batch, pieces[batch])):
@@ -50,10 +74,10 @@ class Assembler:
 
     def collect(self, items: list[Batch]) -> Batches:
         """With an account of all that has been set aside so far."""
-        archive, tags = self._archive, self._tags.names
+        archive, tags = self._archive, tuple(self._tags.names[n] for n in self._kept)
         if not items:
             raise InputError(f"{archive.source}: no row lies within the batches' times")
-        timestamps, units = archive.layout.timestamps, archive.tally.units
+        timestamps, units = archive.layout.clock.timestamps, archive.tally.units
         zone = archive.options.time_zone or ("UTC" if archive.zoned else None)
         return Batches(
             tags,
@@ -67,7 +91,7 @@ class Assembler:
             source=archive.source,
             set_aside=tuple(self._account.set_aside(archive, tags)),
             read_as=self._read_as,
-            form=form_of(archive.options, archive.header),
+            form=self._form,
         )
 
 
@@ -76,3 +100,19 @@ def _columns(archive: Archive, batch_tag: str | None, roles: Roles) -> dict[str,
     columns = {"batch": batch_tag} if batch_tag else {}
     columns |= {role: name for role, name in archive.columns.items() if role not in ("step", "campaign")}
     return columns | {bearer.role: bearer.name for bearer in roles.bearers}
+
+
+def _form(archive: Archive, dates: DateOrder, columns: dict[str, str]) -> Form:
+    """With what the data settled, since one new batch may not show it."""
+    options, clock = archive.options, archive.layout.clock
+    clock_unit = None if clock.timestamps else {"minutes": "s", "clock": "h"}.get(clock.kinds.get("time", ""))
+    settled = replace(
+        options,
+        day_first=dates.day_first if dates.settled else options.day_first,
+        decimal=archive.layout.decimal,
+        quality_codes=options.quality_codes or archive.tally.qualities.system,
+        time_unit=None if clock_unit else options.time_unit,
+        clock_unit=clock_unit,
+        short_ids=archive.shortened or None,
+    )
+    return form_of(settled, archive.headers, {r: columns[r] for r in columns if r in ("step", "campaign")})

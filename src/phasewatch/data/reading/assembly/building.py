@@ -5,16 +5,17 @@ import numpy as np
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batch, natural_order
 from phasewatch.data.holding import SLACK
+from phasewatch.data.names import option
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.assembly.account import Account
-from phasewatch.data.reading.assembly.clocks import past_midnight, steady
-from phasewatch.data.reading.assembly.ordering import in_order
-from phasewatch.data.reading.assembly.pieces import Pieces, Rows, Window, joined
+from phasewatch.data.reading.assembly.clocks import steady, unwrapped
+from phasewatch.data.reading.assembly.pieces import Pieces, Rows, Window, in_order, is_in_time_order, joined
 from phasewatch.data.reading.assembly.roles import Roles, Tags
 from phasewatch.data.reading.assembly.sampling import sampled, schedule
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.blocks.block import NONE
-from phasewatch.data.reading.parsing.seconds import to_utc
+from phasewatch.data.reading.options import NO_COLUMN, RESTART, SHEET
+from phasewatch.data.reading.parsing.stamps import to_utc
 from phasewatch.errors import InputError
 
 INTERLEAVED = 0.45  # the share of repeated times that two series in one would give, nearly
@@ -24,7 +25,7 @@ class BatchBuilder:
     def __init__(self, archive: Archive, roles: Roles, tags: Tags, account: Account) -> None:
         self._archive, self._roles, self._tags, self._account = archive, roles, tags, account
         self._layout, self._options = archive.layout, archive.options
-        self._local_time = archive.layout.timestamps and not archive.zoned
+        self._local_time = archive.layout.clock.timestamps and not archive.zoned
         names = list(archive.tally.names)
         ranks = {name: n for n, name in enumerate(sorted(names, key=natural_order))}
         self._names = np.array([*names, None], object)
@@ -45,10 +46,10 @@ class BatchBuilder:
         limits.require_within(len(rows.time), limits.SAMPLES, "samples in one batch", place)
         if (rows.time[1:] <= rows.time[:-1]).any():
             rows = self._in_order(rows, batch, pieces)
-            self._require_one_series(int((np.diff(rows.time) == 0).sum()), len(rows.time) - 1, pieces)
+            self._require_one_series(int((np.diff(rows.time) == 0).sum()), len(rows.time) - 1, time, pieces)
         return Batch(
             batch,
-            _writable(rows.time) if self._layout.kinds else np.arange(len(rows.time), dtype=float),
+            _writable(rows.time) if self._layout.clock.columns else np.arange(len(rows.time), dtype=float),
             _writable(rows.values),
             tuple(self._names[rows.step]) if self._roles.step else None,
             self._campaign(pieces),
@@ -57,8 +58,14 @@ class BatchBuilder:
     def _time(self, batch: str, pieces: Pieces, place: str) -> Floats:
         """Each row's time, on a clock that does not jump."""
         time, zone = pieces.time(), self._options.time_zone
-        if self._layout.clock_only:
-            return past_midnight(time)
+        if period := self._layout.clock.wraps_at:
+            if not self._layout.by_reading:
+                return unwrapped(time, period)
+            time, tags = time.copy(), pieces.codes("tag")
+            if (whole := unwrapped(time, period)) is not time:
+                return whole
+            for tag in np.unique(tags):
+                time[tags == tag] = unwrapped(time[tags == tag], period)
         if not self._local_time:
             return time
         result = to_utc(time, zone) if zone else time.copy()
@@ -79,10 +86,10 @@ class BatchBuilder:
         if not own.any():
             return None
         when = schedule(
-            readings.time[own], column[own], window, options.period, self._layout.timestamps, place
+            readings.time[own], column[own], window, options.period, self._layout.clock.timestamps, place
         )
         rows, repeated = sampled(readings, column, len(self._tags.names), when, place)
-        self._require_one_series(repeated, len(readings.time), pieces)
+        self._require_one_series(repeated, len(readings.time), readings.time, pieces)
         self._account.repeated_readings += repeated
         return rows
 
@@ -91,28 +98,36 @@ class BatchBuilder:
         rows, duplicates, clashes = in_order(rows, table, self._tags.alphabetical, self._name_ranks)
         if clashes > max(1, len(rows.time) / 5):
             files = list(dict.fromkeys(block.source for block, _ in pieces))
+            column = self._archive.columns.get("batch")
+            advice = (
+                f"tell them apart with {option('batch-column', f'{SHEET}+{column}' if column else SHEET)}"
+            )
             raise InputError(
                 f"{' and '.join(files[:2])} both have a batch {batch!r}, "
-                "with other values at the same times; give each its own id"
+                f"with other values at the same times; {advice}"
             )
         self._account.duplicate_rows += duplicates
         return rows
 
-    def _require_one_series(self, repeats: int, rows: int, pieces: Pieces) -> None:
-        """Times that keep repeating betray a column of tag names or batch ids that was not recognised."""
-        if rows < 10 or repeats < INTERLEAVED * rows:
+    def _require_one_series(self, repeats: int, rows: int, time: Floats, pieces: Pieces) -> None:
+        """Times that come again, and not just from a coarse clock, are runs that no column tells apart."""
+        archive, by_reading = self._archive, self._layout.by_reading
+        if rows < 10 or repeats < INTERLEAVED * rows or pieces.window or self._options.batch is not None:
             return
-        archive, tags = self._archive, self._tags
-        if len(tags.names) == 1 and tags.text and not self._layout.by_reading and self._options.tag is None:
-            raise InputError(
-                f"{archive.source}: times repeat as if it had a row per reading; name the columns with "
-                "--tag-column and --value-column, or say --tag-column none"
-            )
-        if "batch" not in archive.columns and not pieces.window and self._options.batch is None:
-            raise InputError(
-                f"{archive.source}: times repeat as if it held many batches; "
-                "name their column with --batch-column"
-            )
+        series = pieces.codes("tag") if by_reading else pieces.tables()
+        order = np.argsort(series, kind="stable")
+        steps, column = np.diff(time[order])[np.diff(series[order]) == 0], archive.columns.get("batch")
+        if not (steps < 0).any() or not (steps > 0).any() or (column and not is_in_time_order(time, series)):
+            return
+        ways = [f"{option('batch-column', column or NO_COLUMN)} to take the rows by their times"]
+        if not by_reading:
+            each = f"{column}+{RESTART}" if column else RESTART
+            ways[:0] = [
+                f"{option('batch-column', each)} to begin a batch each time",
+                "--time-column none to number the rows",
+            ]
+        why = "within a batch the time starts again, and no column says why"
+        raise InputError(f"{archive.source}: {why}; say {', or '.join(ways)}")
 
     def _campaign(self, pieces: Pieces) -> str | None:
         """Where it is a tag that changes, its latest reading stands."""

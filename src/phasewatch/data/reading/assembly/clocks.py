@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.data.reading.parsing.seconds import DAY, HOUR, to_utc
+from phasewatch.data.reading.parsing.stamps import DAY, HOUR, to_utc
 from phasewatch.errors import InputError
 
 # Between them, these change their clocks on the nights and at the hours that nearly all plants do.
@@ -39,13 +39,13 @@ def steady(time: Floats, series: Ints | None, zone: str | None, place: str) -> t
     return result, jumped
 
 
-def past_midnight(time: Floats) -> Floats:
-    """Times of day run on past 24 hours, where rows in time order go back by most of a day."""
+def unwrapped(time: Floats, period: float) -> Floats:
+    """Times of day run on past 24 hours, where rows in time order go back by most of a day. So does mm:ss."""
     steps = np.diff(time)
-    wraps = steps < -DAY / 2
-    if time.max() >= DAY or not wraps.any() or ((steps < 0) & ~wraps).any() or (steps > DAY / 2).any():
+    wraps = steps < -period * (0.5 if period == DAY else 0.95)
+    if time.max() >= period or not wraps.any() or ((steps < 0) & ~wraps).any() or (steps > period / 2).any():
         return time
-    return time + DAY * np.concatenate([[0], np.cumsum(wraps)])
+    return time + period * np.concatenate([[0], np.cumsum(wraps)])
 
 
 def _changes_between(first: float, last: float, zone: str | None) -> list[tuple[float, bool]]:

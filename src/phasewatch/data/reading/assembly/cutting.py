@@ -1,7 +1,10 @@
-"""Which rows belong to which batch. A continuous log is cut by batch times, or by a tag that holds the id."""
+"""Which rows belong to which batch, which may settle whether the day or the month comes first.
+
+A continuous log is cut by batch times, or by a tag that holds the id.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +16,12 @@ from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.blocks.block import NONE, Block, Span
 from phasewatch.data.reading.lists.batch_times import BatchTimes
 from phasewatch.data.reading.parsing.numbers import NO_READING
-from phasewatch.data.reading.parsing.seconds import to_local, to_utc
+from phasewatch.data.reading.parsing.stamps import Orders, to_local, to_utc
 from phasewatch.errors import InputError
 
 Windows = dict[str, Window]
 
 JUST_BEFORE = 1e-4  # a sample at a shared boundary is the later batch's
-_IDLE = ("", "0", "idle", "none", "-")
 
 
 class Cut(NamedTuple):
@@ -129,12 +131,14 @@ def tagged_windows(tag: str, archive: Archive, day_first: bool) -> Windows:
     windows: Windows = {}
     latest = None
     for (start, batch), end in zip(changes, ends, strict=False):
-        if batch.lower() in _IDLE:
+        if not batch:
             continue
+        if batch.lower() == "true":  # the tag only says that some batch runs
+            batch = f"{batch}~{len(windows) + 1}" if windows else batch
         if batch in windows and batch != latest:
             raise InputError(
                 f"{archive.source}: the tag {tag!r} goes back to batch {batch!r} after {latest!r}; "
-                "cut the log with --batch-times, or say --batch-column none if it is a measurement"
+                "say --batch-column none if it is a measurement, or else give each batch its own id"
             )
         windows[batch] = Window(windows[batch].start if batch in windows else start, end - JUST_BEFORE)
         latest = batch
@@ -143,13 +147,13 @@ def tagged_windows(tag: str, archive: Archive, day_first: bool) -> Windows:
 
 def _on_the_logs_clock(times: BatchTimes, archive: Archive, day_first: bool) -> tuple[np.ndarray, np.ndarray]:
     starts, ends, zone = times.start[day_first], times.end[day_first], archive.options.time_zone
-    if times.timestamps != archive.layout.timestamps:
+    if times.timestamps != archive.layout.clock.timestamps:
         raise InputError(f"{times.source}: its times and the log's must both be timestamps, or both numbers")
     if times.zoned == archive.zoned:
         return starts, ends
     if not zone:
         raise InputError(
-            f"{times.source}: only one of it and the log has a zone; give the other's with --time-zone"
+            f"{times.source}: only one of it and the log has a zone; give the other's, as in --time-zone UTC"
         )
     convert = to_local if times.zoned else to_utc
     return convert(starts, zone), convert(ends, zone)
@@ -172,4 +176,51 @@ def _changes(tag: str, archive: Archive, day_first: bool) -> list[tuple[float, s
 
 def _is_id(name: str) -> bool:
     """A lost connection starts no batch and ends none."""
-    return name.lower() in _IDLE or any(map(str.isdigit, name)) or not NO_READING.fullmatch(name)
+    return not name or any(map(str.isdigit, name)) or not NO_READING.fullmatch(name)
+
+
+class DateOrder(NamedTuple):
+    day_first: bool
+    assumed: bool = False  # the dates allow the other too, which gives the same elapsed times
+    settled: bool = False  # the dates rule the other out
+
+
+def settle_date_order(archive: Archive, cut: Callable[[bool], Cut]) -> DateOrder:
+    """`cut` gives the batches that follow from taking the day first, or the month."""
+    columns = [block.time for block in archive.blocks]
+    if archive.batch_times:
+        columns += [archive.batch_times.start, archive.batch_times.end]
+    if not (possible := {True, False}.intersection(*columns)):
+        raise InputError(f"{archive.source}: some dates have the day first, and some the month")
+    if len(possible) == 1 or all(map(_agree, columns)):
+        return DateOrder(possible.pop(), settled=not possible)
+    if (remembered := archive.options.day_first) is not None:
+        return DateOrder(remembered)
+    try:
+        starts = _starts_if_alike(cut(True), cut(False))
+    except InputError:
+        starts = None
+    if not starts:
+        raise InputError(
+            f"{archive.source}: day and month cannot be told apart, and it matters; "
+            "say --day-first or --month-first"
+        )
+    day_first, month_first = np.ptp(starts, axis=0)
+    return DateOrder(bool(day_first <= month_first), assumed=True)  # batches tend to lie close together
+
+
+def _agree(orders: Orders) -> bool:
+    return orders[True] is orders[False] or np.array_equal(orders[True][:], orders[False][:], equal_nan=True)
+
+
+def _starts_if_alike(one: Cut, other: Cut) -> list[tuple[float, float]] | None:
+    """Each batch's start in both cuts, if they differ in nothing else."""
+    if one.pieces.keys() != other.pieces.keys():
+        return None
+    starts = []
+    for batch, pieces in one.pieces.items():
+        a, b = pieces.time(), other.pieces[batch].time()
+        if len(a) != len(b) or np.ptp(a - b) > 1e-3:
+            return None
+        starts.append((a[0], b[0]))
+    return starts

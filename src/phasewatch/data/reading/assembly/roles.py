@@ -12,11 +12,11 @@ from phasewatch.data.cells import as_reading
 from phasewatch.data.names import listed
 from phasewatch.data.reading.assembly.pieces import Pieces, joined
 from phasewatch.data.reading.blocks.archive import Archive
-from phasewatch.data.reading.blocks.block import NONE, Block, Span, length
+from phasewatch.data.reading.blocks.block import NONE, Block, Span
 from phasewatch.data.reading.blocks.values import role_of_tag
 from phasewatch.data.reading.options import NO_COLUMN
 from phasewatch.data.reading.parsing.numbers import NO_READING
-from phasewatch.data.reading.vocabulary import is_sure, rank
+from phasewatch.data.reading.vocabulary import rank
 from phasewatch.errors import InputError
 
 EXAMINED_BATCHES = 50  # for how a step moves
@@ -65,14 +65,17 @@ class Roles:
         return True
 
     def _is_campaign(self, campaign: Bearer) -> bool:
-        given = self._archive.options.campaign is not None
+        given = self._archive.options.given("campaign")
         most = max(map(_count_distinct, map(campaign.codes, self._batches.values())), default=0)
         if campaign.tag is not None:  # it may be set just after a batch starts, and again as it ends
-            return most <= 3 or given or not self._is_numeric(campaign)
+            return most <= 3 or self._archive.options.campaign is not None or not self._is_numeric(campaign)
         if most <= 1:
             return True
         if given:
-            raise InputError(f"{self._archive.source}: the campaign {campaign.name!r} changes within a batch")
+            raise InputError(
+                f"{self._archive.source}: the campaign {campaign.name!r} changes within a batch; "
+                "say --campaign-column none"
+            )
         self._demote(campaign)
         return False
 
@@ -114,28 +117,19 @@ def id_tags(archive: Archive) -> list[str]:
     ]
 
 
-def require_real_batches(archive: Archive, batches: dict[str, Pieces]) -> None:
-    """A whole number under a name such as Charge may be a measurement; then it differs in most rows."""
-    name = archive.columns.get("batch")
-    if name is None or archive.options.batch is not None or is_sure(name, "batch"):
-        return
-    rows = sum(length(span) for pieces in batches.values() for _, span in pieces)
-    if len(batches) > max(10, rows / 2):
-        raise InputError(
-            f"{archive.source}: {name!r} changes from row to row, as no batch id does; name the batch ids' "
-            "column with --batch-column, or say `none`"
-        )
-
-
 def _tags_named(role: str, archive: Archive) -> list[str]:
     """The best first. If an option names a tag or says `none`, there is no other choice."""
     options, given = archive.options, getattr(archive.options, role)
-    if not archive.layout.by_reading or given == NO_COLUMN:
+    if (
+        not archive.layout.by_reading
+        or given == NO_COLUMN
+        or (role == "batch" and archive.layout.batch and "batch" not in archive.columns)
+    ):
         return []
     tags = [tag for tag in archive.tally.tags if role_of_tag(tag, archive.tally, options) == role]
     if given is None or role in archive.columns:
         return sorted(tags, key=lambda tag: (rank(tag, role) or 0, tag))
-    if not (tags := [tag for tag in tags if options.role_given_to(tag)]):
+    if not (tags := [tag for tag in tags if options.role_given_to(tag)]) and options.given(role):
         raise InputError(f"{archive.source}: there is no {role} column or tag {given!r}")
     return tags
 

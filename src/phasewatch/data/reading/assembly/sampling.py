@@ -8,7 +8,7 @@ import numpy as np
 from phasewatch.arrays import Floats, Ints
 from phasewatch.data.holding import SLACK, hold, sample_times
 from phasewatch.data.reading import limits
-from phasewatch.data.reading.assembly.pieces import Rows, Window
+from phasewatch.data.reading.assembly.pieces import Rows, Window, is_in_time_order
 from phasewatch.data.reading.blocks.block import NONE
 
 _ROUND_PERIODS = np.array([1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400.0])
@@ -34,9 +34,19 @@ def schedule(
             beats = None if scanned or len(stamps) == 1 else _beats(stamps, window, place)
             return Schedule(stamps, scans=True) if beats is None else Schedule(beats)
         busiest = np.unique(time[column == per_tag.argmax()])
+        if (rounds := _rounds(stamps, busiest, per_tag)) is not None:
+            return Schedule(rounds)
         period = _rounded(float(np.median(np.diff(busiest if len(busiest) > 1 else stamps))), timestamps)
     limits.require_within((window.end - window.start) / period, limits.SAMPLES, "samples in one batch", place)
     return Schedule(sample_times(window.start, window.end, period))
+
+
+def _rounds(stamps: Floats, busiest: Floats, per_tag: Ints) -> Floats | None:
+    """The end of each round, if the tags are read one after the other and then there is a pause."""
+    if len(busiest) < 3:
+        return None
+    ends = stamps[np.append(np.diff(stamps) > np.median(np.diff(busiest)) / 2, True)]
+    return ends if len(ends) == len(busiest) and np.median(per_tag[per_tag > 0]) > 0.9 * len(ends) else None
 
 
 def _beats(stamps: Floats, window: Window, place: str) -> Floats | None:
@@ -72,6 +82,11 @@ def sampled(rows: Rows, column: Ints, width: int, schedule: Schedule, place: str
 
     `column` places each reading among the `width` tags, or is NONE.
     """
+    direction = 1
+    if (np.diff(rows.time) < 0).any() and (
+        direction := is_in_time_order(rows.time, column.astype(np.int16))
+    ) < 0:
+        rows, column = rows.take(np.arange(len(column))[::-1]), column[::-1]
     series = _by_tag(rows, column, width)
     ties = [int(np.count_nonzero(each.time[1:] == each.time[:-1])) for each in series]
     repeats = np.ones(len(schedule.times), np.int64)
@@ -83,11 +98,15 @@ def sampled(rows: Rows, column: Ints, width: int, schedule: Schedule, place: str
     turn = repeated - np.searchsorted(time, time[repeated])  # which scan of its time each of those is
     values = np.empty((len(time), width))
     for n, each in enumerate(series):
-        values[:, n] = hold(each.time, _greatest_last(each) if ties[n] else each.values, time)
+        values[:, n] = hold(
+            each.time, _greatest_last(each) if ties[n] and not direction else each.values, time
+        )
         if len(repeated) and len(each.time):
             values[repeated, n] = each.values[np.searchsorted(each.time, time[repeated]) + turn]
     extra_scans = len(time) - len(schedule.times)
-    return Rows(time, values, _held_steps(rows, time)), sum(max(0, count - extra_scans) for count in ties)
+    return Rows(time, values, _held_steps(rows, time, bool(direction))), sum(
+        max(0, count - extra_scans) for count in ties
+    )
 
 
 def _by_tag(rows: Rows, column: Ints, width: int) -> list[_Series]:
@@ -109,12 +128,12 @@ def _whole_scans(series: list[_Series], times: Floats) -> Ints:
 
 
 def _greatest_last(series: _Series) -> Floats:
-    """Of two readings at one time the greater stands, so that their order does not matter."""
+    """Of two readings at one time the later row stands; but among rows in no order, the greater."""
     return series.values[np.lexsort((np.nan_to_num(series.values, nan=-np.inf), series.time))]
 
 
-def _held_steps(rows: Rows, times: Floats) -> Ints:
+def _held_steps(rows: Rows, times: Floats, ordered: bool) -> Ints:
     given = np.flatnonzero(rows.step != NONE)
-    given = given[np.lexsort((rows.step[given], rows.time[given]))]
+    given = given[np.lexsort((given if ordered else rows.step[given], rows.time[given]))]
     held = hold(rows.time[given], rows.step[given].astype(float), times)
     return np.nan_to_num(held, nan=NONE).astype(np.int64)

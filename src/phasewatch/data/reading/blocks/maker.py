@@ -3,74 +3,111 @@
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
+import polars as pl
 
 from phasewatch.arrays import Flags
 from phasewatch.data.cells import as_name
-from phasewatch.data.reading.blocks.block import NONE, Block, Coded, coded, rows_of
+from phasewatch.data.reading.blocks.block import KEY, NONE, Block, Coded, Codes, coded, rows_of
 from phasewatch.data.reading.blocks.timing import RowTimes
 from phasewatch.data.reading.blocks.values import Tally, ValueReader
 from phasewatch.data.reading.layout.guessing import Layout
-from phasewatch.data.reading.options import ReadOptions
+from phasewatch.data.reading.options import FILE, FOLDER, RESTART, ReadOptions
+from phasewatch.data.reading.parsing.stamps import Orders, any_order
 from phasewatch.data.reading.tables.table import Chunk, Table
 from phasewatch.errors import InputError
 
+_AS_FLOAT = re.compile(r"\d[.,]\d{3,}0[eE]\+0+\d")  # as instruments write every number
 _ROUNDED_ID = re.compile(r"\d([.,]\d{1,5})?E\+[1-9]\d")  # as Excel saves a number of 12 digits or more
+
+
+MOST_KEY_VALUES = 5000  # in a chunk, of a column that may tell vessels or tags apart
+ID_PARTS = "\x1f"  # stands between them until all ids are known
 
 
 class BlockMaker:
     def __init__(self, table: Table, number: int, layout: Layout, options: ReadOptions, tally: Tally) -> None:
         self.table, self.number, self.layout, self.tally = table, number, layout, tally
-        self.times = RowTimes(table, layout, tally)
+        self.times = RowTimes(table, layout, tally, options)
         self.values = ValueReader(table, layout, tally, options)
+        self._runs, self._last_time = 1, -np.inf
 
     def __iter__(self) -> Iterator[Block]:
-        chunks = self.table.chunks(self._numeric_columns(), self.layout.decimal)
-        return filter(None, map(self._block, _ahead(chunks)))
+        for chunk in _ahead(self.table.chunks(self._numeric_columns(), self.layout.decimal)):
+            yield from self._blocks(chunk)
 
     def _numeric_columns(self) -> set[int]:
         """Those for the container to parse. In text, a column of words would only make it try twice."""
         table, layout = self.table, self.layout
-        if table.separator is None:
-            readings = layout.readings
-        elif layout.by_reading:  # its values may be ids, and 007 must stay 007
+        readings = list(layout.readings)
+        if table.separator is not None and layout.by_reading:  # its values may be ids, and 007 must stay 007
             readings = []
-        else:
-            readings = [n for n in layout.readings if any(cell[-1].isdigit() for cell in table.head[n][:20])]
-        return {*layout.numeric_times, *readings}
+        elif table.separator is not None:
+            readings = [n for n in readings if any(cell[-1].isdigit() for cell in table.head[n][:20])]
+        times = {n for clock in (layout.clock, *layout.own_clocks.values()) for n in clock.numeric}
+        return {*times, *readings} - (set(layout.keys) if table.separator else set())
 
-    def _block(self, chunk: Chunk) -> Block | None:
-        roles = self.layout.roles
-        time, keep = self.times.read(chunk)
-        batch = self._batch_ids(chunk) if "batch" in roles else None
-        tag = coded(chunk.cells[roles["tag"]]) if "tag" in roles else None
-        keep = self._having("tag", tag, self._having("batch", batch, keep))
-        if not keep.any():
-            return None
-        kept = slice(None) if keep.all() else keep
-        values, tags, codes = (
-            self.values.by_reading(chunk, keep, tag) if tag else self.values.by_sample(chunk, keep)
-        )
-        for role in ("step", "campaign"):
-            if role in roles:
-                own, names = coded(chunk.cells[roles[role]])
-                codes[role] = self.tally.names.lookup(map(as_name, names))[own[kept]]
-        block = Block(self.number, self.table.source, rows_of(time, kept), values, tags, codes)
-        if batch:
-            block.group(batch.codes[kept], batch.names)
-        else:
-            block.spans = {self.table.name: slice(0, len(values))}
-        return block
+    def _blocks(self, chunk: Chunk) -> Iterator[Block]:
+        """One, or with a row per reading one for each column of values."""
+        layout, times = self.layout, cache(partial(self.times.read, chunk))
+        time, timed = times(layout.clock)
+        batch = _together([self._batch_ids(chunk, part, time) for part in layout.batch], ID_PARTS)
+        tag = _together([coded(chunk.cells[n]) for n in layout.tag], " ")
+        named = self._having("tag", tag, self._having("batch", batch, timed | bool(layout.own_clocks)))
+        names = self._names(chunk)
+        for column in layout.readings if layout.by_reading else [NONE]:
+            time, keep = times(layout.own_clocks.get(column, layout.clock))
+            if not (keep := keep & named).any():
+                continue
+            kept = slice(None) if keep.all() else keep
+            if layout.by_reading:
+                values, tags, codes = self.values.by_reading(chunk, keep, column, tag)
+            else:
+                values, tags, codes = self.values.by_sample(chunk, keep)
+            codes |= {key: own[kept] for key, own in names.items()}
+            block = Block(self.number, self.table.source, rows_of(time, kept), values, tags, codes)
+            if batch:
+                block.group(batch.codes[kept], batch.names)
+            else:
+                vessel = [layout.vessels[column]] if column in layout.vessels else []
+                block.spans = {ID_PARTS.join([self.table.origin.name, *vessel]): slice(0, len(values))}
+            yield block
 
-    def _batch_ids(self, chunk: Chunk) -> Coded:
-        codes, ids = coded(chunk.cells[self.layout.roles["batch"]])
+    def _names(self, chunk: Chunk) -> dict[str, np.ndarray]:
+        """The codes of the step, the campaign, and the columns that may be keys."""
+        names: dict[str, np.ndarray] = {}
+        for role in sorted(self.layout.roles.keys() & {"step", "campaign"}):
+            codes, cells = coded(chunk.cells[self.layout.roles[role]])
+            names[role] = self.tally.names.lookup(map(as_name, cells))[codes]
+        for n in self.layout.keys:
+            if chunk.cells[n].head(4 * MOST_KEY_VALUES).n_unique() <= MOST_KEY_VALUES:
+                codes, cells = coded(chunk.cells[n])
+                key = KEY + (self.table.names[n] or f"column {n + 1}")
+                names[key] = self.tally.keys.lookup(cells).astype(np.int32)[codes]
+        return names
+
+    def _batch_ids(self, chunk: Chunk, part: int | str, time: Orders) -> Coded:
+        origin = self.table.origin
+        if part == RESTART:
+            latest = (
+                pl.Series([self._last_time, *any_order(time)], nan_to_null=True).forward_fill().to_numpy()
+            )
+            runs = np.cumsum(np.diff(latest) < 0, dtype=np.int64)
+            first, self._runs, self._last_time = self._runs, self._runs + runs[-1], latest[-1]
+            return Coded(runs, [str(run) for run in range(first, self._runs + 1)])
+        if isinstance(part, str):
+            name = {FOLDER: origin.path and origin.path.parent.name, FILE: origin.file}.get(part)
+            return Coded(np.zeros(chunk.height, np.int64), [name or origin.name])
+        codes, ids = coded(chunk.cells[part])
         if rounded := next(filter(_ROUNDED_ID.fullmatch, ids), None):
             raise InputError(
                 f"{self.table.source}: a spreadsheet has rounded a batch id to {rounded!r}, so batches "
                 "may have merged; format that column as text and export it again"
             )
+        ids = [f"{float(each.replace(',', '.')):.0f}" if _AS_FLOAT.fullmatch(each) else each for each in ids]
         given = codes != NONE
         if 2 * len(ids) < len(codes) and given.sum() == len(ids):  # merged cells give each id only once
             codes = codes[np.maximum.accumulate(np.where(given, np.arange(len(codes)), 0))]
@@ -82,6 +119,23 @@ class BlockMaker:
         given = column.codes != NONE
         self.tally.rows[f"with no {role}"] += int((keep & ~given).sum())
         return keep & given
+
+
+def _together(parts: list[Coded], between: str) -> Coded | None:
+    """Names made of several columns. A row has none only if all are empty."""
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    sizes = [len(part.names) + 1 for part in parts]
+    distinct, codes = np.unique(
+        np.ravel_multi_index([part.codes + 1 for part in parts], sizes), return_inverse=True
+    )
+    combinations = zip(*np.unravel_index(distinct, sizes), strict=True)
+    names = Codes()
+    joined = (
+        between.join(part.names[n - 1] for part, n in zip(parts, each, strict=True) if n)
+        for each in combinations
+    )
+    return Coded(names.lookup(name or None for name in joined)[codes], list(names))
 
 
 def _ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:

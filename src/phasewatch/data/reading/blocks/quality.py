@@ -1,52 +1,108 @@
-"""Which readings a column of quality marks as bad."""
+"""Which readings the columns of quality mark as bad. What a code means may take all the data to tell."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from phasewatch.arrays import Flags
-from phasewatch.data.reading.blocks.block import NONE, coded
-from phasewatch.data.reading.vocabulary import squashed
+from phasewatch.data.names import option
+from phasewatch.data.quality import SYSTEMS, as_code, decode, is_good, system_named, systems_of
+from phasewatch.data.reading.blocks.block import coded
+from phasewatch.data.reading.options import ReadOptions, Revision
 from phasewatch.errors import InputError
 
-# Good wherever they are used: OPC's 192 and up, and WinCC's 128. Beside these, 0 is bad.
-_STANDARD = re.compile(r"good.*|g|ok|gut|bon|valid|normal|raw|interpolated|128|19[2-9]|2[0-5]\d|0xc0")
-# Good with a remark, such as Wonderware's 133 for a query's first value. Beside these, 0 may be good.
-_REMARKED = re.compile(r"129|1[3-8]\d|19[01]")
-# Good in some systems and bad in others.
-_PLAIN = ("0", "1", "100", "true", "false")
-_GOOD_BY_NAME = {"questionable": {"0", "false"}, "isgood": {"1", "true"}, "validity": {"1", "true"}}
+Scope = Literal["reading", "tag", "row"]  # what a column judges; the last two with a column per tag
 
 
-class Quality:
-    """Unless the column's name or a standard code says otherwise, the commonest plain code means good."""
+class Qualities:
+    """Columns whose names do not say their system share one. A code is first taken as it seems on its own."""
 
-    def __init__(self, name: str, source: str) -> None:
-        self._name, self._source = name, source
-        self._plain_good = _GOOD_BY_NAME.get(squashed(name))
+    def __init__(self) -> None:
+        self.system: str | None = None  # that `settle` found
+        self._verdicts: dict[str, bool] = {}
+        self._numbers = Counter[str]()  # how many readings with a number have each code
+        self._codes: dict[str, set[str]] = defaultdict(set)  # by column
+        self._scopes: dict[str, Scope] = {}
 
-    def bad(self, column: pl.Series) -> Flags:
-        cells, names = coded(column)
-        codes = [name.lower().removesuffix(".0") for name in names]
-        standard = next(filter(_STANDARD.fullmatch, codes), None)
-        if standard and self._plain_good == {"0"}:
-            raise InputError(
-                f"{self._source}: {self._name!r} is 0 for many rows, as if that meant good, and later "
-                f"{standard!r}; remove those rows, or read without it with --quality-column none"
-            )
-        if self._plain_good is None:
-            counts = Counter[str]()
-            for code, count in zip(codes, np.bincount(cells[cells != NONE]).tolist(), strict=True):
-                counts[code] += count
-            if standard:
-                self._plain_good = set()
-            elif counts[commonest := max(_PLAIN, key=counts.__getitem__)]:
-                self._plain_good = {commonest}
-        return np.array([*(not self._is_good(code) for code in codes), False])[cells]
+    def bad(
+        self, columns: dict[str, pl.Series], numbered: Flags, scope: Scope, options: ReadOptions
+    ) -> Flags:
+        """A reading is bad if any of its `columns` says so. `numbered` says which readings have a number."""
+        bad = np.zeros(len(numbered), bool)
+        named = {name: system_named(name) or system_named(re.split("[ _.]", name)[-1]) for name in columns}
+        for name, column in columns.items():
+            cells, codes = coded(column)
+            system = named[name] or (options.quality_codes if options.given("quality_codes") else None)
+            if system or any(named.values()):  # of a number in doubt here, the other column decides
+                pairs = zip(codes, decode(codes, system), strict=True)
+                good = [as_code(code) is not None if each is None else each for code, each in pairs]
+            else:
+                counts = np.bincount(cells[numbered] + 1, minlength=len(codes) + 1).tolist()
+                self._numbers.update(dict(zip(["", *codes], counts, strict=True)))
+                self._codes[name].update(codes)
+                self._scopes[name] = scope
+                for code in set(codes) - set(self._verdicts):
+                    self._verdicts[code] = options.verdicts.get(code, bool(is_good(code)))
+                good = [self._verdicts[code] for code in codes]
+            bad |= ~np.array([*good, True], bool)[cells]
+        return bad
 
-    def _is_good(self, code: str) -> bool:
-        return code in (self._plain_good or ()) or bool(
-            _STANDARD.fullmatch(code) or _REMARKED.fullmatch(code)
-        )
+    def settle(self, source: str, options: ReadOptions) -> None:
+        """Start again if a first verdict was wrong, and ask if the codes could mean either."""
+        if (
+            not options.quality
+            and not options.quality_codes
+            and (switches := [*filter(self._is_switch, self._codes)])
+        ):
+            why = f"{source}: {switches[0]!r} is no quality; say {option('keep', switches[0])}"
+            raise Revision(why, keep=(*options.keep, *switches))
+        systems = self._systems(options.quality_codes)
+        used = [code for code in self._verdicts if self._numbers[code]]
+        verdicts = {code: self._verdict(code, systems) for code in used}
+        if doubts := sorted(code for code in used if verdicts[code] is None):
+            raise self._question(source, doubts[0], systems)
+        self.system = systems[0] if systems else None
+        if any(verdicts[code] != self._verdicts[code] for code in used):
+            why = f"{source}: its quality codes show their system late; say --quality-codes {self.system}"
+            raise Revision(why, verdicts=verdicts)
+
+    def _is_switch(self, name: str) -> bool:
+        """`Pump Status` beside `Pump` says whether it runs, if it is ever 1 and never has a system's code."""
+        numbers = set(map(as_code, self._codes[name]))
+        return self._scopes[name] == "tag" and "qual" not in name.lower() and {0} != numbers <= {0, 1, 2, 3}
+
+    def _systems(self, remembered: str | None) -> list[str]:
+        """Those that could have written the codes, and that call bad the ones which never have a value."""
+        counts = Counter[int]()
+        for code in self._verdicts:
+            if (number := as_code(code)) is not None and not code.isalpha():
+                counts[number] += self._numbers[code]
+        systems = systems_of(counts) if counts else []
+        if remembered in (*systems, "true-is-bad"):
+            return [remembered]
+        empty = [number for number, count in counts.items() if not count]
+        systems = [name for name in systems if not any(map(SYSTEMS[name].good, empty))] or systems
+        if set(counts) == {0, 1} and counts[0] > counts[1] > 0 and "row" not in self._scopes.values():
+            return ["wonderware"]  # the historians that write both call 0 good, and so it looks
+        return systems
+
+    def _verdict(self, code: str, systems: list[str]) -> bool | None:
+        opinions = {is_good(code, system) for system in systems}
+        if (good := opinions.pop() if len(opinions) == 1 else is_good(code)) is not None or as_code(
+            code
+        ) == 0:
+            return good
+        flags_only_the_bad = self._numbers[""] > self._numbers.total() / 2
+        return False if flags_only_the_bad or any(map(is_good, self._verdicts)) else None
+
+    def _question(self, source: str, code: str, systems: list[str]) -> InputError:
+        name = next(name for name, codes in self._codes.items() if code in codes)
+        ways = []
+        for word, good in (("good", True), ("bad", False)):
+            if fitting := [each for each in systems or SYSTEMS if is_good(code, each) is good]:
+                ways.append(f"--quality-codes {fitting[0]} if it is {word} (as in {', '.join(fitting)})")
+        advice = ", or ".join([*ways, "--quality-column none if that is no quality"])
+        return InputError(f"{source}: {code!r} in {name!r} could mean good or bad; say {advice}")

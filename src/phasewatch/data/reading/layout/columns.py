@@ -6,36 +6,50 @@ from collections.abc import Callable, Sequence
 
 from phasewatch.data.cells import SWITCH_WORDS
 from phasewatch.data.names import listed
-from phasewatch.data.reading.tables.table import Table
+from phasewatch.data.reading.tables.table import NoTable, Table
 from phasewatch.data.reading.vocabulary import is_sure, looks_like_unit, rank
 from phasewatch.errors import InputError
 
 Test = Callable[[int], object]  # of a column
 
-_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?")
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?( \S{1,6})?")
 
 
 class Columns:
-    def __init__(self, table: Table, ignore: Sequence[str] = ()) -> None:
+    def __init__(self, table: Table, ignore: Sequence[str] = (), keep: Sequence[str] = ()) -> None:
+        """No role is guessed for the columns to `keep`."""
         self.table = table
         self.roles: dict[str, int] = {}
-        self.kept: set[int] = set()
         self.free = list(range(len(table.header)))
+        kept = set(keep)
+        self.kept = {n for n in self.free if self.name(n) in kept or table.header[n] in kept}
         self._unbracketed = [re.sub(r"\s*[(\[].*", "", name) or name for name in table.names]
         self.remove([n for name in ignore for n in self.named(name)])
 
+    def name(self, n: int) -> str:
+        return self.table.names[n] or f"column {n + 1}"
+
     def named(self, name: str) -> list[int]:
         """With or without the unit, and in another letter case if none is spelled just so."""
-        spellings = list(enumerate(zip(self.table.header, self.table.names, strict=True)))
+        spellings = [(n, (whole, self.name(n))) for n, whole in enumerate(self.table.header)]
         exact = [n for n, both in spellings if name in both]
         return exact or [n for n, both in spellings if name.strip().lower() in map(str.lower, both)]
 
+    def parts(self, option: str) -> list[str]:
+        """The names in `A+B`, unless that is one name."""
+        return [option] if self.named(option) else option.split("+")
+
+    @property
+    def open(self) -> list[int]:
+        """The free columns that may yet get a role."""
+        return [n for n in self.free if n not in self.kept]
+
     def candidates(self, role: str, fits: Test | None = None) -> list[int]:
-        """The free columns whose names suit a role, best first."""
+        """The open columns whose names suit a role, best first."""
         ranked = sorted(
             (place, self.table.names[n], n)
             for n in self.free
-            if n not in self.kept and (place := rank(self._unbracketed[n], role)) is not None
+            if (place := rank(self._unbracketed[n], role)) is not None and n not in self.kept
         )
         return [n for _, _, n in ranked if fits is None or fits(n)]
 
@@ -74,5 +88,9 @@ class Columns:
         if twice := [name for name, count in counts.items() if count > 1]:
             raise InputError(f"{self.table.source}: two columns are named {twice[0]!r}; rename one")
 
+    def absent(self, role: str, name: str) -> NoTable:
+        return NoTable(f"{self.table.source}: there is no {role} column {name!r} among {self.listing()}")
+
     def listing(self) -> str:
-        return listed([cell for cell in self.table.header if cell], 12)
+        filled = [n for n, name in enumerate(self.table.header) if name or self.table.head[n]]
+        return listed(list(map(self.name, filled)), 12)

@@ -113,6 +113,12 @@ def _attributes(
         values = _numbers(table, chunk, n, own, used)
         words = [cell for cell, value in zip(own, values, strict=True) if cell and value is None]
         filled = list(filter(None, own))
+        words += [cell for cell in filled if text_allowed and re.fullmatch(r"\d+[A-Za-z]+", cell)]  # as 5MG
+        typed = {
+            match[1]
+            for cell in filled
+            if cell not in words and (match := re.search(r"\d ?([^\d\s.,]+)$", cell))
+        }
         if kind_of(filled) == "stamp" or (not text_allowed and 2 * len(words) > len(filled)):
             unused.append(name)
         elif text_allowed and (name in categories or _are_categories(filled, words)):
@@ -123,8 +129,10 @@ def _attributes(
             for row, (cell, value) in enumerate(zip(own, values, strict=True), chunk.first_row):
                 if cell and value is None and re.search(r"\d", cell):
                     raise InputError(f"{table.source}, row {row}, column {name!r}: {cell!r} is not a number")
+            if len(typed) > 1:
+                raise InputError(f"{table.source}: {name!r} mixes the units {listed(sorted(typed))}")
             numbers[name] = _by_batch(owners, values, name, table)
-            if unit := table.units[n] or (not written[0] and cells[n][0]):
+            if unit := table.units[n] or "".join(typed) or (not written[0] and cells[n][0]):
                 units[name] = unit.strip("[]()")
             if words:
                 notes.append(f"In {name!r}, {listed(sorted(set(words)))} was read as missing.")

@@ -6,8 +6,8 @@ import numpy as np
 
 from phasewatch.data.reading.layout.columns import Columns
 from phasewatch.data.reading.options import ReadOptions
-from phasewatch.data.reading.parsing.seconds import Orders, Times, any_order
-from phasewatch.data.reading.parsing.times import DATED, Kind, as_times, kind_of
+from phasewatch.data.reading.parsing.stamps import Orders, Times, any_order
+from phasewatch.data.reading.parsing.times import DATED, Kind, as_times, clock_kind, kind_of
 from phasewatch.data.reading.tables.table import Table, as_text
 from phasewatch.errors import InputError
 
@@ -30,14 +30,18 @@ def lists_batch_times(table: Table, options: ReadOptions) -> bool:
 def read_batch_times(table: Table, options: ReadOptions) -> BatchTimes:
     columns = _columns(table, options)
     columns.take("batch", columns.free)
-    roles, kind = columns.roles, _kind(columns)
+    roles, kind, form = columns.roles, _kind(columns), None
+    if kind is None and options.time_format and "start" in roles:
+        kind, form = "stamp", options.time_format
+    elif kind == "clock":
+        kind = clock_kind(table.head[roles["start"]], table.header[roles["start"]], options.time_unit) or kind
     if kind is None or "batch" not in roles:
         raise InputError(f"{table.source}: batch times need the columns batch, start and end")
     chunk = table.whole()
     ids = as_text(chunk.cells[roles["batch"]]).to_list()
 
     def times(column: int) -> Times:
-        found = as_times(table, chunk, column, kind, options.decimal, options.day_first)
+        found = as_times(table, chunk, column, kind, options.decimal, options.day_first, form)
         cells = as_text(chunk.cells[column])
         for n in np.flatnonzero(np.isnan(any_order(found.orders))).tolist():
             if ids[n] and any(map(str.isdigit, cells[n] or "")):
@@ -59,7 +63,7 @@ def _columns(table: Table, options: ReadOptions) -> Columns:
         columns.take("batch", columns.named(options.batch))
     columns.guess("batch")
     for role in ("start", "end"):
-        columns.guess(role, lambda n: not table.head[n] or kind_of(table.head[n]))
+        columns.guess(role, lambda n: not table.head[n] or options.time_format or kind_of(table.head[n]))
     return columns
 
 

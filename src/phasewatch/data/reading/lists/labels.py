@@ -9,8 +9,8 @@ from phasewatch.data.batches import SECONDS, Batches
 from phasewatch.data.names import listed
 from phasewatch.data.reading.layout.columns import Columns
 from phasewatch.data.reading.lists.rows import each_table
-from phasewatch.data.reading.parsing.seconds import Times, to_utc
-from phasewatch.data.reading.parsing.times import DATED, as_times, kind_of
+from phasewatch.data.reading.parsing.stamps import Times, to_utc
+from phasewatch.data.reading.parsing.times import DATED, as_times, clock_kind, kind_of
 from phasewatch.data.reading.tables.table import Chunk, Table, as_text
 from phasewatch.data.reading.vocabulary import time_unit
 from phasewatch.errors import InputError
@@ -72,6 +72,9 @@ def _onsets(
     """Each row's possible onsets, and whether they count from the batch's start."""
     cells = as_text(chunk.cells[column]).fill_null("").to_list()
     kind = kind_of([cell for cell in cells if cell]) or "number"
+    if kind == "clock":  # as mm:ss, if the data's times were
+        unit = "s" if batches.form.get("options", {}).get("clock_unit") == "s" else None
+        kind = clock_kind(list(filter(None, cells)), table.header[column], unit) or kind
     decimal = None
     if table.separator == ";":
         decimal = "," if any("," in cell for cell in cells) else "."
@@ -79,7 +82,7 @@ def _onsets(
     if kind in DATED:
         orders = _on_the_clock_of(batches, times, table.source)
     else:
-        unit = "s" if kind == "clock" else time_unit(table.names[column], table.units[column])
+        unit = "s" if kind in ("clock", "minutes") else time_unit(table.names[column], table.units[column])
         orders = [_in_the_unit_of(batches, each, unit) for each in times.orders.values()]
     onsets = [
         tuple(sorted({float(time) for time in row if not math.isnan(time)}))

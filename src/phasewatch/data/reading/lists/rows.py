@@ -17,11 +17,13 @@ T = TypeVar("T")
 
 def each_table(source: Any, read: Callable[[Table], T]) -> list[T]:
     """What `read` makes of each table. Those of a workbook or folder that it refuses are passed over."""
-    results, refusals = [], []
-    for found in find_tables([source], ReadOptions(), captions=False):
+    results: list[T] = []
+    refusals = []
+    options = ReadOptions(plain_list=True)
+    for found in find_tables([source], options):
         try:
             with reporting(found.source):
-                results.append(read(found.open()))
+                results += map(read, found.open(options))
         except InputError as refusal:
             refusals.append(refusal)
     if not results:

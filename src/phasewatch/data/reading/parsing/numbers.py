@@ -7,20 +7,24 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from phasewatch.arrays import Flags, Floats
+from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.cells import OVERFLOW, SWITCH_WORDS
 from phasewatch.data.reading.tables.table import Chunk, Table
+from phasewatch.data.reading.vocabulary import looks_like_unit
 from phasewatch.errors import InputError
 
 _GAP = r"[ '\u2019\u00a0\u202f]"  # between thousands
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
+_WITH_UNIT = (
+    rf"^(?P<figure>[-+\u2212]?[\d.,]*\d{_EXPONENT})(?P<gap>\s?)(?P<unit>[°%\p{{L}}--[eE]][\w°%/³²^·]{{0,9}})$"
+)
 
 NUMBER = re.compile(rf"[-+\u2212]?(?:[\d.,]|{_GAP})*\d\.?{_EXPONENT}")
 # What historians, spreadsheets and programs write where a reading is missing.
 NO_READING = re.compile(
     r"(?i)\W*(n[./ ]?[ad]|nan|nat|neun|n\. ?def|k\. ?a|null|nil|none|[-+]?inf(inity)?|err.*|fehler|)\W*|#.*"
     r"|.*(bad|timeout|fail|error|invalid|no ?(good )?(data|value|sample|result)|missing|offline|shut"
-    r"|not (a num|conn|avail)|(of|over|under) ?range|overflow|scan off"
+    r"|not (a num|conn|avail)|(of|over|under) ?range|overflow|scan off|^(over|under|ovrflw)$"
     r"|out of serv|pt created|configure|unknown|uncertain|keine? |ungültig|non num).*"
 )
 
@@ -37,6 +41,7 @@ class Numbers(NamedTuple):
     values: Floats  # (rows, columns), NaN where missing
     present: Flags  # (columns,) whether the column has any
     words: list[Word]
+    units: list[tuple[int, str, Ints]]  # that were typed into cells, with their column and rows
 
 
 def as_numbers(
@@ -53,13 +58,15 @@ def as_numbers(
             left = both.filter(pl.col("number").is_null() & pl.col("cell").is_not_null())
             unread.append(left.select("row", "cell", column=n, place=place))
     values = pl.DataFrame(plain).to_numpy(order="c", writable=True)
-    words = _read_rest(table, chunk, pl.concat(unread).collect(), decimal, keep, values) if unread else []
+    words, units = (
+        _read_rest(table, chunk, pl.concat(unread).collect(), decimal, keep, values) if unread else ([], [])
+    )
     values = np.require(values if keep is None or keep.all() else values[keep], np.float64, ["C", "W"])
     highest = _highest(values)
     if highest.max() >= OVERFLOW or np.fmin.reduce(values, axis=None, initial=0) <= -OVERFLOW:
         words += _remove_overflows(values, columns)
         highest = _highest(values)
-    return Numbers(values, highest > -np.inf, words)
+    return Numbers(values, highest > -np.inf, words, units)
 
 
 def _plain_numbers(cells: pl.Series, decimal: str | None) -> pl.Series:
@@ -70,11 +77,11 @@ def _plain_numbers(cells: pl.Series, decimal: str | None) -> pl.Series:
 
 def _read_rest(
     table: Table, chunk: Chunk, cells: pl.DataFrame, decimal: str | None, keep: Flags | None, values: Floats
-) -> list[Word]:
+) -> tuple[list[Word], list[tuple[int, str, Ints]]]:
     """Put into `values` what can be read of the other cells, and count the words that remain."""
     if keep is not None:
         cells = cells.filter(keep[cells["row"].to_numpy()])
-    distinct = interpreted(cells.group_by("column", "place", "cell").agg("row"), decimal)
+    distinct = interpreted(_with_units(cells.group_by("column", "place", "cell").agg("row")), decimal)
     if (doubts := distinct.filter("doubtful")).height:
         first = doubts.sort(pl.col("row").list.first()).row(0, named=True)
         row, name = chunk.first_row + first["row"][0], table.names[first["column"]]
@@ -82,7 +89,31 @@ def _read_rest(
     read = distinct.drop_nulls("number").select("row", "place", "number").explode("row")
     values[read["row"].to_numpy(), read["place"].to_numpy()] = read["number"].to_numpy()
     words = distinct.filter(pl.col("number").is_null() & (pl.col("cell") != "")).sort("place", "cell")
-    return [Word(*row) for row in words.select("column", "cell", pl.col("row").list.len()).rows()]
+    typed = distinct.drop_nulls(["number", "unit"]).explode("row").group_by("column", "unit").agg("row")
+    commonest_first = typed.sort(-pl.col("row").list.len().cast(int), "column", "unit")
+    units = [(column, unit, np.array(rows)) for column, unit, rows in commonest_first.rows()]
+    return [Word(*row) for row in words.select("column", "cell", pl.col("row").list.len()).rows()], units
+
+
+def _with_units(cells: pl.DataFrame) -> pl.DataFrame:
+    """Split each `cell` into its `text` and a `unit`. 12A is more likely an id than a current."""
+    parts = pl.col("cell").str.strip_chars().str.extract_groups(_WITH_UNIT).struct.unnest()
+    cells = cells.with_columns(parts).with_columns(fraction=pl.col("figure").str.contains("[.,]"))
+    suffixes = (
+        cells.drop_nulls("unit")
+        .group_by("column", "unit")
+        .agg(pl.col("fraction").any(), (pl.col("gap") != "").any())
+    )
+    units = [
+        f"{column} {unit}"
+        for column, unit, fraction, gap in suffixes.rows()
+        if (looks_like_unit(unit) and (fraction or gap or unit[1:] or unit in "%°WV"))
+        or (fraction and unit[1:] and not NO_READING.fullmatch(unit))
+    ]
+    is_unit = pl.format("{} {}", "column", "unit").is_in(pl.Series(units, dtype=pl.String).implode())
+    return cells.with_columns(
+        unit=pl.when(is_unit).then("unit"), text=pl.when(is_unit).then("figure").otherwise("cell")
+    )
 
 
 def _highest(values: Floats) -> Floats:
@@ -96,16 +127,18 @@ def _remove_overflows(values: Floats, columns: Sequence[int]) -> list[Word]:
     return [Word(n, "overflow", count) for n, count in counts if count]
 
 
-def decimal_mark(table: Table, columns: Sequence[int]) -> str | None:
-    """The mark that a text table's first rows show. None if they do not."""
-    if table.separator is None:
-        return None
+def decimal_mark(
+    table: Table, columns: Sequence[int], usual: str | None = None, given: bool = False
+) -> str | None:
+    """The mark that a text table's first rows show, unless it is `given`. If they do not, the `usual` one."""
+    if given or table.separator is None:
+        return usual
     cells = "\n".join(cell for n in columns for cell in table.head[n])
-    if "," not in cells and table.separator != ";":
+    if "," not in cells and table.separator != ";" and not usual:
         return "." if "." in cells else None
 
     def count(pattern: str) -> int:
-        return len(re.findall(f"(?m)^{pattern}$", cells))
+        return len(re.findall(f"(?m)^{pattern}(?: ?[^\\d\\s.,]\\S*)?$", cells))
 
     def evidence(mark: str, other: str) -> int:
         fractions = count(rf"[-+]?(?:[\d{other}]|{_GAP})*[{mark}]\d+{_EXPONENT}") - count(_doubtful(mark))
@@ -114,8 +147,8 @@ def decimal_mark(table: Table, columns: Sequence[int]) -> str | None:
     point, comma = evidence(".", ","), evidence(",", ".")
     if point or comma:
         return "," if comma > point else "."
-    if table.separator != ";":
-        return None
+    if usual or table.separator != ";":
+        return usual
     if count(_doubtful(".")):
         _refuse_points_among_integers(table, columns)
         return None
@@ -123,7 +156,7 @@ def decimal_mark(table: Table, columns: Sequence[int]) -> str | None:
 
 
 def interpreted(cells: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
-    """Add to each `cell` of a `column` its `number` or null, and whether that is `doubtful`."""
+    """Add to the `text` of each `cell` of a `column` its `number` or null, and whether that is `doubtful`."""
     cell, text = pl.col("cell"), pl.col("text")
     grouped = text.str.contains(rf"^{_grouped(',')}(\.\d*)?$")
     grouped_by_points = text.str.contains(rf"^{_grouped('.')}(,\d+|\.\d{{3}})$")
@@ -142,7 +175,7 @@ def interpreted(cells: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
     return (
         cells.lazy()
         .with_columns(cell.str.strip_chars())
-        .with_columns(text=_undecorated(cell, decimal))
+        .with_columns(text=_undecorated(text.str.strip_chars(), decimal))
         .with_columns(
             number=number.fill_null(switch), doubtful=doubtful & ~commas_are_decimal & pl.lit(decimal is None)
         )
@@ -152,7 +185,7 @@ def interpreted(cells: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
 
 def doubt(place: str, cell: str) -> InputError:
     return InputError(
-        f"{place}: {cell!r} may be a fraction or thousands; say which with --decimal point or comma"
+        f"{place}: {cell!r} may be a fraction or thousands; say which with --decimal point or --decimal comma"
     )
 
 
@@ -178,7 +211,7 @@ def _undecorated(cell: pl.Expr, decimal: str | None) -> pl.Expr:
     text = (
         cell.str.normalize("NFKC")
         .str.replace_all(r"[\u2212\u2013]", "-")
-        .str.replace(r'^=?"(.*)"$', "$1")
+        .str.replace(r'^=?"(.*)"$|^([-+]) +', "$1$2")
         .str.replace(r"^'|\s*(%|°[CF])$", "")
         .str.replace(r"^\((.*\d)\)$|^([\d.,]+)-$", "-$1$2")
     )

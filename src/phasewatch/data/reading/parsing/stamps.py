@@ -1,13 +1,19 @@
-"""Columns of timestamps, which may mix formats and leave day and month in doubt."""
+"""Timestamps, which may mix formats and leave day and month in doubt, as seconds since 1970."""
 
 import re
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from phasewatch.arrays import Floats
-from phasewatch.data.reading.parsing.seconds import Orders, Times, as_seconds, either_order
 
+HOUR = 3600.0
+DAY = 86400.0
+
+# Times, by whether the day is taken to come before the month. An order that the dates rule out is absent,
+# and orders that agree share one array.
+Orders = dict[bool, Floats]
 MOST_FORMATS = 20  # in one column
 FARTHEST = 9e9  # seconds from 1970; %Y would also read the year 11
 ZONE = "%#z"
@@ -33,6 +39,12 @@ _OFFSETS = {
     "UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3,
     "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
 }  # fmt: skip
+# How they begin in English, German, French, Italian, Spanish, Portuguese, Dutch, Polish and Scandinavian.
+_MONTHS = {
+    "Jan": "j[aä]n|gen|ene|sty", "Feb": "f[eé][bv]|lut", "Mar": "m[aä]r|mrz|mrt|maa", "Apr": "a[pvb]r|kwi",
+    "May": "ma[yigj]|mei", "Jun": "jun|juin|giu|cze", "Jul": "jul|juil|lug|lip", "Aug": "aug|ao[uû]|ago|sie",
+    "Sep": "se[pt]|wrz", "Oct": "o[cktu]t|pa[źz]", "Nov": "nov|lis", "Dec": "d[eé][czs]|dic|gru",
+}  # fmt: skip
 # Applied in turn to the cells that the first cell's format did not read.
 _RESPELLINGS = (
     (r"\s+", " "),
@@ -43,12 +55,41 @@ _RESPELLINGS = (
     (r"(?i)([ap])\. ?m\.", "${1}m"),
     (r"(?i)(\d)(st|nd|rd|th)\b", "$1"),
     (r"(?:UTC|GMT)([-+])", "$1"),
-    (r"(?i)\b(mär|mrz)\w*", "Mar"),
-    (r"(?i)\bmai\b", "May"),
-    (r"(?i)\bokt\w*", "Oct"),
-    (r"(?i)\bdez\w*", "Dec"),
-    (r"(?i)\b(jan|feb|jun|jul|sep)\w+", "$1"),
+    (r"^[\p{L}-]+\.?,? (\d\d?(\W+(de )?\p{L}{3}|[./-]\d))", "$1"),  # the day of the week
+    (r"(?i) del? ", " "),
+    *((rf"(?i)(\b|\d)(?:{names})\p{{L}}*\.?", f"${{1}}{month}") for month, names in _MONTHS.items()),
+    (r"(\d)\.? (\p{L}{3}) ", "$1 $2 "),
 )
+
+
+class Times(NamedTuple):
+    orders: Orders  # NaN where a cell is no time
+    zoned: bool = False
+
+
+def either_order(times: Floats) -> Orders:
+    return {True: times, False: times}
+
+
+def any_order(orders: Orders) -> Floats:
+    return next(iter(orders.values()))
+
+
+def as_seconds(stamps: pl.Series) -> Floats:
+    return stamps.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+
+
+def to_utc(local: Floats, zone: str, ambiguous: Literal["earliest", "latest"] = "earliest") -> Floats:
+    """NaN for a time that the clocks skipped."""
+    return as_seconds(_as_stamps(local).dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null"))
+
+
+def to_local(utc: Floats, zone: str) -> Floats:
+    return as_seconds(_as_stamps(utc).dt.convert_time_zone(zone).dt.replace_time_zone(None))
+
+
+def _as_stamps(seconds: Floats) -> pl.Series:
+    return pl.Series(np.rint(seconds * 1e6), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
 
 
 def as_stamps(cells: pl.Series, day_first: bool | None) -> Times:
@@ -66,7 +107,29 @@ def as_stamps(cells: pl.Series, day_first: bool | None) -> Times:
         for form in [form for form in formats if (ZONE in form) == (ZONE in usual)][:MOST_FORMATS]:
             for order, times in _parsed(rest, form, day_first).items():
                 orders[order][unread] = np.fmax(orders[order][unread], times)
+        for n in unread[rest.str.contains(r"[ T]24:00(:00(\.0+)?)?$").to_numpy()].tolist():  # the day's end
+            for order, times in as_stamps(
+                pl.Series([cells[n].replace("24:00", "00:00")]), day_first
+            ).orders.items():
+                orders[order][n] = times[0] + DAY
     return Times(_possible(orders), ZONE in (usual or ""))
+
+
+def has_date(form: str) -> bool:
+    return bool(re.search("%[djeDFx]", form))
+
+
+def in_format(cells: pl.Series, form: str) -> Times:
+    """By a format of `strptime`. One with no date gives the time of day."""
+    form = form.replace(".%f", "%.f")
+    if not has_date(form):
+        cells, form = "1970-01-01 " + cells, "%Y-%m-%d " + form
+    elif not re.search("%[YyDFx]", form):  # a leap year, so that every day is one
+        cells, form = "1972 " + cells, "%Y " + form
+    times = _parsed(cells.str.strip_chars(), form, True)[True]
+    if np.isnan(times).any() and re.search("%[bB]", form):
+        times = np.fmax(times, _parsed(respelled(cells), form.replace("%b", "%B"), True)[True])
+    return Times(either_order(times), bool(re.search("%[:#]?z", form)))
 
 
 def _formats_in(cells: pl.Series) -> list[str]:

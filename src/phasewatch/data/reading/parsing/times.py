@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -10,22 +11,31 @@ import polars as pl
 
 from phasewatch.arrays import Floats
 from phasewatch.data.reading.parsing.numbers import NUMBER, as_numbers
-from phasewatch.data.reading.parsing.seconds import DAY, HOUR, Times, either_order
-from phasewatch.data.reading.parsing.stamps import as_stamps, format_of, respelled
+from phasewatch.data.reading.parsing.stamps import (
+    DAY,
+    HOUR,
+    Times,
+    as_stamps,
+    either_order,
+    format_of,
+    in_format,
+    respelled,
+)
 from phasewatch.data.reading.tables.table import Chunk, Table
+from phasewatch.data.reading.vocabulary import time_unit
 
-# A serial is Excel's count of days. A clock is a time of day or a duration.
-Kind = Literal["number", "serial", "clock", "stamp"]
+# A serial is Excel's count of days. A clock is a time of day or a duration, and minutes are one as mm:ss.
+Kind = Literal["number", "serial", "clock", "minutes", "stamp", "empty"]
 NUMERIC = ("number", "serial")
 DATED = ("stamp", "serial")
 
 _SERIAL_1970 = 25569
 _SERIAL = re.compile(r"[3-6]\d{4}([.,]\d+)?")  # from 1982 to 2091
 _COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?P<clock>\d{6})?")
-_SIMPLE_NUMBER = re.compile(r"\d+|\d{1,7}[.,]\d+")
+_SIMPLE_NUMBER = re.compile(r"\d+|\d{1,7}[.,]\d+|\d+([.,]\d+)? ?(ms|s|sec|min|h)")
 _CLOCK = (
-    r"^(?:1899-12-3\d |1900-01-(?P<day>\d\d) |(?P<days>\d+)(?: days?,? |d |\.))?"
-    r"(?P<h>\d+):(?P<m>[0-5]?\d)(?::(?P<s>[0-5]?\d(?:[.,]\d+)?))?\s*(?P<half>[AaPp])?(?:\.?[Mm]\.?)?$"
+    r"^(?P<sign>-)?(?:1899-12-3\d |1900-01-(?P<day>\d\d) |(?P<days>\d+)(?: days?,? |d |\.))?"
+    r"(?P<h>\d+):(?P<m>(?:[0-5]?\d|60)(?:[.,]\d+)?)(?::(?P<s>(?:[0-5]?\d|60)(?:[.,]\d+)?))?\s*(?P<half>[AaPp])?(?:\.?[Mm]\.?)?$"
 )
 
 
@@ -41,13 +51,41 @@ def kind_of(head: Sequence[str], dated: bool = False) -> Kind | None:
     return "stamp" if compact and (dated or compact["clock"]) else "number"
 
 
+def clock_kind(head: Sequence[str], name: str, unit: str | None) -> Kind | None:
+    """Whether times such as 09:30 begin with hours or minutes, if the cells, their `name` or a `unit` say."""
+    short = [cell for cell in head if re.fullmatch(r"-?\d+:\d+([.,]\d+)?", cell)]
+    if 2 * len(short) < len(head) and short[:1] != head[:1]:
+        return "clock"
+    if pattern := re.search(r"(?i)\b(?:(h+|hrs?)|(m+|min))\W[ms]+(in|ec)?\b", name):
+        unit = unit or ("h" if pattern[1] else "s")
+    if unit := unit or time_unit(name, ""):
+        return "clock" if unit in ("h", "d") else "minutes"
+    longer = any(a.startswith("59:") and a in short and b.count(":") == 2 for a, b in pairwise(head))
+    return "minutes" if longer or any(re.search("[.,]", cell) for cell in short) else None
+
+
+def parsed_times(cells: pl.Series, kind: Kind, day_first: bool | None, form: str | None = None) -> Times:
+    """Of the kinds that are not numbers."""
+    if form and kind != "minutes" and cells.dtype == pl.String:
+        return in_format(cells, form)
+    if kind in ("clock", "minutes"):
+        return Times(either_order(_clock_seconds(cells, kind == "minutes")))
+    return as_stamps(cells, day_first)
+
+
 def as_times(
-    table: Table, chunk: Chunk, column: int, kind: Kind, decimal: str | None, day_first: bool | None
+    table: Table,
+    chunk: Chunk,
+    column: int,
+    kind: Kind,
+    decimal: str | None,
+    day_first: bool | None,
+    form: str | None = None,
 ) -> Times:
-    if kind == "stamp":
-        return as_stamps(chunk.cells[column], day_first)
-    if kind == "clock":
-        return Times(either_order(_clock_seconds(chunk.cells[column])))
+    if kind == "empty":  # in the first rows
+        kind = kind_of(chunk.cells[column].drop_nulls().head(25).cast(pl.String).to_list()) or "number"
+    if kind not in NUMERIC:
+        return parsed_times(chunk.cells[column], kind, day_first, form)
     numbers = as_numbers(table, chunk, [column], decimal).values[:, 0]
     if kind == "serial":
         days = np.where(np.abs(numbers) < 1e5, numbers, np.nan) - _SERIAL_1970
@@ -77,7 +115,7 @@ def _kind(cell: str) -> Kind | None:
     return "stamp" if format_of(respelled(pl.Series([cell]))[0]) else None
 
 
-def _clock_seconds(cells: pl.Series) -> Floats:
+def _clock_seconds(cells: pl.Series, minutes_first: bool) -> Floats:
     parts = cells.cast(pl.String).str.strip_chars().str.extract_groups(_CLOCK).struct.unnest()
     day, days, hour, minute, second = (
         pl.col(name).str.replace(",", ".").cast(pl.Float64) for name in ("day", "days", "h", "m", "s")
@@ -85,4 +123,7 @@ def _clock_seconds(cells: pl.Series) -> Floats:
     half = pl.col("half").str.to_lowercase()
     hour = pl.when(half == "a").then(hour % 12).when(half == "p").then(hour % 12 + 12).otherwise(hour)
     seconds = pl.coalesce(day, days, 0) * DAY + hour * HOUR + minute * 60 + second.fill_null(0)
+    if minutes_first:
+        seconds = pl.when(second.is_null()).then(seconds / 60).otherwise(seconds)
+    seconds = pl.when(pl.col("sign").is_null()).then(seconds).otherwise(-seconds).round(6)
     return parts.select(seconds).to_series().to_numpy()

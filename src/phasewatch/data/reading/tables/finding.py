@@ -19,9 +19,9 @@ from phasewatch.data.batches import natural_order
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.tables import workbooks
-from phasewatch.data.reading.tables.frames import frame_table, parquet_table
-from phasewatch.data.reading.tables.table import Found, NoTable, Table
-from phasewatch.data.reading.tables.text import text_table
+from phasewatch.data.reading.tables.frames import FrameStream, frame_table, parquet_table
+from phasewatch.data.reading.tables.table import Found, Origin
+from phasewatch.data.reading.tables.text import TextFile
 from phasewatch.errors import InputError
 from phasewatch.progress import track
 
@@ -47,7 +47,7 @@ class File(NamedTuple):
         return self.in_folder and not _has_table_extension(self.path)
 
 
-def files_at(path: Path) -> list[File]:
+def files_at(path: Path, subfolders: bool) -> list[File]:
     if not path.exists() and re.search(r"[*?]", path.name):  # Windows' shells leave patterns to the program
         matches = sorted(path.parent.glob(re.sub(r"\*+", "*", path.name)))
         return [File(match, in_folder=False) for match in matches or [path]]
@@ -55,45 +55,48 @@ def files_at(path: Path) -> list[File]:
         return [File(path, in_folder=False)]
     inside = [entry for entry in path.iterdir() if not entry.name.startswith((".", "~$"))]
     inside.sort(key=lambda entry: natural_order(entry.name))
-    if not any(map(_has_table_extension, inside)):  # then perhaps a folder per batch or year
-        inside = [file for entry in inside if entry.is_dir() for file in sorted(entry.rglob("[!.~]*.*"))]
+    if subfolders or not any(map(_has_table_extension, inside)):  # then perhaps a folder per batch or year
+        inside = [
+            file for each in inside for file in (sorted(each.rglob("[!.~]*.*")) if each.is_dir() else [each])
+        ]
     if not any(map(_has_table_extension, inside)):
         raise InputError(f"{path}: the folder holds no CSV, text, Parquet or Excel file")
     return [File(entry, in_folder=True) for entry in inside]
 
 
-def named(files: Sequence[File]) -> list[tuple[File, str]]:
-    """Each file once, with its name. Files of the same name are told apart by their folders."""
+def origins(files: Sequence[File]) -> dict[File, Origin]:
+    """Each file once. Files of the same name are told apart by as many of their folders as it takes."""
     distinct = {file.path.resolve(): file for file in files}
     stems = {whole: _EXTENSION.sub("", file.path.name) or file.path.name for whole, file in distinct.items()}
-    counts = Counter(stems.values())
-    names = [stem if counts[stem] == 1 else f"{whole.parent.name}/{stem}" for whole, stem in stems.items()]
-    return [
-        (file, unicodedata.normalize("NFC", name))
-        for file, name in zip(distinct.values(), names, strict=True)
-    ]
+    names = shortest_names({whole: (*whole.parent.parts[1:], stem) for whole, stem in stems.items()})
+    return {file: Origin(names[whole], whole, names[whole]) for whole, file in distinct.items()}
+
+
+def shortest_names(paths: Mapping[Path, tuple[str, ...]]) -> dict[Path, str]:
+    """The last of each one's parts, with those before it that tell it from the others."""
+    counts = Counter(parts[-n:] for parts in paths.values() for n in range(1, len(parts) + 1))
+    names = {}
+    for path, parts in paths.items():
+        depth = next((n for n in range(1, len(parts)) if counts[parts[-n:]] == 1), min(2, len(parts)))
+        names[path] = unicodedata.normalize("NFC", "/".join(parts[-depth:]))
+    return names
 
 
 def _has_table_extension(path: Path) -> bool:
     return bool(_EXTENSION.search(path.name))
 
 
-class OtherFile(NoTable):
-    """A file in a folder that by its extension is no table at all."""
-
-
 def find_tables(
-    sources: Sequence[Any], options: ReadOptions, most_bytes: int = limits.READ_BYTES, captions: bool = True
+    sources: Sequence[Any], options: ReadOptions, most_bytes: int = limits.READ_BYTES
 ) -> Iterator[Found]:
-    """`captions` says whether a row of words below a header gives units, or is data."""
     listed = []
     for path in map(Path, filter(is_path, sources)):
         with reporting(str(path)):
-            listed += files_at(path)
-    files = named(listed)
-    for file, name in track(files, "Reading", len(files)):
+            listed += files_at(path, options.subfolders)
+    files = origins(listed)
+    for file, origin in track(files.items(), "Reading", len(files)):
         with reporting(str(file.path)):
-            yield from _in_file(file, name, len(files) == 1, options, most_bytes, captions)
+            yield from _in_file(file, origin, len(files) == 1, options, most_bytes)
     yield from _in_frames(sources)
 
 
@@ -103,7 +106,8 @@ def is_path(source: object) -> bool:
 
 def source_name(sources: Sequence[Any]) -> str:
     """Names them all in messages."""
-    if not (paths := list(filter(is_path, sources))):
+    paths = [each.name if isinstance(each, FrameStream) else each for each in sources]
+    if not (paths := list(filter(is_path, paths))):
         return "the data"
     return f"{paths[0]} and {len(sources) - 1} more" if len(sources) > 1 else str(paths[0])
 
@@ -121,11 +125,11 @@ def reporting(source: str) -> Iterator[None]:
 
 
 def _in_file(
-    file: File, name: str, only_file: bool, options: ReadOptions, most_bytes: int, captions: bool
+    file: File, origin: Origin, only_file: bool, options: ReadOptions, most_bytes: int
 ) -> Iterator[Found]:
     source, optional = str(file.path), file.in_folder
     if file.is_other:
-        yield Found(source, partial(_refuse_other, source), optional)
+        yield Found(source, lambda _: [], optional)
         return
     with file.path.open("rb") as stream:
         limits.require_within(file.path.stat().st_size, most_bytes, "bytes", source)
@@ -133,23 +137,22 @@ def _in_file(
         if start.startswith(workbooks.SIGNATURES):
             book = workbooks.Workbook(stream.read(), source, options)
             for sheet in book.sheets:
-                opener = partial(book.table, sheet, book.batch_name(sheet, name, only_file), captions)
+                opener = partial(book.tables, sheet, origin, only_file)
                 yield Found(book.place(sheet), opener, optional or len(book.sheets) > 1)
         elif start.startswith(b"PAR1"):
-            yield Found(source, partial(parquet_table, file.path, name, most_bytes), optional)
+            yield Found(source, lambda _: [parquet_table(file.path, origin, most_bytes)], optional)
         else:
-            opener = partial(text_table, stream, source, name, options, most_bytes, captions)
-            yield Found(source, opener, optional)
+            yield Found(source, TextFile(stream, source, origin, most_bytes).tables, optional)
 
 
 def _in_frames(sources: Sequence[Any]) -> Iterator[Found]:
+    def found(frame: Any, source: str, name: str) -> Found:
+        return Found(source, lambda _: [frame_table(frame, source, Origin(name))])
+
     for number, given in enumerate((each for each in sources if not is_path(each)), 1):
-        by_batch = isinstance(given, Mapping) and all(hasattr(frame, "columns") for frame in given.values())
-        frames = given if by_batch else {number: given}
-        for key, frame in frames.items():
-            source = f"frame {key}" if by_batch or len(sources) > 1 else "the frame"
-            yield Found(source, partial(frame_table, frame, source, str(key)))
-
-
-def _refuse_other(source: str) -> Table:
-    raise OtherFile(f"{source}: not a table")
+        if isinstance(given, FrameStream):
+            yield found(given, given.name, given.name)
+        elif isinstance(given, Mapping) and all(hasattr(frame, "columns") for frame in given.values()):
+            yield from (found(frame, f"frame {key}", str(key)) for key, frame in given.items())
+        else:
+            yield found(given, f"frame {number}" if len(sources) > 1 else "the frame", str(number))

@@ -1,53 +1,78 @@
 """Tables whose columns have types: Parquet files, and polars and pandas frames."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from phasewatch.data.reading import limits
-from phasewatch.data.reading.tables.table import HEAD_ROWS, Chunk, NoTable, Table, plain_name
+from phasewatch.data.reading.tables.table import HEAD_ROWS, Chunk, NoTable, Origin, Table, plain_name
 from phasewatch.errors import InputError
 
 CHUNK_CELLS = 4_000_000
 
 
-def parquet_table(path: Path, name: str, most_bytes: int) -> Table:
+@dataclass(frozen=True)
+class FrameStream:
+    """One table as polars frames with the same columns, such as the pages of a query's result.
+
+    It stands wherever a path does. `open` is called again if the data overturns a first guess.
+    """
+
+    name: str  # in messages, and of its batch if it has no batch column
+    open: Callable[[], Iterable[pl.DataFrame]]
+
+
+def parquet_table(path: Path, origin: Origin, most_bytes: int) -> Table:
     frame = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
-    height = frame.select(pl.len()).collect().item()
-    size = 8 * height * frame.collect_schema().len()
-    limits.require_within(size, most_bytes, "bytes once decompressed", str(path))
-    return _typed_table(frame, height, str(path), name, "Parquet")
+    height, width = frame.select(pl.len()).collect().item(), frame.collect_schema().len()
+    limits.require_within(8 * height * width, most_bytes, "bytes once decompressed", str(path))
+    rows = _chunk_rows(width)
+    parts = (frame.slice(start, rows).collect() for start in range(0, height, rows))
+    return _typed_table(parts, str(path), origin, "Parquet")
 
 
-def frame_table(frame: Any, source: str, name: str) -> Table:
+def frame_table(frame: Any, source: str, origin: Origin) -> Table:
+    if isinstance(frame, FrameStream):
+        return _typed_table(iter(frame.open()), source, origin, "frames")
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         frame = _from_pandas(frame, source)
     elif isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     if not isinstance(frame, pl.DataFrame):
         raise InputError(f"a {type(frame).__name__} cannot be read: give paths, a data frame or a 3-D array")
-    return _typed_table(frame.lazy(), frame.height, source, name, "frame")
+    return _typed_table(frame.iter_slices(_chunk_rows(frame.width)), source, origin, "frame")
 
 
-def _typed_table(frame: pl.LazyFrame, height: int, source: str, name: str, form: str) -> Table:
-    schema = frame.collect_schema()
-    if not height or not schema.len():
+def _chunk_rows(width: int) -> int:
+    return max(HEAD_ROWS, CHUNK_CELLS // max(1, width))
+
+
+def _typed_table(frames: Iterator[pl.DataFrame], source: str, origin: Origin, form: str) -> Table:
+    frames = (frame for frame in frames if not frame.is_empty())
+    first: list[pl.DataFrame] = []
+    while sum(map(len, first)) < HEAD_ROWS and (frame := next(frames, None)) is not None:
+        first.append(frame)
+    if not first:
         raise NoTable(f"{source}: there are no rows of data")
-    limits.require_within(schema.len(), limits.COLUMNS, "columns", source)
-    chunk_rows = max(1, CHUNK_CELLS // schema.len())
-
-    def columns(start: int, count: int) -> list[pl.Series]:
-        return [_simple(column) for column in frame.slice(start, count).collect()]
+    top = pl.concat([frame.head(HEAD_ROWS) for frame in first], how="vertical_relaxed").head(HEAD_ROWS)
+    limits.require_within(top.width, limits.COLUMNS, "columns", source)
 
     def chunks(*_: object) -> Iterator[Chunk]:
-        return (Chunk(columns(start, chunk_rows), {}, start + 1) for start in range(0, height, chunk_rows))
+        row = 1
+        for frame in chain(first, frames):
+            yield Chunk(
+                [_simple(column) for column in frame.select(pl.selectors.by_name(top.columns))], {}, row
+            )
+            row += frame.height
 
-    header = ["" if column.startswith("__index_level") else plain_name(column) for column in schema.names()]
-    units = ["s" if dtype in (pl.Duration, pl.Time) else "" for dtype in schema.dtypes()]
-    head = [list(filter(None, column.cast(pl.String).to_list())) for column in columns(0, HEAD_ROWS)]
-    return Table(source, name, header, units, head, chunks, form)
+    header = ["" if column.startswith("__index_level") else plain_name(column) for column in top.columns]
+    units = ["s" if dtype in (pl.Duration, pl.Time) else "" for dtype in top.dtypes]
+    head = [list(filter(None, _simple(column).cast(pl.String).to_list())) for column in top]
+    return Table(source, origin, header, units, head, chunks, form)
 
 
 def _simple(column: pl.Series) -> pl.Series:

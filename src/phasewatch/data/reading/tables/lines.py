@@ -40,7 +40,7 @@ def _as_utf8(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
             continue
         encoding = encoding or _encoding(block, source)
         decoder = decoder or codecs.getincrementaldecoder(encoding)("replace")
-        yield decoder.decode(block).encode()
+        yield decoder.decode(block).replace("\ufeff", "").encode()  # a logger that appends marks every line
 
 
 def _encoding(block: bytes, source: str) -> str:

@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import polars as pl
 
+from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.vocabulary import split_units
 from phasewatch.data.writing import FORMULA
 from phasewatch.errors import InputError
@@ -20,6 +22,20 @@ _PADDING = " \t\r\n\0\u00a0\u200b\ufeff"
 
 class NoTable(InputError):
     """A file or sheet holds no batch data. Among others in a folder or workbook, it is only set aside."""
+
+
+class Misfit(InputError):
+    """A row does not fit its table, and may belong to another."""
+
+
+class Origin(NamedTuple):
+    """Where a table lies, which names its batch if it has no batch column."""
+
+    name: str  # of the batch, unless other tables show otherwise
+    path: Path | None = None
+    file: str = ""  # the file's name, without its extension
+    sheet: str = ""  # empty unless the workbook has several
+    section: int = 0  # counted from 1, if the file or sheet has several
 
 
 class Chunk(NamedTuple):
@@ -37,17 +53,18 @@ class Chunks(Protocol):
         """The rows of data. The container may itself parse the columns that should be `numeric`."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Table:
     source: str  # names it in messages
-    name: str  # of its batch, if it has no batch column
+    origin: Origin
     header: list[str]  # empty where a column has no name
     units_row: list[str]
     head: list[list[str]]  # each column's first cells that are not empty
     chunks: Chunks
     form: str  # for `inspect`
     separator: str | None = None  # None unless it is text
-    title_rows: int = 0
+    titles: Sequence[str] = ()  # the rows above the header
+    seen: str = "all"  # how much was searched for more tables: or "the top", or of a large file "a little"
 
     @cached_property
     def names(self) -> list[str]:
@@ -72,10 +89,10 @@ class Table:
 
 
 class Found(NamedTuple):
-    """A table that is yet to be opened. Use it before asking for the next."""
+    """A file, sheet or frame that is yet to be opened. Use it before asking for the next."""
 
     source: str
-    open: Callable[[], Table]
+    open: Callable[[ReadOptions], list[Table]]
     optional: bool = False  # nobody named it: it lies in a folder or workbook, and may be something else
 
 

@@ -1,61 +1,85 @@
 """Tables of delimited text."""
 
-import codecs
 import io
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import polars as pl
 
-from phasewatch.data.reading.options import ReadOptions
+from phasewatch.data.reading.options import NO_COLUMN, ReadOptions
 from phasewatch.data.reading.tables.dialect import Dialect, dialect_of
-from phasewatch.data.reading.tables.heading import TITLE_ROWS, extent, find_heading, padded, rows_to_inspect
+from phasewatch.data.reading.tables.heading import padded
 from phasewatch.data.reading.tables.lines import blocks_of_lines
-from phasewatch.data.reading.tables.table import Chunk, NoTable, Table
+from phasewatch.data.reading.tables.sections import Section, as_tables, rows_to_inspect, sections_of
+from phasewatch.data.reading.tables.table import Chunk, Misfit, NoTable, Origin, Table
 from phasewatch.errors import InputError
 
+PART_LINES = 100_000
 
-def text_table(
-    file: io.BufferedReader, source: str, name: str, options: ReadOptions, most_bytes: int, captions: bool
-) -> Table:
-    """The table's chunks can be taken once, while `file` is open."""
-    blocks = blocks_of_lines(file, source, most_bytes)
-    first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
-    if not first or first.isspace():
-        raise NoTable(f"{source}: the file is empty")
-    lines = list(islice(io.BytesIO(first), rows_to_inspect(options)))
-    if b"\0" in lines[0] or first.count(b"\0", 0, 1024) > 100:
-        raise InputError(
-            f"{source}: it is not a table: not CSV, text, gzip, Parquet or Excel; "
-            "text in UTF-16 needs its byte-order mark"
+
+class TextFile:
+    """The chunks of its tables can be taken once, while `file` is open."""
+
+    def __init__(self, file: io.BufferedReader, source: str, origin: Origin, most_bytes: int) -> None:
+        self._source, self._origin = source, origin
+        self._blocks = blocks_of_lines(file, source, most_bytes)
+        self._taken: list[bytes] = []
+
+    def tables(self, options: ReadOptions) -> list[Table]:
+        self._taken += islice(self._blocks, 0 if self._taken else 2)
+        first = b"".join(self._taken[:1])
+        if not first or first.isspace():
+            raise NoTable(f"{self._source}: the file is empty")
+        lines = list(islice(io.BytesIO(first), rows_to_inspect(options)))
+        if b"\0" in lines[0] or first.count(b"\0", 0, 1024) > 100:
+            raise InputError(
+                f"{self._source}: it is not a table: not CSV, text, gzip, Parquet or Excel; "
+                "text in UTF-16 needs its byte-order mark"
+            )
+        small = len(self._taken) == 1
+        complete = small and sum(map(len, lines)) == len(first)
+        # With no time to go missing, a second header would pass for a row of bad readings.
+        hasty = not options.several_tables and not (small and options.time == NO_COLUMN)
+        if hasty and (tables := self._tables(lines, options, complete, small)):
+            return tables
+        self._taken += self._blocks
+        return self._tables(
+            [line for block in self._taken for line in io.BytesIO(block)], options, True, small
         )
-    dialect = dialect_of(lines[: (options.header_row or TITLE_ROWS) + 20], options)
-    records = list(dialect.records(dialect.delimited(b"".join(lines))))
-    heading = find_heading([row for row, _ in records], options, source, captions)
-    _, lines_above = records[heading.end - 1]
-    body = chain([first[sum(map(len, lines[:lines_above])) :]], blocks)
 
-    def chunks(numeric: Collection[int], decimal: str | None) -> Iterator[Chunk]:
-        parser = _Parser(source, dialect, heading.header, numeric, decimal == ",")
-        row = lines_above + 1
-        for block in body:
-            chunk = parser.parse(dialect.delimited(block), row)
-            row += chunk.height
-            yield chunk
+    def _tables(self, lines: list[bytes], options: ReadOptions, complete: bool, small: bool) -> list[Table]:
+        dialect = dialect_of(lines, options)
+        sections = sections_of(
+            dialect.records(map(dialect.delimited, lines)), options, self._source, complete
+        )
 
-    return Table(
-        source,
-        name,
-        heading.header,
-        heading.units,
-        heading.head,
-        chunks,
-        form=f"text with {dialect.name}",
-        separator=dialect.separator,
-        title_rows=heading.title_rows,
-    )
+        def blocks(section: Section) -> Iterator[bytes]:
+            if complete:
+                stop = section.stop or len(lines)
+                for start in range(section.start, stop, PART_LINES):
+                    yield b"".join(lines[start : min(stop, start + PART_LINES)])
+            else:
+                yield self._taken.pop(0)[sum(map(len, lines[: section.start])) :]
+                while self._taken:
+                    yield self._taken.pop(0)
+                yield from self._blocks
+
+        def chunks(
+            section: Section, source: str, numeric: Collection[int], decimal: str | None
+        ) -> Iterator[Chunk]:
+            parser = _Parser(source, dialect, section, numeric, decimal == ",")
+            row = section.start + 1
+            for block in blocks(section):
+                chunk = parser.parse(dialect.delimited(block), row)
+                row += chunk.height
+                yield chunk
+
+        seen = "all" if complete else "the top" if small else "a little"
+        return as_tables(
+            sections, self._source, self._origin, chunks, f"text with {dialect.name}", seen, dialect.separator
+        )
 
 
 @dataclass
@@ -64,7 +88,7 @@ class _Parser:
 
     source: str
     dialect: Dialect
-    header: list[str]
+    section: Section
     numeric: Collection[int]
     decimal_comma: bool
     has_words: bool = False  # among its numbers; remembered, so that later blocks are not tried twice
@@ -72,13 +96,15 @@ class _Parser:
     def parse(self, block: bytes, first_row: int) -> Chunk:
         chunk = self._regular(block, first_row) or self._irregular(block, first_row)
         # Cells past the header mean that the ones before them may have moved.
-        for column in chunk.cells[extent(self.header) :]:
+        for column in (chunk.cells[n] for n in self.section.spare):
             if (filled := column.cast(pl.String).str.strip_chars() != "").any():
                 raise self._too_wide(first_row + filled.arg_true()[0])
         return chunk
 
     def _regular(self, block: bytes, first_row: int) -> Chunk | None:
-        typed = {str(n): pl.Float64 if n in self.numeric else pl.String for n in range(len(self.header))}
+        typed = {
+            str(n): pl.Float64 if n in self.numeric else pl.String for n in range(len(self.section.header))
+        }
         # Beside decimal commas a point groups thousands, but polars would take it for a decimal point.
         has_points = self.decimal_comma and b"." in block
         if not self.has_words and not has_points:
@@ -112,8 +138,8 @@ class _Parser:
 
     def _irregular(self, block: bytes, first_row: int) -> Chunk:
         """Slowly, for lines with stray quotes or with more separators than the first lines had."""
-        rows, width, line = [], len(self.header), 0
-        for row, next_line in self.dialect.records(block):
+        rows, width, line = [], len(self.section.header), 0
+        for row, next_line in self.dialect.records(io.BytesIO(block)):
             if any(row[width:]):
                 raise self._too_wide(first_row + line)
             if next_line > line + 1 and self._swallows_a_row(row):
@@ -124,11 +150,10 @@ class _Parser:
         return Chunk(frame.select(pl.all().replace("", None)).get_columns(), {}, first_row)
 
     def _swallows_a_row(self, row: list[str]) -> bool:
-        return any(cell.count(self.dialect.separator) >= len(self.header) - 1 > 0 for cell in row)
+        return any(cell.count(self.dialect.separator) >= len(self.section.header) - 1 > 0 for cell in row)
 
     def _too_wide(self, row: int) -> InputError:
-        return InputError(
-            f"{self.source}, row {row}: there are more cells than the header's {extent(self.header)} names; "
-            f"a cell that holds {self.dialect.separator!r} needs quotes, "
-            "and --separator or --header-row may help"
+        return Misfit(
+            f"{self.source}, row {row}: there are more cells than the header has names; "
+            f"name every column, and put quotes around a cell that holds {self.dialect.separator!r}"
         )

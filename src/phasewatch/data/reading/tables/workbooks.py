@@ -4,14 +4,16 @@ import io
 import re
 import zipfile
 from collections.abc import Collection, Iterator
+from functools import cache, partial
+from itertools import count
 from typing import Literal
 
 import polars as pl
 
 from phasewatch.data.reading import limits
-from phasewatch.data.reading.options import ReadOptions
-from phasewatch.data.reading.tables.heading import find_heading, rows_to_inspect
-from phasewatch.data.reading.tables.table import Chunk, Table
+from phasewatch.data.reading.options import NO_COLUMN, ReadOptions
+from phasewatch.data.reading.tables.sections import Section, as_tables, rows_to_inspect, sections_of
+from phasewatch.data.reading.tables.table import Chunk, Origin, Table
 from phasewatch.errors import InputError
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -31,46 +33,40 @@ class Workbook:
             raise InputError(
                 f"{source}: it is not an Excel workbook, or it is damaged or encrypted"
             ) from error
-        self._source, self._options = source, options
+        self._source = source
         self.sheets = self._book.sheet_names
-        if options.sheet is not None:
-            if options.sheet not in self.sheets:
-                raise InputError(
-                    f"{source}: there is no sheet {options.sheet!r}; it has {', '.join(self.sheets)}"
-                )
+        if options.sheet in self.sheets:
             self.sheets = [options.sheet]
+        elif options.given("sheet"):
+            raise InputError(
+                f"{source}: there is no sheet {options.sheet!r}; it has {', '.join(self.sheets)}"
+            )
 
     def place(self, sheet: str) -> str:
         return f"{self._source}, sheet {sheet}" if len(self.sheets) > 1 else self._source
 
-    def batch_name(self, sheet: str, file_name: str, only_file: bool) -> str:
-        if len(self.sheets) == 1:
-            return file_name
-        if only_file:
-            return sheet
-        return file_name if _DEFAULT_NAME.fullmatch(sheet) else f"{file_name}/{sheet}"
-
-    def table(self, sheet: str, name: str, captions: bool) -> Table:
+    def tables(self, sheet: str, origin: Origin, only_file: bool, options: ReadOptions) -> list[Table]:
+        if len(self.sheets) > 1:
+            within = origin.name if _DEFAULT_NAME.fullmatch(sheet) else f"{origin.name}/{sheet}"
+            origin = origin._replace(name=sheet if only_file else within, sheet=sheet)
         text = self._load(sheet, "string")
-        first = text.head(rows_to_inspect(self._options)).rows()
-        rows = [[(cell or "").strip() for cell in row] for row in first]
-        heading = find_heading(rows, self._options, self.place(sheet), captions)
+        numbers = cache(partial(self._load, sheet, "float"))  # as text they were rounded
 
-        def chunks(numeric: Collection[int], _: str | None) -> Iterator[Chunk]:
-            numbers = self._load(sheet, "float")[heading.end :]  # as text they were rounded
-            exact = {n: numbers.to_series(n) for n in numeric}
-            yield Chunk(text[heading.end :].get_columns(), exact, heading.end + 1)
+        def chunks(section: Section, _: str, numeric: Collection[int], __: str | None) -> Iterator[Chunk]:
+            rows = slice(section.start, section.stop)
+            exact = {n: numbers().to_series(n)[rows] for n in numeric}
+            yield Chunk(text[rows].get_columns(), exact, section.start + 1)
 
-        return Table(
-            self.place(sheet),
-            name,
-            heading.header,
-            heading.units,
-            heading.head,
-            chunks,
-            form="Excel",
-            title_rows=heading.title_rows,
-        )
+        def search(most: int) -> list[Table]:
+            rows = ([(cell or "").strip() for cell in row] for row in text.head(most).iter_rows())
+            complete = most >= text.height
+            sections = sections_of(zip(rows, count(1)), options, self.place(sheet), complete)
+            return as_tables(
+                sections, self.place(sheet), origin, chunks, "Excel", "all" if complete else "the top"
+            )
+
+        hasty = not options.several_tables and options.time != NO_COLUMN
+        return (hasty and search(rows_to_inspect(options))) or search(text.height)
 
     def _load(self, sheet: str, dtype: Literal["string", "float"]) -> pl.DataFrame:
         import fastexcel
