@@ -3,6 +3,7 @@
 Every sender, a unit or a gateway, has its own connection and a fixed schedule.
 A sample's delay runs from when it was due until its verdict is back, so a service that falls behind cannot
 hide it. At the end the service is killed, and the samples in its database are counted.
+With `--postgres URL`, each load is also run on a new database of that server, which is dropped afterwards.
 """
 
 import argparse
@@ -10,25 +11,32 @@ import asyncio
 import json
 import os
 import re
+import secrets
 import socket
 import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, suppress
-from itertools import count
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import numpy as np
+import psycopg
 from uvicorn.loops.auto import auto_loop_factory
 
 import phasewatch
 from phasewatch.simulate import FAULTS, draw_faults, penicillin
 
 TOKEN = "benchmark"
+WATCHED = "/api/units/watched/batches/long"
+COUNTS = "SELECT count(nullif(unit, 'watched')), count(*) FROM {}report_verdicts"
 RAMP = 2.0  # seconds over which the units start; their delays count too
+LONG = 100_000  # samples of the batch that viewers watch
 GRACE = 1.0  # seconds; what a unit has not sent by then counts against the rate
 
 
@@ -38,10 +46,12 @@ class Load(NamedTuple):
     units: int  # in one request
     samples: int  # of each unit in one request
     length: float  # its share of --seconds
+    viewers: int = 0  # of the charts of one long batch, which goes on
 
 
 LOADS = [
     Load(2500, "1 sample", 1, 1, 0.25),
+    Load(2500, "1 sample; 6 viewers", 1, 1, 0.25, 6),
     Load(5000, "1 sample", 1, 1, 0.5),
     Load(5000, "1 sample of 20 units", 20, 1, 1),
     Load(5000, "5 samples", 1, 5, 1),
@@ -110,6 +120,28 @@ async def watch_dashboard(client, end):
         await asyncio.sleep(1)
 
 
+async def begin_long_batch(client, samples):
+    """The samples of one batch, each many times over. Return the rest of them."""
+    values = [json.loads(sample)["values"] for sample in samples]
+    scale = len(samples) / (LONG + 100)
+    rows = (json.dumps({"time": at * scale, "values": values[int(at * scale)]}) for at in count())
+    for _ in range(LONG // 5000):
+        await client.ask("POST", f"{WATCHED}/samples", f"[{','.join(islice(rows, 5000))}]".encode())
+    await client.ask("GET", f"{WATCHED}/charts")
+    return rows
+
+
+async def watch_charts(port, viewers, rows, end):
+    sender, *screens = [await connect(port) for _ in range(viewers + 1)]
+    while viewers and time.perf_counter() < end:
+        await sender.ask("POST", f"{WATCHED}/samples", f"[{next(rows)}]".encode())
+        await asyncio.gather(asyncio.sleep(1), *(each.ask("GET", f"{WATCHED}/charts") for each in screens))
+
+
+async def connect(port):
+    return Client(*await asyncio.open_connection("127.0.0.1", port))
+
+
 async def usage(client):
     """The service's processor seconds and resident bytes, which it can report on Linux only."""
     text = (await client.ask("GET", "/metrics")).decode()
@@ -120,9 +152,8 @@ async def usage(client):
 
 async def drive(port, units, batches, load, seconds):
     groups = [range(first, first + load.units) for first in range(0, units, load.units)]
-    screen, *clients = [
-        Client(*await asyncio.open_connection("127.0.0.1", port)) for _ in range(len(groups) + 1)
-    ]
+    screen, *clients = [await connect(port) for _ in range(len(groups) + 1)]
+    rows = await begin_long_batch(screen, batches[0]) if load.viewers else None
     before, _ = await usage(screen)
     start, every, delays = time.perf_counter() + 0.1, units * load.samples / load.rate, []
     firsts = start + np.random.default_rng(0).uniform(0, RAMP, len(groups))
@@ -130,7 +161,11 @@ async def drive(port, units, batches, load, seconds):
         run_sender(client, requests(group, batches, load), first, every, first + seconds, delays)
         for client, group, first in zip(clients, groups, firsts.tolist(), strict=True)
     ]
-    await asyncio.wait_for(asyncio.gather(*senders, watch_dashboard(screen, start + seconds)), seconds + 60)
+    watchers = (
+        watch_dashboard(screen, start + seconds),
+        watch_charts(port, load.viewers, rows, start + seconds),
+    )
+    await asyncio.wait_for(asyncio.gather(*senders, *watchers), seconds + 60)
     after, memory = await usage(screen)
     return np.array(delays), after - before, memory
 
@@ -140,10 +175,39 @@ def as_json(batch, tags):
     return [json.dumps({"time": at, "values": dict(zip(tags, row, strict=True))}) for at, row in rows]
 
 
-def measure(folder, units, batches, load, seconds):
+@contextmanager
+def sqlite_file(folder):
+    """Yield what `--db` takes, and a function that counts the load's samples and the bytes of each."""
+
+    def stored():
+        with closing(sqlite3.connect(path)) as sql:
+            own, every = sql.execute(COUNTS.format("")).fetchone()
+        return own, path.stat().st_size / every
+
+    yield (path := folder / f"{secrets.token_hex(4)}.db"), stored
+
+
+@contextmanager
+def postgres_database(server):
+    def stored():
+        with psycopg.connect(url) as sql:
+            own, every = sql.execute(COUNTS.format("phasewatch.")).fetchone()
+            return own, sql.execute("SELECT pg_total_relation_size('phasewatch.samples')").fetchone()[
+                0
+            ] / every
+
+    name = f"benchmark_{secrets.token_hex(4)}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        try:
+            yield (url := urlsplit(server)._replace(path=f"/{name}").geturl()), stored
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def measure(db, count_stored, folder, units, batches, load, seconds):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    db = folder / f"{LOADS.index(load)}.db"
     command = [
         sys.executable,
         "-m",
@@ -160,11 +224,10 @@ def measure(folder, units, batches, load, seconds):
                 delays, cpu, memory = runner.run(drive(port, units, batches, load, seconds))
         finally:
             service.kill()
-    with closing(sqlite3.connect(db)) as sql:
-        (stored,) = sql.execute("SELECT count(*) FROM samples").fetchone()
+    stored, size = count_stored()
     sent = load.units * load.samples * len(delays)
     figures = [f"{1000 * delay:.1f}" for delay in np.percentile(delays, [50, 99, 100])]
-    costs = [f"{1e6 * cpu / sent:.0f}", f"{memory / 2**20:.0f}", f"{db.stat().st_size / stored:.0f}"]
+    costs = [f"{1e6 * cpu / sent:.0f}", f"{memory / 2**20:.0f}", f"{size:.0f}"]
     return [
         f"{load.rate:,}",
         load.name,
@@ -180,6 +243,8 @@ def main():
     parser.add_argument("--units", type=int, default=500, help="a multiple of 20")
     parser.add_argument("--seconds", type=float, default=44, help="of the longer loads")
     parser.add_argument("--folder", help="on the disk to measure; by default the temporary folder")
+    parser.add_argument("--postgres", metavar="URL", help="of a user who may create databases")
+    parser.add_argument("--load", type=int, action="append", help="only this one, counted from 0")
     options = parser.parse_args()
     history = penicillin(40, draw_faults(FAULTS, 3, seed=1, onset=(60, 250)), seed=1)
     batches = penicillin(72, draw_faults(FAULTS, 1, seed=2, onset=(60, 250)), seed=2).batches
@@ -187,10 +252,25 @@ def main():
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         folder = Path(name)
         phasewatch.fit(history.batches, history.labels).save(folder / "model.pwm")
-        units = (f'[units.U{unit}]\nmodel = "model.pwm"\n' for unit in range(options.units))
+        names = ["watched", *(f"U{unit}" for unit in range(options.units))]
+        units = (f'[units.{unit}]\nmodel = "model.pwm"\n' for unit in names)
         (folder / "plant.toml").write_text("".join(units))
-        rows = [measure(folder, options.units, texts, load, load.length * options.seconds) for load in LOADS]
+        databases, rows = {"SQLite": partial(sqlite_file, folder)}, []
+        if options.postgres:
+            databases["PostgreSQL"] = partial(postgres_database, options.postgres)
+        for load in (LOADS[number] for number in options.load or range(len(LOADS))):
+            for kind, new_database in databases.items():
+                with new_database() as database:
+                    rows.append(
+                        [
+                            kind,
+                            *measure(
+                                *database, folder, options.units, texts, load, load.length * options.seconds
+                            ),
+                        ]
+                    )
     header = [
+        "Database",
         "Offered/s",
         "Per request",
         "Judged/s",

@@ -5,9 +5,10 @@ from importlib.util import find_spec
 from phasewatch.errors import InputError
 
 _MODULES = {
-    "live": ("fastapi", "httpx", "prometheus_client", "uvicorn"),
+    "live": ("fastapi", "httpx", "prometheus_client", "sqlalchemy", "uvicorn"),
     "opcua": ("asyncua",),
     "mqtt": ("paho", "google"),
+    "postgres": ("psycopg",),
     "dask": ("distributed",),
 }
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 from live import serving
+from live.databases import PostgresServer, SqliteFile
 from live.plant_floor import PASSWORD, PERIOD, TAGS, Mosquitto
 
 import phasewatch
@@ -17,20 +18,49 @@ def token():
 
 
 @pytest.fixture(scope="package")
-def service(penicillin_model_file, tmp_path_factory):
+def postgres():
+    server = PostgresServer()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(scope="package", params=["sqlite", "postgres"])
+def new_db(request, tmp_path_factory):
+    """Every test that has a database runs on both kinds."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database
+    return lambda: SqliteFile(tmp_path_factory.mktemp("db") / "plant.db")
+
+
+@pytest.fixture
+def db(new_db):
+    return new_db()
+
+
+@pytest.fixture(scope="package")
+def service(penicillin_model_file, new_db):
     """`serve MODEL`, shared by the tests that keep to batches of their own."""
-    with serving.in_thread(penicillin_model_file, tmp_path_factory.mktemp("live") / "shared.db") as client:
+    with serving.in_thread(penicillin_model_file, new_db()) as client:
         yield client
 
 
 @pytest.fixture
-def serve(tmp_path):
-    """Start a service on the text of a plant.toml."""
+def plant_file(tmp_path):
+    def write(text):
+        (path := tmp_path / "plant.toml").write_text(text)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def serve(plant_file, db):
+    """Start a service on the text of a plant.toml. Any that this has started before is stopped."""
     with ExitStack() as stack:
 
         def start(text):
-            (tmp_path / "plant.toml").write_text(text)
-            return stack.enter_context(serving.in_thread(tmp_path / "plant.toml", tmp_path / "plant.db"))
+            stack.close()
+            return stack.enter_context(serving.in_thread(plant_file(text), db))
 
         yield start
 

@@ -5,11 +5,14 @@ import getpass
 import ipaddress
 import json
 import os
+import select
 import shutil
-import sqlite3
+import socket
+import socketserver
+import ssl
 import subprocess
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -27,9 +30,8 @@ PASSWORD = "the broker's password"
 
 def stored_readings(db, batch):
     """What was stored of a batch, each run of equal samples once."""
-    query = "SELECT readings FROM samples JOIN batches ON id = batch_id WHERE batch = ? ORDER BY position"
-    with closing(sqlite3.connect(db)) as sql:
-        rows = [json.loads(readings) for (readings,) in sql.execute(query, (batch,))]
+    query = f"SELECT readings FROM samples JOIN batches ON id = batch_id WHERE batch = '{batch}'"
+    rows = [json.loads(readings) for (readings,) in db.rows(f"{query} ORDER BY position")]
     return [row for before, row in zip([None, *rows], rows, strict=False) if row != before]
 
 
@@ -64,6 +66,12 @@ class Mosquitto:
             f'[mqtt.site]\nhost = "127.0.0.1"\nport = {self.port}\nca_certificate = "broker.pem"\n'
             'username = "plant"\npassword_env = "BROKER_PASSWORD"\n'
         )
+
+    def configure(self, line):
+        self.stop()
+        settings = self.folder / "mosquitto.conf"
+        settings.write_text(f"{settings.read_text()}{line}\n")
+        self.start()
 
     def start(self):
         self.process = subprocess.Popen([self.program, "-c", "mosquitto.conf"], cwd=self.folder)
@@ -100,22 +108,66 @@ class Mosquitto:
 
 @contextmanager
 def webhook_receiver():
-    """Yield a server that answers with its `status`, and keeps (status, headers, notice) in `calls`."""
+    """Yield a server that answers `status(notice)`, and keeps (status, headers, notice) in `calls`.
+
+    It serves as a proxy too, and `paths` shows which it was taken for.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            notice, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), server.status
+            notice = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status = server.status(notice)
+            server.paths.append(self.path)
+            server.calls.append((status, self.headers, notice))
             self.send_response(status)
             self.end_headers()
-            server.calls.append((status, self.headers, notice))
 
         def log_message(self, *_):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status, server.calls = 200, []
+        server.status, server.calls, server.paths = lambda _: 200, [], []
+        server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield server
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def strict_gateway(broker, hang_up):
+    """Yield a port without TLS that leads to the broker, for MQTT 3.1.1 alone and 8 topics a request.
+
+    It refuses MQTT 5 as the standard says, or with `hang_up` as some brokers do.
+    """
+    trust = ssl.create_default_context(cafile=broker.folder / "broker.pem")
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            sent = self.request.recv(65536)
+            if b"MQTT\x05" in sent:
+                return None if hang_up else self.request.sendall(bytes([0x20, 2, 0, 1]))
+            plain = socket.create_connection(("127.0.0.1", broker.port))
+            with suppress(OSError), trust.wrap_socket(plain, server_hostname="127.0.0.1") as upstream:
+                upstream.sendall(sent)
+                upstream.setblocking(False)
+                while True:
+                    if self.request in select.select([self.request, upstream], [], [])[0]:
+                        if not (sent := self.request.recv(65536)) or (
+                            sent[0] == 0x82 and sent.count(b"site/") > 8
+                        ):
+                            return None
+                        upstream.sendall(sent)
+                    with suppress(ssl.SSLWantReadError):
+                        if not (answer := upstream.recv(65536)):
+                            return None
+                        self.request.sendall(answer)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads, server.block_on_close = True, False
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server.server_address[1]
         finally:
             server.shutdown()

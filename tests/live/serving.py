@@ -1,6 +1,7 @@
 """Running the service for tests, on loopback: in a thread, or as a process that can be killed."""
 
 import asyncio
+import inspect
 import os
 import socket
 import subprocess
@@ -29,6 +30,12 @@ def eventually(look, seconds=30):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.03)
     return found
+
+
+def command(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "phasewatch", *map(str, arguments)], capture_output=True, text=True
+    )
 
 
 def listening(port):
@@ -73,10 +80,12 @@ class Client(httpx.Client):
         listed = self.read("/api/alarms")
         return [alarm for alarm in listed if alarm["kind"] == kind and state in (None, alarm["state"])]
 
-    def fill_disk(self, full):
-        """SQLite takes a limit of one page as the present size."""
-        limit = f"PRAGMA max_page_count = {1 if full else 10**6}"
-        self.inside(lambda plant: plant.database.sql.execute(limit).fetchall())
+    def journal(self, kind):
+        """The oldest first."""
+        return [entry for entry in self.read("/api/journal?limit=1000")[::-1] if entry["kind"] == kind]
+
+    def rejects(self):
+        return [reject["reason"] for reject in self.read("/api/rejects")]
 
     def entry(self, unit):
         return next(entry for entry in self.read("/api/overview")["entries"] if entry["unit"] == unit)
@@ -93,11 +102,14 @@ def in_thread(path, db, port=None):
 
     def inside(function):
         async def call():
-            return function(seen["plant"])
+            result = function(seen["plant"])
+            return await result if inspect.iscoroutine(result) else result
 
         return asyncio.run_coroutine_threadsafe(call(), seen["loop"]).result(30)
 
-    thread = threading.Thread(target=lambda: asyncio.run(service.run(path, port, db, look_in)), daemon=True)
+    thread = threading.Thread(
+        target=lambda: asyncio.run(service.run(path, port, db.location, look_in)), daemon=True
+    )
     thread.start()
     eventually(lambda: "stop" in seen or not thread.is_alive(), 120)
     try:
@@ -111,17 +123,18 @@ def in_thread(path, db, port=None):
 
 @contextmanager
 def as_process(path, db, port=None, token=TOKEN):
-    """Yield a client with the `process`, which is killed at the end. Its log is beside the database."""
+    """Yield a client with the `process`, which is killed at the end. Its `log` is beside `path`."""
     port = port or free_port()
-    command = [sys.executable, "-m", "phasewatch", "serve", path, "--port", str(port), "--db", db]
+    log_file = path.with_name(f"{port}.log")
+    line = [sys.executable, "-m", "phasewatch", "serve", path, "--port", str(port), "--db", db.given]
     with (
-        db.with_suffix(".log").open("a") as log,
-        subprocess.Popen(command, env=os.environ | {"PHASEWATCH_TOKEN": token}, stderr=log) as process,
+        log_file.open("a") as log,
+        subprocess.Popen(line, env=os.environ | {"PHASEWATCH_TOKEN": token}, stderr=log) as process,
         Client(port) as client,
     ):
         try:
             eventually(lambda: listening(port) or process.poll() is not None, 120)
-            client.process = process
+            client.process, client.log = process, log_file.read_text
             yield client
         finally:
             process.kill()

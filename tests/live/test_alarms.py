@@ -1,63 +1,6 @@
-import sqlite3
-from contextlib import closing, suppress
-from importlib.resources import files
+"""Alarms through the service. Their rules are tested without it, in test_domain.py."""
 
-from hypothesis import given
-from hypothesis import strategies as st
-from live.plant_floor import webhook_receiver
-from live.serving import batch_path, eventually, in_thread
-
-from phasewatch.live.plant.alarms import MOST_RETURNED, Alarms, Kind
-from phasewatch.live.refusals import Conflict
-
-# ISA-18.2's table, with shelving. Whatever is not listed changes nothing.
-MOVES = {
-    "normal": {"appear": "unacknowledged"},
-    "unacknowledged": {"clear": "returned", "acknowledge": "acknowledged", "shelve": "shelved, active"},
-    "acknowledged": {"clear": "normal", "shelve": "shelved, active"},
-    "returned": {"appear": "unacknowledged", "acknowledge": "normal", "shelve": "shelved, clear"},
-    "shelved, active": {"clear": "shelved, clear", "unshelve": "unacknowledged", "shelve": "shelved, active"},
-    "shelved, clear": {"appear": "shelved, active", "unshelve": "normal", "shelve": "shelved, clear"},
-}
-
-
-def empty_database():
-    sql = sqlite3.connect(":memory:")
-    sql.row_factory = sqlite3.Row
-    sql.executescript(files("phasewatch.live.store").joinpath("schema.sql").read_text())
-    return sql
-
-
-@given(st.lists(st.sampled_from(["appear", "clear", "acknowledge", "shelve", "unshelve"]), max_size=30))
-def test_states_follow_the_table_with_every_change_in_the_journal(events):
-    sql = empty_database()
-    alarms, state, journal = Alarms(sql, "R1"), "normal", []
-    for event in events:
-        alarm = alarms.listed.get((Kind.PROCESS, "B"))
-        if event == "appear":
-            alarms.appear(Kind.PROCESS, "B", "too hot")
-        elif event == "clear":
-            alarms.clear(Kind.PROCESS, "B")
-        elif alarm:
-            with suppress(Conflict):
-                getattr(alarms, event)(alarm, *[60] * (event == "shelve"), "operator", None)
-        if event in MOVES[state]:
-            state = MOVES[state][event]
-            journal.append(state.split(",")[0])
-        assert [each.state for each in alarms.listed.values()] == [state.split(",")[0]] * (state != "normal")
-        assert Alarms(sql, "R1").listed == alarms.listed
-    assert [row["state"] for row in sql.execute("SELECT state FROM journal ORDER BY id")] == journal
-    sql.close()
-
-
-def test_the_list_stays_short_where_nobody_acknowledges():
-    with closing(empty_database()) as sql:
-        alarms = Alarms(sql, "R1")
-        for batch in map(str, range(MOST_RETURNED + 2)):
-            alarms.appear(Kind.PROCESS, batch, "too hot")
-            alarms.clear(Kind.PROCESS, batch)
-        assert [batch for _, batch in alarms.listed] == list(map(str, range(2, MOST_RETURNED + 2)))
-        assert sql.execute("SELECT count(*) FROM journal WHERE event = 'expired'").fetchone()[0] == 2
+from live.serving import batch_path, eventually, replayed
 
 
 def test_an_alarm_is_raised_named_shelved_acknowledged_and_cleared(serve, penicillin_model_file, faulty):
@@ -102,39 +45,63 @@ def test_silence_raises_its_own_alarm_and_only_a_usable_sample_clears_it(serve, 
     eventually(lambda: client.add("B", [next(later)]) and client.alarms("silence", "returned"))
 
 
-def test_notices_are_retried_in_order_with_the_same_ids_even_over_a_restart(
-    tmp_path, penicillin_model_file, faulty, monkeypatch, caplog
-):
-    config, db = tmp_path / "plant.toml", tmp_path / "plant.db"
-    config.write_text(
-        f"units.default.model = '{penicillin_model_file}'\n"
-        "[webhooks.pager]\nurl_env = 'HOOK'\ntoken_env = 'HOOK_TOKEN'"
-    )
-    with webhook_receiver() as receiver:
-        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{receiver.server_port}/hush")
-        monkeypatch.setenv("HOOK_TOKEN", "hush")
-        receiver.status = 500
-        with in_thread(config, db) as client:
-            client.add("B", faulty)
-            eventually(lambda: len(receiver.calls) >= 2)
-            assert client.read("/api/status")["troubles"] == [
-                "Alarms are not reaching webhooks.pager: the receiver answered 500."
-            ]
-            client.post("/api/alarms/1/shelve", json={"minutes": 5})
-            client.post(f"{batch_path('B')}/end")
-            client.post("/api/alarms/1/unshelve")
-        receiver.status = 204
-        with in_thread(config, db):
-            eventually(lambda: receiver.calls[-1][2]["event"] == "unshelved")
-    accepted = [notice for status, _, notice in receiver.calls if status == 204]
-    assert [each["event"] for each in accepted if each["event"] != "updated"] == [
-        "raised",
-        "shelved",
-        "unshelved",
+def test_what_was_acknowledged_is_remembered_over_a_restart(serve, penicillin_model_file, good):
+    def upset(samples, **factors):
+        return [
+            each | {"values": each["values"] | {t: each["values"][t] * f for t, f in factors.items()}}
+            for each in samples
+        ]
+
+    plant = f"units.default.model = '{penicillin_model_file}'"
+    client = serve(plant)
+    client.add("B", good[:100] + upset(good[100:150], feed_temperature=1.01))
+    client.post(f"/api/alarms/{client.alarms('process')[0]['id']}/acknowledge").raise_for_status()
+    told = len(client.journal("process"))
+    client = serve(plant)
+    client.add("B", upset(good[150:170], feed_temperature=1.01))
+    assert [alarm["state"] for alarm in client.alarms("process")] == ["acknowledged"]
+    client.add("B", upset(good[170:200], feed_temperature=1.01, aeration=0.9))
+    (raised,) = (entry for entry in client.journal("process")[told:] if entry["event"] == "raised")
+    assert (raised["state"], "aeration" in raised["message"]) == ("unacknowledged", True)
+
+
+def test_misspelt_tags_raise_an_alarm(service, good):
+    values = {"pH": 5.0} | {tag.upper() + "_": value for tag, value in good[0]["values"].items()}
+    service.add("misspelt", [{"time": at, "values": values} for at in range(3)])
+    (alarm,) = service.alarms("tags", "unacknowledged")
+    assert (len(alarm["causes"]), "aeration" in alarm["message"]) == (13, True)
+    service.add("misspelt", good[3:4])
+    assert service.alarms("tags", "returned")
+
+
+def test_a_renamed_unit_takes_its_past_along(serve, penicillin_model, penicillin_model_file, faulty):
+    serve(f"units.R1.model = '{penicillin_model_file}'").add("B", faulty[:350], "R1")
+    for _ in range(2):
+        client = serve(f"units.Reactor = {{model = '{penicillin_model_file}', formerly = 'R1'}}")
+    assert client.add("B", faulty, "Reactor") == replayed(penicillin_model, "B", faulty)
+    assert [(each["unit"], each["state"]) for each in client.read("/api/alarms")] == [
+        ("Reactor", "unacknowledged")
     ]
-    assert all(notice == accepted[0] for status, _, notice in receiver.calls if status == 500)
-    assert len({notice["id"] for notice in accepted}) == len(accepted)
-    headers = receiver.calls[0][1]
-    assert (headers["Authorization"], headers["Idempotency-Key"]) == ("Bearer hush", accepted[0]["id"])
-    assert "answered 500" in caplog.text
-    assert "hush" not in caplog.text
+    comments = [entry["comment"] for entry in client.journal("process") if entry["comment"]]
+    assert comments == ["the unit was renamed from R1"]
+
+
+def test_a_unit_that_leaves_the_plant_ends_in_the_journal_and_can_come_back(
+    serve, penicillin_model, penicillin_model_file, faulty
+):
+    old = f"units.R1.model = '{penicillin_model_file}'"
+    serve(old).add("B", faulty[:350], "R1")
+    client = serve(old.replace("R1", "R2"))
+    last = client.journal("process")[-1]
+    assert (last["event"], last["comment"]) == ("cleared", "the unit is no longer in plant.toml")
+    assert 'formerly = "R1"' in client.alarms("silence", "returned")[0]["message"]
+    assert client.post(f"/api/alarms/{last['alarm']}/acknowledge").json()["state"] == "normal"
+    assert client.read(f"{batch_path('B', 'R1')}/summary")["ended_by"] == "removal"
+    assert len(client.verdicts("B", "R1")) == 350
+    assert client.offer("B", faulty, "R1").status_code == 404
+    client.add("B", faulty[:5], "R2")
+
+    client = serve(f"{old}\nunits.R1.formerly = 'R2'")  # both have a batch B, and each keeps its own
+    assert client.add("B", faulty, "R1") == replayed(penicillin_model, "B", faulty)
+    assert len(client.verdicts("B", "R2")) == 5
+    assert client.alarms("process", "unacknowledged")

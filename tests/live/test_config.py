@@ -36,6 +36,14 @@ MISTAKES = {
     f"{ON_PLC}tags.aeration = 'i=1'": "no node is given for agitator_power",
     f"{ON_PLC}tags = {{aeration = 'i=1', agitator_power = 'JI-2'}}": "'JI-2' is not a node id",
     f"[webhooks.pager]\nurl = 'file:///hush'\n{UNIT}": "http or https",
+    f"service.db = 'postgresql://plant:hush@127.0.0.1/plant'\n{UNIT}": "db must hold no password",
+    f"service.db = 'postgresql://plant:hu@sh@127.0.0.1/plant'\n{UNIT}": "write @ as %40",
+    f"service.db = 'mysql://plant:hush@127.0.0.1/plant'\n{UNIT}": "a file, or a URL like postgresql",
+    f"service = {{db = 'a.db', db_env = 'PATH'}}\n{UNIT}": "either db or db_env",
+    f"service.keep_days = 0\n{UNIT}": "service.keep_days",
+    f"{UNIT}formerly = 'R1'": "another unit has or had the name 'R1'",
+    f"{BROKER}{UNIT}source = 'mqtt.site'\ntopic = '$share/a'": "a shared topic is",
+    f"[webhooks.a]\nurl = 'http://127.0.0.1'\nproxy = 'http://u:hush@127.0.0.1'\n{UNIT}": "use proxy_env",
     f"service = {{certificate = 'plant.toml', private_key = 'plant.toml'}}\n{UNIT}": "its key cannot be used",
 }
 
@@ -56,6 +64,7 @@ def test_defaults_are_safe_and_paths_are_beside_the_file(tmp_path, quick_model_f
     (path := tmp_path / "plant.toml").write_text(f"{BROKER}[units.R1]\nmodel = '{quick_model_file}'")
     config = read_config(path)
     assert (config.service.host, config.service.db) == ("127.0.0.1", tmp_path / "phasewatch.db")
+    assert config.service.keep_days is None
     assert (config.mqtt["site"].tls, config.mqtt["site"].rebirth, config.mqtt["site"].alarm_topic) == (
         True,
         False,

@@ -6,15 +6,15 @@ import browser
 from live.serving import TOKEN, batch_path, eventually, free_port, in_thread
 from playwright.sync_api import expect
 
-from phasewatch.live.sources import simulated
+from phasewatch.live.app import simulated
 
 MARKUP = "<img src=x onerror=alert(1)>/7"
 
 expect.set_options(timeout=30_000)
 
 
-def test_an_operators_round(tmp_path, penicillin_model_file, good, faulty):
-    config, db, port = tmp_path / "plant.toml", tmp_path / "plant.db", free_port()
+def test_an_operators_round(tmp_path, db, penicillin_model_file, good, faulty):
+    config, port = tmp_path / "plant.toml", free_port()
     config.write_text(
         "".join(
             f"units.{unit}.model = '{penicillin_model_file}'\n" for unit in ("Idle", "Fine", "Holed", "Bad")

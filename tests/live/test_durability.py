@@ -1,26 +1,24 @@
-import asyncio
 import gc
 import re
 import shutil
-import sqlite3
 import threading
+import time
 import weakref
 import zipfile
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import httpx
-import pytest
-from live.serving import as_process, batch_path, eventually, in_thread, replayed
+from live.serving import as_process, batch_path, eventually, replayed
 
-from phasewatch.errors import InputError
-from phasewatch.live.store.database import VERSION, Database
+from phasewatch.live.app import commits, retention
+from phasewatch.live.domain.batch import Follower
+from phasewatch.live.domain.samples import Sample
 
 
 def test_a_kill_in_mid_batch_loses_nothing_that_was_acknowledged(
-    tmp_path, penicillin_model, quick_model_file, faulty
+    tmp_path, db, penicillin_model, quick_model_file, faulty
 ):
-    model_file, db, acknowledged = tmp_path / "model.pwm", tmp_path / "killed.db", []
+    model_file, acknowledged = tmp_path / "model.pwm", []
     penicillin_model.save(model_file)
     expected = replayed(penicillin_model, "B", faulty)
     alarmed = next(at for at, verdict in enumerate(expected) if verdict["alarm"])
@@ -40,7 +38,8 @@ def test_a_kill_in_mid_batch_loses_nothing_that_was_acknowledged(
     shutil.copy(quick_model_file, model_file)
 
     with as_process(model_file, db, token="") as client:
-        token = re.search(r"Token: (\S+)", db.with_suffix(".log").read_text())[1]
+        token = eventually(lambda: re.search(r"Token: (\S+)", client.log()))[1]
+        eventually(lambda: client.get("/health").is_success)
         client.headers["Authorization"] = f"Bearer {token}"
         assert client.verdicts("B")[: len(acknowledged)] == acknowledged
         assert client.add("B", faulty) == client.verdicts("B") == expected
@@ -52,89 +51,74 @@ def test_a_kill_in_mid_batch_loses_nothing_that_was_acknowledged(
         assert record["fault"] == alarms[-1]["fault"]
         client.process.terminate()
         client.process.wait(30)
-    assert "Traceback" not in db.with_suffix(".log").read_text()
+    assert "Traceback" not in client.log()
 
 
 def test_a_full_disk_gives_errors_and_then_the_batch_goes_on(
-    serve, penicillin_model, penicillin_model_file, faulty
+    serve, db, penicillin_model, penicillin_model_file, faulty
 ):
     client = serve(f"units.default.model = '{penicillin_model_file}'")
     client.add("B", faulty[:20])
-    client.fill_disk(True)
+    db.fill(client, True)
     answer = client.offer("B", faulty[20:])
     assert (answer.status_code, answer.json()["detail"]) == (
         503,
         "nothing was stored: database or disk is full",
     )
     assert client.get("/health").status_code == 503
-    assert client.entry("default")["condition"] == "silent"
-    assert (len(client.verdicts("B")), client.read("/api/alarms")) == (20, [])
-    client.fill_disk(False)
+    assert len(client.verdicts("B")) == 20
+    eventually(lambda: client.read("/api/alarms") == [] and client.entry("default")["condition"] == "silent")
+    watched = time.monotonic() + 2.5 * commits.REST
+    eventually(lambda: client.get("/health").is_success or time.monotonic() > watched)
+    assert client.get("/health").status_code == 503
+    db.fill(client, False)
     eventually(lambda: client.get("/health").is_success)
     assert client.add("B", faulty) == replayed(penicillin_model, "B", faulty)
     assert len(client.alarms("process")) == 1
 
 
-def test_a_change_that_fails_halfway_takes_no_other_with_it(tmp_path):
-    async def write(database):
-        def change(name):
-            database.sql.execute("INSERT INTO outlets VALUES (?, 0)", (name,))
-            return 1 / len(name)
+def test_a_change_that_fails_halfway_leaves_no_trace_and_spares_the_other_batches(
+    serve, penicillin_model, penicillin_model_file, good, faulty, monkeypatch
+):
+    async def fail(plant):
+        async def work():
+            await intake.add("B", [Sample.at(each["time"], each["values"]) for each in faulty])
+            return 1 / 0
 
-        writes = [
-            database.write(lambda name=name: change(name), lambda: undone.append(1))
-            for name in ("a", "", "bb")
-        ]
-        return await asyncio.gather(*writes, return_exceptions=True)
+        intake = plant.unit("default")
+        with suppress(ZeroDivisionError):
+            await intake.change(work)
 
-    undone = []
-    with closing(Database(tmp_path / "x.db")) as database:
-        first, failure, last = asyncio.run(write(database))
-        assert (first, type(failure), last, len(undone)) == (1, ZeroDivisionError, 0.5, 3)
-        assert [row["name"] for row in database.sql.execute("SELECT name FROM outlets")] == ["a", "bb"]
-        assert database.sql.execute("PRAGMA synchronous").fetchone()[0] == 2  # FULL: a commit is an fsync
-
-
-def test_a_database_that_is_not_ours_to_use_is_left_alone(tmp_path):
-    with closing(Database(tmp_path / "used.db")) as used:
-        with pytest.raises(InputError, match="another phasewatch service"):
-            Database(tmp_path / "used.db")
-        used.sql.execute(f"PRAGMA user_version = {VERSION + 1}")
-    with closing(sqlite3.connect(tmp_path / "other.db")) as other:
-        other.execute("CREATE TABLE recipes (name)")
-    (tmp_path / "text.db").write_text("batch,time\n" * 100)
-    for name, words in {
-        "used": "upgrade phasewatch",
-        "other": "another program's",
-        "text": "not a database",
-    }.items():
-        before = (path := tmp_path / f"{name}.db").read_bytes()
-        with pytest.raises(InputError, match=words):
-            Database(path)
-        assert path.read_bytes() == before
-    with pytest.raises(InputError, match="cannot be used as the database"):
-        Database(tmp_path / "no such folder" / "x.db")
+    client = serve(f"units.default.model = '{penicillin_model_file}'")
+    client.add("A", good[:20])
+    client.add("B", faulty[:20])
+    client.inside(fail)
+    with monkeypatch.context() as patch:
+        patch.setattr(Follower, "replay", None)
+        assert client.add("A", good) == replayed(penicillin_model, "A", good)
+    assert (len(client.verdicts("B")), client.alarms("process")) == (20, [])
+    assert client.add("B", faulty) == replayed(penicillin_model, "B", faulty)
 
 
-def test_a_database_of_version_1_opens_and_its_batch_resumes(tmp_path, penicillin_model_file):
-    """version-1.db never changes: it is what a plant that ran the first release has."""
-    db = shutil.copy(Path(__file__).with_name("version-1.db"), tmp_path)
-    with in_thread(penicillin_model_file, Path(db)) as client:
-        assert [(each["batch"], each["label"]) for each in client.read("/api/batches")] == [
-            ("running", None),
-            ("done", "leak"),
-        ]
-        assert [entry["event"] for entry in client.read("/api/journal")] == [
-            "cleared",
-            "acknowledged",
-            "raised",
-        ]
-        assert (len(client.verdicts("done")), len(client.verdicts("running"))) == (20, 10)
-        steady, upset = ({"level": 11.0, "pressure": pressure} for pressure in (2.0, 9.0))
-        verdicts = client.add("running", [{"time": 10, "values": steady}, {"time": 11, "values": upset}])
-        assert [verdict["alarm"] for verdict in verdicts] == [False, True]
-        assert verdicts[1]["tag"] == "pressure"
-        assert "score" in client.read(f"{batch_path('done')}/charts")["charts"]
+def test_retention_deletes_only_the_samples_of_old_unlabelled_batches(
+    serve, db, penicillin_model_file, good, faulty, monkeypatch
+):
+    monkeypatch.setattr(retention, "SAMPLES_AT_ONCE", 150)
+    unit = f"units.default.model = '{penicillin_model_file}'"
+    client = serve(unit)
+    for batch in ("old", "labelled", "recent", "running"):
+        client.add(batch, faulty if batch == "old" else good[:5])
+        if batch != "running":
+            client.post(f"{batch_path(batch)}/end")
+    client.put(f"{batch_path('labelled')}/label", json={"label": "normal"}).raise_for_status()
+    journal = client.journal("process")
+    db.rows("UPDATE batches SET started = 1, ended = ended - 31 * 86400 WHERE batch != 'recent'")
+    client = serve(f"service.keep_days = 30\n{unit}")
+    eventually(lambda: client.verdicts("old") == [])
+    assert [len(client.verdicts(batch)) for batch in ("labelled", "recent", "running")] == [5, 5, 5]
+    record = client.read(f"{batch_path('old')}/summary")
+    assert (record["samples"], bool(record["purged"]), client.journal("process")) == (400, True, journal)
+    assert client.offer("old", faulty[:1]).status_code == 409
 
 
 def test_a_finished_batch_and_its_replaced_model_leave_memory(
@@ -145,8 +129,8 @@ def test_a_finished_batch_and_its_replaced_model_leave_memory(
         archive.comment = b"a model that no other test holds"
     client = serve("units.default.model = 'model.pwm'")
     client.add("B", faulty)
-    batch = client.inside(lambda plant: weakref.ref(plant.unit("default").current))
-    model = weakref.ref(batch().model)
+    batch = client.inside(lambda plant: weakref.ref(plant.unit("default").unit.current))
+    model = weakref.ref(batch().edition.model)
     client.post(f"{batch_path('B')}/end")
     penicillin_model.save(tmp_path / "model.pwm")
     client.add("C", faulty[:1])

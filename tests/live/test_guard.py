@@ -71,14 +71,15 @@ def test_only_the_dashboards_own_files_are_served(service):
 
 def test_https_and_metrics(serve, tmp_path, penicillin_model_file, good):
     certificate(tmp_path, "web")
+    unit = tmp_path.name  # the counters are the process's own
     plain = serve(
         "service = {certificate = 'web.pem', private_key = 'web-key.pem'}\n"
-        f"units.secure.model = '{penicillin_model_file}'"
+        f"units.{unit}.model = '{penicillin_model_file}'"
     )
     trust = ssl.create_default_context(cafile=tmp_path / "web.pem")
     with httpx.Client(
         base_url=plain.url.replace("http", "https"), headers=plain.headers, verify=trust, trust_env=False
     ) as client:
-        client.post(f"{batch_path('B', 'secure')}/samples", json=good[:7])
+        client.post(f"{batch_path('B', unit)}/samples", json=good[:7])
         lines = client.get("/metrics").text.splitlines()
-    assert {'phasewatch_samples_total{unit="secure"} 7.0', "phasewatch_open_batches 1.0"} <= set(lines)
+    assert {f'phasewatch_samples_total{{unit="{unit}"}} 7.0', "phasewatch_open_batches 1.0"} <= set(lines)

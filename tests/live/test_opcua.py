@@ -1,14 +1,19 @@
 """Against a real asyncua server."""
 
+import time
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 from anyio.from_thread import start_blocking_portal
 from asyncua import Server, ua
+from asyncua.common.utils import ServiceError
 from asyncua.crypto.permission_rules import User, UserRole
+from asyncua.server.internal_session import InternalSession
 from live.plant_floor import PERIOD, TAGS, certificate, stored_readings
 from live.serving import eventually, free_port
+
+from phasewatch.live.sources import opcua_session
 
 PASSWORD = "the server's password"
 
@@ -75,11 +80,9 @@ def config(plc, model, name="R1", trusted="server", password="PLC_PASSWORD", bat
     """
 
 
-def test_a_batch_is_followed_through_bad_quality_and_a_restart(
-    serve, plc, quick_model_file, tmp_path, monkeypatch
-):
+def test_a_batch_is_followed_through_bad_quality_and_a_restart(serve, plc, quick_model_file, db, monkeypatch):
     def stored_until(*last):
-        eventually(lambda: stored_readings(tmp_path / "plant.db", "B7")[-1:] == [list(last)])
+        eventually(lambda: stored_readings(db, "B7")[-1:] == [list(last)])
 
     monkeypatch.setenv("PLC_PASSWORD", PASSWORD)
     client = serve(config(plc, quick_model_file))
@@ -128,3 +131,66 @@ def test_a_wrong_certificate_password_or_node_is_named(serve, plc, quick_model_f
     assert client.entry("impostor")["silence"] == "No connection to the OPC UA server impostor."
     assert "BadUserAccessDenied" in caplog.text
     assert "hush" not in caplog.text
+
+
+@pytest.fixture
+def running(plc, monkeypatch):
+    monkeypatch.setenv("PLC_PASSWORD", PASSWORD)
+    for name, value in {"air": 8.6, "power": 30.0, "batch": "B8"}.items():
+        plc.set(name, value)
+    yield
+    plc.set("batch", "")
+
+
+def test_nothing_is_judged_on_the_values_of_a_subscription_that_the_server_deleted(
+    serve, plc, running, db, quick_model_file, monkeypatch
+):
+    monkeypatch.setattr(opcua_session, "TIMEOUT", 2)
+    client, subscriptions = serve(config(plc, quick_model_file)), plc.server.iserver.subscription_service
+    eventually(lambda: stored_readings(db, "B8")[-1:] == [[8.6, 30]])
+    plc.do(subscriptions.delete_subscriptions(list(subscriptions.subscriptions)))
+    deleted = time.time()
+    plc.set("air", 8.7)
+    eventually(lambda: stored_readings(db, "B8")[-1:] == [[8.7, 30]])
+    ((stale,),) = db.rows("SELECT max(position) FROM samples WHERE readings LIKE '[8.6,%'")
+    assert (stale < deleted + 0.5, None in [each["score"] for each in client.verdicts("B8", "R1")]) == (
+        True,
+        True,
+    )
+
+
+def test_a_node_is_tried_again_until_a_download_brings_it(
+    serve, plc, running, db, quick_model_file, monkeypatch
+):
+    def download(value):
+        plc.do(plc.server.nodes.objects.add_variable(ua.NodeId("new", 2), "new", value))
+        eventually(lambda: stored_readings(db, "B8")[-1:] == [[value, 30]])
+        plc.do(plc.server.delete_nodes([plc.server.get_node(ua.NodeId("new", 2))]))
+        eventually(lambda: stored_readings(db, "B8")[-1:] == [[None, 30]])
+
+    monkeypatch.setattr(opcua_session, "RETRY_EVERY", 0.1)
+    client = serve(config(plc, quick_model_file).replace("s=air", "s=new"))
+    assert "refuses the node ns=2;s=new: BadNodeIdUnknown" in eventually(client.rejects)[0]
+    download(8.5)
+    download(8.4)
+
+
+@pytest.mark.parametrize("stated", [0, 2], ids=["unstated", "stated"])
+def test_the_servers_limits_are_kept(serve, plc, running, db, quick_model_file, monkeypatch, stated):
+    async def two_at_most(session, parameters):
+        sizes.append(size := len(parameters.ItemsToCreate))
+        if size > 2:
+            raise ServiceError(ua.StatusCodes.BadTooManyOperations)
+        held[parameters.SubscriptionId] = held.get(parameters.SubscriptionId, 0) + size
+        if held[parameters.SubscriptionId] > 2:
+            return [
+                ua.MonitoredItemCreateResult(ua.StatusCode(ua.StatusCodes.BadTooManyMonitoredItems))
+            ] * size
+        return await create(session, parameters)
+
+    sizes, held, create = [], {}, InternalSession.create_monitored_items
+    monkeypatch.setattr(InternalSession, "create_monitored_items", two_at_most)
+    plc.do(plc.server.get_node(opcua_session.LIMIT).write_value(ua.Variant(stated, ua.VariantType.UInt32)))
+    client = serve(config(plc, quick_model_file))
+    eventually(lambda: stored_readings(db, "B8")[-1:] == [[8.6, 30]])
+    assert (max(sizes), len(held), client.rejects()) == (stated or 3, 2, [])

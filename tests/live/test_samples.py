@@ -1,4 +1,5 @@
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ import pytest
 from live.serving import batch_path, eventually, replayed, samples_of
 
 import phasewatch
+from phasewatch.live.domain.batch import Follower
 from phasewatch.model.verdicts import COLUMNS
 from phasewatch.simulate import penicillin
 
@@ -160,7 +162,7 @@ def test_open_batches_are_limited_and_abandoned_ones_end(
     client.add("A", good[:5])
     client.add("B", good[:5])
     assert client.offer("C", good[:5]).status_code == 429
-    client.inside(lambda plant: setattr(plant.unit("default").running["A"], "scored", 0))  # long ago
+    client.inside(lambda plant: setattr(plant.unit("default").unit.running["A"], "scored", 0))  # long ago
     eventually(lambda: client.read("/api/units")[0]["running"] == ["B"])
     client.add("C", good[:5])
     client.add("A", good[5:10])
@@ -189,10 +191,10 @@ def test_tags_are_mapped_and_a_recipe_step_is_kept(serve, tmp_path):
     samples = samples_of(simulated.batches, last.id)[:80]
     for sample, step in zip(samples, last.steps, strict=False):
         sample["values"]["step"] = step
-    client = serve("[units.default]\nmodel = 'model.pwm'\ntags = {pH = 'AI-7', step = 'PHASE'}")
+    plant = "[units.default]\nmodel = 'model.pwm'\ntags = {pH = 'AI-7', step = 'PHASE'}"
     renamed = json.loads(json.dumps(samples).replace('"pH"', '"AI-7"').replace('"step":', '"PHASE":'))
-    client.add("B", renamed[:60])
-    client.inside(lambda plant: plant.unit("default")._forget())
+    serve(plant).add("B", renamed[:60])
+    client = serve(plant)
     assert client.add("B", renamed) == replayed(model, "B", samples)
     assert client.verdicts("B")[-1]["status"] == "ok"
 
@@ -236,3 +238,101 @@ def test_an_export_of_both_kinds_of_time_is_still_one_table(serve, tmp_path, pen
     assert (batches.time_unit, [batch.time.tolist() for batch in batches]) == ("h", [list(range(400))] * 2)
     labels = pl.read_csv(client.get("/api/units/default/export/labels.csv").content)
     assert labels["onset"].to_list() == [60, 60]
+
+
+def test_samples_of_one_time_are_those_of_a_file_if_seq_tells_them_apart(
+    service, penicillin_model, good, tmp_path
+):
+    marked = [  # a file orders samples of one time by their values
+        {
+            "time": at // 2,
+            "seq": at,
+            "values": {tag: value + at % 2 / 1e3 for tag, value in good[at // 2]["values"].items()},
+        }
+        for at in range(9)
+    ]
+    marked.insert(4, marked[3] | {"seq": 99})  # an exact duplicate
+    pl.DataFrame([{"batch": "twice", "time": each["time"], **each["values"]} for each in marked]).write_csv(
+        tmp_path / "twice.csv"
+    )
+    expected = penicillin_model.monitor(tmp_path / "twice.csv").verdicts.select(COLUMNS).to_dicts()
+    answers = [service.add("twice", [each])[0] for each in marked]
+    assert service.verdicts("twice") == [pytest.approx(row) for row in expected]
+    assert answers[4] == answers[3]
+    assert service.add("twice", marked[::-1]) == answers[::-1]
+    assert service.offer("twice", [good[20] | {"time": 4, "seq": 7}]).status_code == 409
+    assert service.offer("twice", [good[20] | {"seq": -1}]).status_code == 422
+
+
+def test_a_sample_from_a_wrong_clock_is_refused_and_the_batch_goes_on(service, penicillin_model, good):
+    start = datetime(2024, 3, 1, tzinfo=UTC)
+    stamped = [each | {"time": (start + timedelta(hours=each["time"])).isoformat()} for each in good[:20]]
+    service.add("clock", stamped[:10])
+    answer = service.offer("clock", [stamped[10] | {"time": "2162-03-01T00:00:00Z"}])
+    assert (answer.status_code, "check the sender's clock" in answer.text) == (409, True)
+    assert service.add("clock", stamped) == replayed(penicillin_model, "clock", stamped)
+
+
+def test_repeats_that_race_their_original_get_its_verdict(service, penicillin_model, good):
+    expected = replayed(penicillin_model, "race", good[:30])
+    with ThreadPoolExecutor(4) as pool:
+        sent = pool.map(lambda _: [service.add("race", [each])[0] for each in good[:30]], range(4))
+        assert list(sent) == [expected] * 4
+
+
+def test_no_refusal_and_no_chart_makes_the_service_replay(service, penicillin_model, good, monkeypatch):
+    service.add("calm", good[:50])
+    monkeypatch.setattr(Follower, "replay", None)
+    for batch, samples in [
+        ("calm", [good[3] | {"values": {}}]),
+        ("calm", [good[50] | {"time": "2024-01-01"}]),
+        ("new", [good[0], good[0] | {"values": {}}]),
+        ("new", [good[0], good[1] | {"time": "2024-01-01"}]),
+        (" new", good[:1]),
+    ]:
+        assert service.offer(batch, samples).is_client_error
+    with ThreadPoolExecutor(6) as pool:
+        views = list(pool.map(service.read, [f"{batch_path('calm')}/charts"] * 6))
+    assert [view["time"] for view in views] == ["50 h"] * 6
+    assert service.add("calm", good[50:60]) == replayed(penicillin_model, "calm", good[:60])[50:]
+    assert service.read(f"{batch_path('calm')}/charts?tag=pH")["time"] == "60 h"
+    assert service.get(f"{batch_path('new')}/charts").status_code == 404
+
+
+def test_text_that_a_database_cannot_hold_breaks_nothing(service, faulty):
+    service.add("text", faulty)
+    (alarm,) = (each for each in service.alarms("process") if each["batch"] == "text")
+    service.post(f"/api/alarms/{alarm['id']}/acknowledge", json={"comment": "a\0b"}).raise_for_status()
+    assert "a\ufffdb" in [entry["comment"] for entry in service.journal("process")]
+    assert service.get(f"{batch_path('a' + chr(0))}/verdicts").status_code == 404
+    assert service.read(f"{batch_path('text')}/verdicts?skip={2**63 - 1}") == []
+    assert service.get("/health").is_success
+
+
+def test_a_model_with_other_tags_raises_an_alarm_and_earlier_batches_export_whole(
+    serve, tmp_path, penicillin_model, quick_model_file, good
+):
+    def run(batch, tags):
+        client.add(
+            batch, [each | {"values": {tag: each["values"][tag] for tag in tags}} for each in good[:5]]
+        )
+        client.post(f"{batch_path(batch)}/end")
+        client.put(f"{batch_path(batch)}/label", json={"label": "normal"}).raise_for_status()
+        return [alarm["message"] for alarm in client.alarms("model") if alarm["active"]]
+
+    few, every = ("aeration", "agitator_power"), penicillin_model.tags
+    penicillin_model.save(tmp_path / "model.pwm")
+    client = serve("units.default.model = 'model.pwm'")
+    assert run("A", every) == []
+    shutil.copy(quick_model_file, tmp_path / "model.pwm")
+    assert "no longer watches" in run("B", every)[0]
+    assert run("C", few) == []
+    penicillin_model.save(tmp_path / "model.pwm")
+    assert "The previous model stays in use" in run("D", few)[0]
+    assert client.verdicts("D")[-1]["status"] == "ok"
+    table = pl.read_csv(client.get("/api/units/default/export/batches.csv").content)
+    assert (
+        table.select(pl.col("^pH.*$")).to_series().to_list()
+        == [each["values"]["pH"] for each in good[:5]] + [None] * 15
+    )
+    assert "also needs" in run("E", every)[0]

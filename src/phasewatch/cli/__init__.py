@@ -23,6 +23,7 @@ for command in (
     learn.learn,
     evaluate.evaluate,
     serve.serve,
+    serve.move_db,
 ):
     app.command()(command)
 

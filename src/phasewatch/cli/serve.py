@@ -1,10 +1,12 @@
-"""`phasewatch serve`."""
+"""`phasewatch serve` and `phasewatch move-db`."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from phasewatch.cli.console import say
+from phasewatch.errors import InputError
 from phasewatch.extras import require
 
 
@@ -15,7 +17,10 @@ def serve(
     port: Annotated[
         int | None, Option(metavar="N", min=0, max=65535, help="The port.  [default: 8000]")
     ] = None,
-    db: Annotated[Path | None, Option(metavar="FILE", help="The database.  [default: phasewatch.db]")] = None,
+    db: Annotated[
+        str | None,
+        Option(metavar="FILE|URL", help="A SQLite file, or postgresql://...  [default: phasewatch.db]"),
+    ] = None,
 ) -> None:
     """Monitor running batches, with alarms and a dashboard.
 
@@ -23,5 +28,27 @@ def serve(
     """
     require("live")
     from phasewatch.live import service
+    from phasewatch.live.config import locate
 
-    service.serve(plant, port, db)
+    service.serve(plant, port, locate(db) if db else None)
+
+
+def move_db(
+    file: Annotated[Path, Argument(metavar="FILE", help="The service's SQLite database.")],
+    url: Annotated[
+        str, Argument(metavar="URL", help="A new PostgreSQL database: postgresql://user@host/name.")
+    ],
+) -> None:
+    """Copy the service's database from SQLite to PostgreSQL.
+
+    Stop the service first. The file is left as it is. A password is taken from PGPASSWORD or ~/.pgpass.
+    """
+    require("live")
+    from phasewatch.live.config import PostgresUrl, locate
+    from phasewatch.live.store.moving import move
+
+    if not isinstance(target := locate(url), PostgresUrl):
+        raise InputError("URL must be like postgresql://user@host/name")
+    rows = move(file, target)
+    counts = f"{rows['batches']:,} batches, {rows['samples']:,} samples and {rows['alarms']:,} alarms"
+    say(f"Copied {counts} to {target}. Now give the service that URL as its db.")

@@ -3,8 +3,9 @@
 import os
 import re
 import tomllib
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -13,17 +14,54 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     SecretStr,
     ValidationError,
     ValidationInfo,
     model_validator,
 )
 
+from phasewatch.data.cells import IDLE
 from phasewatch.errors import InputError
 from phasewatch.live.validation import in_words
 
 DEFAULT_UNIT = "default"
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+@dataclass(frozen=True)
+class PostgresUrl:
+    secret: str = field(repr=False)  # it may hold a password
+
+    def __str__(self) -> str:
+        return re.sub(r"(?<=//).*@|\?.*", "", self.secret)
+
+    @property
+    def has_password(self) -> bool:
+        return bool(re.search(r"//[^/@]*:[^/@]+@|[?&](ssl)?password=", self.secret))
+
+
+Location = Path | PostgresUrl
+
+
+def locate(given: str, folder: Path = Path()) -> Location:
+    """A SQLite file's name, or a PostgreSQL URL."""
+    scheme, is_url, rest = given.partition("://")
+    if not is_url:
+        return folder / given
+    if scheme == "sqlite" and rest.startswith("/"):
+        return folder / rest[1:]
+    if scheme.partition("+")[0] not in ("postgresql", "postgres"):
+        raise InputError("the database must be a file, or a URL like postgresql://user@host/name")
+    if "@" in re.sub(r"^[^/?@]*@", "", rest):  # part of a password would pass for the host, and be shown
+        raise InputError("in a database URL, write @ as %40, / as %2F and ? as %3F within a name or password")
+    return PostgresUrl(f"postgresql://{rest}")
+
+
+def _database(given: Any, info: ValidationInfo) -> Location:
+    if not isinstance(given, str) or not given:
+        raise ValueError("must be a file's name or a PostgreSQL URL")
+    return locate(given, info.context or Path())
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -51,6 +89,7 @@ def _name(name: str) -> str:
 Place = Annotated[Path, AfterValidator(_beside_config)]
 File = Annotated[Place, AfterValidator(_existing)]
 Secret = Annotated[SecretStr, BeforeValidator(_from_environment)]
+Database = Annotated[Location, PlainValidator(_database)]
 Name = Annotated[str, AfterValidator(_name)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Seconds = Annotated[float, Field(ge=0.01, le=366 * 86400)]
@@ -77,8 +116,20 @@ class Identified(Section):
 class ServiceConfig(Identified):
     host: str = "127.0.0.1"
     port: Port = 8000
-    db: Place = Field(Path("phasewatch.db"), validate_default=True)
+    db: Database = Field(cast(Location, "phasewatch.db"), validate_default=True)
+    secret_db: Annotated[Database, BeforeValidator(_from_environment)] | None = Field(None, alias="db_env")
     open_batches: int = Field(5000, ge=1)
+    keep_days: float | None = Field(None, gt=0, le=36_500)
+
+    @model_validator(mode="after")
+    def _safe(self) -> Self:
+        if self.secret_db and "db" in self.model_fields_set:
+            raise ValueError("give either db or db_env")
+        if isinstance(self.db, PostgresUrl) and self.db.has_password:
+            raise ValueError(
+                "db must hold no password; put the URL in the environment, and name it in db_env"
+            )
+        return self
 
 
 class Connection(Identified):
@@ -116,6 +167,7 @@ class OpcUaConfig(Connection):
 class MqttConfig(Connection):
     host: str = Field(min_length=1)
     port: Annotated[Port, Field(ge=1)] | None = None
+    version: Literal["auto", "5", "3.1.1"] = "auto"
     tls: bool = True
     ca_certificate: File | None = None
     alarm_topic: Topic | None = None
@@ -134,6 +186,13 @@ class WebhookConfig(Section):
     url: str | None = None
     secret_url: Secret | None = Field(None, alias="url_env")
     token: Secret | None = Field(None, alias="token_env")
+    format: Literal["json", "slack", "teams"] = "json"
+    proxy: str | None = None
+    secret_proxy: Secret | None = Field(None, alias="proxy_env")
+
+    @property
+    def proxy_address(self) -> str | None:
+        return self.secret_proxy.get_secret_value() if self.secret_proxy else self.proxy
 
     @property
     def address(self) -> str:
@@ -146,17 +205,28 @@ class WebhookConfig(Section):
             raise ValueError("needs either url or url_env, with an http or https address")
         if self.token and parts.scheme == "http" and parts.hostname not in LOOPBACK:
             raise ValueError("a token is sent to another machine only over https")
+        if self.proxy_address is not None:
+            proxy = urlsplit(self.proxy_address)
+            if (
+                (self.proxy and self.secret_proxy)
+                or proxy.scheme not in ("http", "https")
+                or not proxy.hostname
+            ):
+                raise ValueError("a proxy is given by either proxy or proxy_env, like http://host:3128")
+            if self.proxy and proxy.password:
+                raise ValueError("proxy must hold no password; use proxy_env")
         return self
 
 
 class UnitConfig(Section):
     model: File
+    formerly: Name | None = None  # the name under which the database knows its past
     source: str = "http"  # or "opcua.NAME" or "mqtt.NAME"
     format: Literal["samples", "changes", "sparkplug"] = "samples"
     topic: Topic | None = None
     tags: dict[str, str] = {}  # the source's address, by the model's name
     batch_tag: str | None = None
-    idle: tuple[str, ...] = ("", "0")  # what the batch tag reads between batches
+    idle: tuple[str, ...] = IDLE  # what the batch tag reads between batches
     period: Seconds | None = None
     silent_after: Seconds | None = None
 
@@ -179,8 +249,10 @@ class UnitConfig(Section):
             raise ValueError("batch_tag is for OPC UA and MQTT sources; over HTTP the route names the batch")
         if self.period and not self.by_exception:
             raise ValueError("period is for sources that report by exception")
-        if self.format == "sparkplug" and not re.fullmatch(r"[^/]+(/[^/]+){1,2}", self.topic or ""):
+        if self.format == "sparkplug" and not re.fullmatch(r"[^/$][^/]*(/[^/]+){1,2}", self.topic or ""):
             raise ValueError("a Sparkplug topic is GROUP/NODE or GROUP/NODE/DEVICE")
+        if re.fullmatch(r"\$share(/[^/]*/?|//.*)?", self.topic or ""):
+            raise ValueError("a shared topic is $share/GROUP/TOPIC")
         return self
 
 
@@ -197,6 +269,11 @@ class PlantConfig(Section):
         for name, unit in self.units.items():
             if unit.source not in known:
                 raise ValueError(f"units.{name}.source: {unit.source!r} is not one of {', '.join(known)}")
+            heirs = [
+                other for other in self.units.values() if unit.formerly and other.formerly == unit.formerly
+            ]
+            if unit.formerly in self.units or len(heirs) > 1:
+                raise ValueError(f"units.{name}.formerly: another unit has or had the name {unit.formerly!r}")
         return self
 
 

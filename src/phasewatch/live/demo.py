@@ -12,8 +12,8 @@ UNITS = [f"Fermenter {number}" for number in range(1, 7)]
 def run_demo(model_path: Path, folder: Path, port: int) -> None:
     """Serve the plant until interrupted. The model must be one of the penicillin simulator."""
     require("live")
+    from phasewatch.live.app.simulated import run_plant
     from phasewatch.live.service import serve
-    from phasewatch.live.sources.simulated import run_plant
 
     model = json.dumps(str(model_path.resolve()), ensure_ascii=False)
     sections = [f'[units."{unit}"]\nmodel = {model}\nsilent_after = 5\n' for unit in UNITS]

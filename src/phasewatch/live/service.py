@@ -10,7 +10,6 @@ import socket
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import closing, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +18,15 @@ from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
 from phasewatch.errors import InputError
-from phasewatch.live.config import LOOPBACK, ServiceConfig, is_plant_file, read_config
-from phasewatch.live.plant.plant import Plant
+from phasewatch.live.app.instance import run_instance
+from phasewatch.live.app.jobs import Jobs
+from phasewatch.live.app.plant import Plant
+from phasewatch.live.app.wiring import wire
+from phasewatch.live.config import LOOPBACK, Location, ServiceConfig, is_plant_file, read_config
 from phasewatch.live.store.database import Database
 from phasewatch.live.web.app import build_app
+from phasewatch.live.web.protocol import Protocol
 from phasewatch.live.web.sessions import Sessions
-from phasewatch.live.wiring import Worker, wire
 
 TOKEN_VARIABLE = "PHASEWATCH_TOKEN"
 
@@ -33,7 +35,9 @@ Companion = Callable[[Plant], Coroutine[Any, Any, None]]
 log = logging.getLogger(__name__)
 
 
-def serve(path: Path, port: int | None = None, db: Path | None = None, also: Companion | None = None) -> None:
+def serve(
+    path: Path, port: int | None = None, db: Location | None = None, also: Companion | None = None
+) -> None:
     """Serve a model or a plant.toml until interrupted. `also` runs alongside."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("phasewatch").setLevel(logging.INFO)
@@ -41,41 +45,61 @@ def serve(path: Path, port: int | None = None, db: Path | None = None, also: Com
     # Requests in flight outlive the usual threshold, which leads to full collections: pauses of 50 ms.
     gc.set_threshold(50_000)
     gc.freeze()
+    sys.setswitchinterval(0.0005)  # the database's threads and the event loop must not wait long for the GIL
     with suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(run(path, port, db, also))
 
 
-async def run(path: Path, port: int | None, db: Path | None, also: Companion | None = None) -> None:
+async def run(path: Path, port: int | None, db: Location | None, also: Companion | None = None) -> None:
     config = read_config(path)
-    given = {name: value for name, value in (("port", port), ("db", db)) if value is not None}
-    settings = config.service.model_copy(update=given)
-    with closing(_listen(settings)) as listener, closing(Database(settings.db)) as database:
+    settings = config.service if port is None else config.service.model_copy(update={"port": port})
+    location = db or settings.secret_db or settings.db
+    with (
+        closing(_listen(settings)) as listener,
+        closing(Database(location)) as database,
+        closing(Jobs(location)) as jobs,
+    ):
         try:
-            plant = Plant(config, database)
-            wiring = await wire(config, plant)
+            plant = await Plant.of(config, database)
+            await wire(plant)  # a standby must not keep a mistake to itself until it is needed
         except InputError as error:
             raise InputError(f"{path}: {error}" if is_plant_file(path) else error.__cause__) from error
         token = os.environ.get(TOKEN_VARIABLE, "").strip()
         sessions = Sessions(token or secrets.token_urlsafe(24), database.secret, database.id)
-        server = _server(build_app(plant, wiring.outlets, sessions), settings)
-        listener.listen(server.config.backlog)
-        _announce(settings, listener.getsockname()[1], None if token else sessions.token)
-        await _supervise(server, listener, [*wiring.workers, *([partial(also, plant)] if also else [])])
+        server = _server(build_app(plant, jobs, sessions), settings)
+        settled = asyncio.Event()
+        tasks: list[asyncio.Task[Any]] = [
+            asyncio.create_task(run_instance(plant, settled.set)),
+            asyncio.create_task(settled.wait()),
+        ]
+        try:
+            await _first_of(tasks)
+            listener.listen(server.config.backlog)
+            _announce(settings, listener.getsockname()[1], location, None if token else sessions.token)
+            tasks[1:] = [asyncio.create_task(also(plant))] if also else []
+            await _serve_beside(server, listener, tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _supervise(server: uvicorn.Server, listener: socket.socket, workers: list[Worker]) -> None:
-    """Stop all when one ends: a service that has lost a source must not look alive."""
+async def _serve_beside(
+    server: uvicorn.Server, listener: socket.socket, tasks: list[asyncio.Task[Any]]
+) -> None:
+    """Until one of them ends. Requests under way get their answers before the tasks are stopped."""
     serving = asyncio.create_task(server.serve([listener]))
-    working = [asyncio.create_task(worker()) for worker in workers]
     try:
-        done, _ = await asyncio.wait([serving, *working], return_when=asyncio.FIRST_COMPLETED)
-        for task in done:
-            task.result()
+        await _first_of([serving, *tasks])
     finally:
         server.should_exit = True
-        for task in working:
-            task.cancel()
-        await asyncio.gather(serving, *working, return_exceptions=True)
+        await asyncio.gather(serving, return_exceptions=True)
+
+
+async def _first_of(tasks: list[asyncio.Task[Any]]) -> None:
+    done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in done:
+        task.result()
 
 
 def _listen(config: ServiceConfig) -> socket.socket:
@@ -96,6 +120,7 @@ def _listen(config: ServiceConfig) -> socket.socket:
 def _server(app: ASGIApp, config: ServiceConfig) -> uvicorn.Server:
     settings = uvicorn.Config(
         app,
+        http=Protocol,
         lifespan="off",
         ws="none",
         log_config=None,
@@ -117,11 +142,9 @@ def _server(app: ASGIApp, config: ServiceConfig) -> uvicorn.Server:
     return uvicorn.Server(settings)
 
 
-def _announce(service: ServiceConfig, port: int, token: str | None) -> None:
+def _announce(service: ServiceConfig, port: int, db: Location, token: str | None) -> None:
     host = f"[{service.host}]" if ":" in service.host else service.host
-    log.info(
-        "Serving at %s://%s:%d, into %s", "https" if service.certificate else "http", host, port, service.db
-    )
+    log.info("Serving at %s://%s:%d, into %s", "https" if service.certificate else "http", host, port, db)
     if service.host not in LOOPBACK and not service.certificate:
         log.warning("Without a certificate, the token crosses the network in the clear")
     if token:

@@ -1,122 +1,189 @@
-"""One connection to an MQTT 5 broker. paho works in a thread; everything here happens in the event loop."""
+"""One connection to an MQTT broker. paho works in a thread; everything here happens in the event loop."""
 
 import asyncio
 import logging
 import ssl
-import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
-from paho.mqtt.client import Client, MQTTMessage, MQTTv5
+from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
-from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from phasewatch.errors import InputError
 from phasewatch.live.config import MqttConfig
+from phasewatch.live.domain.refusals import Unavailable
 
-KEEP_ALIVE = 5  # seconds, as is the next
+KEEP_ALIVE = 5  # seconds, as are the next three
 SESSION_LIFE = 7 * 86400
+TIMEOUT = 10.0
+LONGEST_WAIT = 5.0  # between attempts to connect
 IN_FLIGHT = 1000
+TOPICS_AT_ONCE = 8  # AWS IoT disconnects a client that subscribes to more in one request
+UNSUPPORTED_VERSION = 0x84
 
 log = logging.getLogger(__name__)
+
+
+class Delivery(NamedTuple):
+    message: MQTTMessage
+    acknowledge: Callable[[], object]  # it does nothing once the message's own connection has closed
+
+
+class Subscriber:
+    """What a source overrides. Topics are subscribed to with QoS 1."""
+
+    @property
+    def topics(self) -> list[str]:
+        return []
+
+    def receive(self, delivery: Delivery) -> None:
+        pass
+
+    def set_trouble(self, topic: str, trouble: str | None) -> None:
+        """None once the topic is subscribed to."""
+
+    async def connected(self, resumed: bool) -> None:
+        """`resumed` tells whether the broker had kept the session."""
+
+    def downgraded(self, topic: str) -> None:
+        """The broker grants this topic only QoS 0."""
 
 
 class Broker:
     """With `durable`, the broker keeps what is not acknowledged, even while the service is down."""
 
-    def __init__(self, name: str, config: MqttConfig, client_id: str, durable: bool = False) -> None:
-        self.topics: dict[str, SubscribeOptions] = {}
-        self.on_message: Callable[[MQTTMessage], None] = lambda message: None
-        self.on_trouble: Callable[[str | None], None] = lambda trouble: None  # None once subscribed
-        self.connections = 0  # a message's id means something only within its own connection
-        self._name = name
+    def __init__(
+        self,
+        name: str,
+        config: MqttConfig,
+        client_id: str,
+        may_connect: Callable[[], Awaitable[object]],
+        durable: bool = False,
+    ) -> None:
+        self.name = name
+        self.client_id = client_id
         self._config = config
+        self._may_connect = may_connect
         self._durable = durable
+        self._tls = self._tls_context() if config.tls else None
+        self._versions = {"auto": [MQTTv5, MQTTv311], "5": [MQTTv5], "3.1.1": [MQTTv311]}[config.version]
+        self._link: _Link | None = None
+        self._linked = asyncio.Event()
+        self._cut_off = 0  # publications in a row that ended in a disconnection
         self._cause: str | None = None
-        self._receipts: dict[int, asyncio.Future[ReasonCode]] = {}
-        self._client = client = Client(
-            CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5, manual_ack=True
+
+    async def run(self, subscriber: Subscriber | None = None) -> NoReturn:
+        """Each attempt has a new client: an old one would resend the message that got it disconnected."""
+        subscriber, wait = subscriber or Subscriber(), 0.0
+        while True:
+            await asyncio.sleep(wait)
+            link = _Link(self._client(), subscriber)
+            try:
+                await self._may_connect()
+                await self._connect(link, subscriber)
+                wait, self._cause, self._link = 0.0, None, link
+                self._linked.set()
+                raise ConnectionError(await asyncio.shield(link.closed))
+            except (OSError, ValueError, Unavailable) as error:
+                self._lost(str(error) or "the broker does not answer", subscriber)
+            finally:
+                self._link = None
+                self._linked.clear()
+                await link.close()
+            wait = min(2 * wait + 0.25, LONGEST_WAIT)
+
+    def tell(self, topic: str, payload: bytes) -> None:
+        """Publish at most once."""
+        if self._link:
+            self._link.client.publish(topic, payload)
+
+    async def deliver(self, topic: str, payload: bytes) -> None:
+        """Publish, and return once the broker has accepted it."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._linked.wait(), 1)
+        if not (link := self._link):
+            raise ConnectionError("no connection to the broker")
+        try:
+            reason = await link.answer(link.client.publish(topic, payload, link.highest_qos).mid)
+        except (ConnectionError, TimeoutError) as error:  # MQTT 3.1.1 has no other way to refuse
+            self._cut_off += 1
+            self._linked.clear()
+            link.end("the broker does not answer")
+            kind = ConnectionRefusedError if self._cut_off > 1 else ConnectionError
+            raise kind(f"the broker did not take it: {error or 'no answer'}") from None
+        self._cut_off = 0
+        if reason.is_failure:
+            raise ConnectionRefusedError(f"the broker answered: {reason}")
+
+    def _client(self) -> Client:
+        config, version = self._config, self._versions[0]
+        client = Client(
+            CallbackAPIVersion.VERSION2,
+            self.client_id,
+            clean_session=None if version == MQTTv5 else not self._durable,
+            protocol=version,
+            reconnect_on_failure=False,
+            manual_ack=True,
         )
-        client.reconnect_delay_set(1, 5)
         if config.username:
             client.username_pw_set(
                 config.username, config.password.get_secret_value() if config.password else None
             )
-        if config.tls:
-            client.tls_set_context(self._tls())
+        if self._tls:
+            client.tls_set_context(self._tls)
+        return client
 
-    async def run(self) -> None:
-        soon, client, config = asyncio.get_running_loop().call_soon_threadsafe, self._client, self._config
-
-        def relay(handle: Callable[..., None]) -> Callable[..., Any]:
-            return lambda _client, _userdata, *arguments: soon(handle, *arguments)
-
-        client.on_connect, client.on_subscribe = relay(self._connected), relay(self._subscribed)
-        client.on_message, client.on_publish = relay(self.on_message), relay(self._published)
-        client.on_disconnect = relay(
-            lambda _flags, reason, _properties: self._lost(self._cause or str(reason))
-        )
-        client.on_connect_fail = lambda *_: soon(self._lost, str(sys.exception()))  # type: ignore[assignment]
-        properties = Properties(PacketTypes.CONNECT)
-        properties.ReceiveMaximum = IN_FLIGHT
-        properties.SessionExpiryInterval = SESSION_LIFE if self._durable else 0
+    async def _connect(self, link: "_Link", subscriber: Subscriber) -> None:
+        config, options = self._config, {}
+        if self._versions[0] == MQTTv5:
+            properties = Properties(PacketTypes.CONNECT)
+            properties.ReceiveMaximum = IN_FLIGHT
+            properties.SessionExpiryInterval = SESSION_LIFE if self._durable else 0
+            options = {"clean_start": not self._durable, "properties": properties}
         port = config.port or (8883 if config.tls else 1883)
-        client.connect_async(
-            config.host, port, KEEP_ALIVE, clean_start=not self._durable, properties=properties
-        )
-        client.loop_start()
+        await asyncio.to_thread(link.client.connect, config.host, port, KEEP_ALIVE, **options)  # type: ignore[arg-type]
+        link.client.loop_start()
         try:
-            await asyncio.Future()
-        finally:
-            client.on_disconnect = client.on_connect_fail = None
-            client.disconnect()
-            await asyncio.to_thread(client.loop_stop)
-
-    def acknowledge(self, message: MQTTMessage, connection: int) -> None:
-        if connection == self.connections:
-            self._client.ack(message.mid, message.qos)
-
-    def tell(self, topic: str, payload: bytes) -> None:
-        """Publish at most once."""
-        self._client.publish(topic, payload)
-
-    async def deliver(self, topic: str, payload: bytes) -> None:
-        """Publish, and return once the broker has accepted it. paho sends it again after a reconnection."""
-        if not self._client.is_connected():
-            raise ConnectionError("no connection to the broker")
-        receipt = asyncio.get_running_loop().create_future()
-        self._receipts[self._client.publish(topic, payload, qos=1).mid] = receipt
-        if (reason := await receipt).is_failure:
-            raise ConnectionError(f"the broker answered: {reason}")
-
-    def _connected(self, _flags: object, reason: ReasonCode, _properties: object) -> None:
+            flags, reason = await link.answer(0)
+        except (ConnectionError, TimeoutError):  # some brokers only hang up on a version that they lack
+            self._versions.reverse()
+            raise
         if reason.is_failure:
-            self._lost(str(reason))
-            return
-        self._cause = None
-        log.info("mqtt.%s: connected", self._name)
-        if self.topics:
-            self._client.subscribe(list(self.topics.items()))
+            if reason.value == UNSUPPORTED_VERSION:
+                self._versions.reverse()
+            raise ConnectionError(str(reason))
+        del self._versions[1:]
+        log.info("mqtt.%s: connected", self.name)
+        await subscriber.connected(flags.session_present)
+        await self._subscribe(link, subscriber)
 
-    def _subscribed(self, _mid: int, reasons: list[ReasonCode], _properties: object) -> None:
-        refused = [topic for topic, reason in zip(self.topics, reasons, strict=False) if reason.is_failure]
-        self.on_trouble(f"The MQTT broker {self._name} refuses the topic {refused[0]}." if refused else None)
+    async def _subscribe(self, link: "_Link", subscriber: Subscriber) -> None:
+        topics = subscriber.topics
+        for first in range(0, len(topics), TOPICS_AT_ONCE):
+            some = topics[first : first + TOPICS_AT_ONCE]
 
-    def _published(self, mid: int, reason: ReasonCode, _properties: object) -> None:
-        if (receipt := self._receipts.pop(mid, None)) and not receipt.done():
-            receipt.set_result(reason)
+            def granted(reasons: list[ReasonCode], some: list[str] = some) -> None:
+                for topic, reason in zip(some, reasons, strict=False):
+                    refusal = f"The MQTT broker {self.name} refuses the topic {topic}."
+                    subscriber.set_trouble(topic, refusal if reason.is_failure else None)
+                    if reason.value == 0:
+                        subscriber.downgraded(topic)
 
-    def _lost(self, cause: str) -> None:
-        self.connections += 1
+            await link.answer(link.client.subscribe([(topic, 1) for topic in some])[1], granted)
+
+    def _lost(self, cause: str, subscriber: Subscriber) -> None:
         if cause != self._cause:
-            log.warning("mqtt.%s: no connection: %s", self._name, cause)
+            log.warning("mqtt.%s: no connection: %s", self.name, cause)
         self._cause = cause
-        self.on_trouble(f"No connection to the MQTT broker {self._name}.")
+        for topic in subscriber.topics:
+            subscriber.set_trouble(topic, f"No connection to the MQTT broker {self.name}.")
 
-    def _tls(self) -> ssl.SSLContext:
+    def _tls_context(self) -> ssl.SSLContext:
         config = self._config
         try:
             context = ssl.create_default_context(cafile=config.ca_certificate)
@@ -124,6 +191,64 @@ class Broker:
                 context.load_cert_chain(config.certificate, config.private_key, password="")
         except OSError as error:
             raise InputError(
-                f"mqtt.{self._name}: the certificates or the key cannot be used: {error}"
+                f"mqtt.{self.name}: the certificates or the key cannot be used: {error}"
             ) from error
         return context
+
+
+class _Link:
+    """One client, from its connection until it is closed. A request is known by its id; connecting has 0."""
+
+    def __init__(self, client: Client, subscriber: Subscriber) -> None:
+        loop = asyncio.get_running_loop()
+        self.client = client
+        self.closed: asyncio.Future[str] = loop.create_future()  # with the cause
+        self.highest_qos = 1
+        self._subscriber = subscriber
+        self._requests: dict[int | None, Callable[[Any], None]] = {}
+
+        def relay(handle: Callable[..., None]) -> Callable[..., Any]:
+            return lambda _client, _userdata, *arguments: loop.call_soon_threadsafe(handle, *arguments)
+
+        client.on_connect, client.on_message = relay(self._connected), relay(self._received)
+        client.on_subscribe = client.on_publish = relay(lambda mid, reason, _: self._answered(mid, reason))
+        client.on_disconnect = relay(lambda _flags, reason, _: self.end(str(reason)))
+
+    async def answer(self, request: int | None, first: Callable[[Any], None] = lambda _: None) -> Any:
+        """`first` gets the answer before any message that follows it is received."""
+        answered = asyncio.get_running_loop().create_future()
+
+        def take(answer: Any) -> None:
+            first(answer)
+            answered.set_result(answer)
+
+        self._requests[request] = take
+        await asyncio.wait([answered, self.closed], timeout=TIMEOUT, return_when=asyncio.FIRST_COMPLETED)
+        if answered.done():
+            return answered.result()
+        raise ConnectionError(self.closed.result()) if self.closed.done() else TimeoutError
+
+    def end(self, cause: str) -> None:
+        if not self.closed.done():
+            self.closed.set_result(cause)
+
+    async def close(self) -> None:
+        self.end("closed")
+        self.client.disconnect()
+        await asyncio.to_thread(self.client.loop_stop)
+
+    def _connected(self, flags: ConnectFlags, reason: ReasonCode, properties: Properties) -> None:
+        self.highest_qos = min(1, getattr(properties, "MaximumQoS", 1))
+        self._answered(0, (flags, reason))
+
+    def _answered(self, request: int, answer: Any) -> None:
+        if take := self._requests.pop(request, None):
+            take(answer)
+
+    def _received(self, message: MQTTMessage) -> None:
+        if not self.closed.done():
+            self._subscriber.receive(Delivery(message, partial(self._acknowledge, message)))
+
+    def _acknowledge(self, message: MQTTMessage) -> None:
+        if not self.closed.done():
+            self.client.ack(message.mid, message.qos)

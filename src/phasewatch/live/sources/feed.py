@@ -2,20 +2,22 @@
 
 import json
 import math
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from sqlite3 import Row
 from typing import Any, NamedTuple
 
 from phasewatch.data.holding import SLACK, times_before
 from phasewatch.errors import InputError
 from phasewatch.live import metrics
-from phasewatch.live.plant.batch import Sample
-from phasewatch.live.plant.unit import Unit, check_name
-from phasewatch.live.store import history
+from phasewatch.live.domain.batch import Ending, check_name
+from phasewatch.live.domain.samples import Sample
+from phasewatch.live.domain.timing import longest_gap
+from phasewatch.live.sources.inlet import Inlet
 
 MOST_FILLED = 10_000  # samples made from one held value while nothing is heard
+MEMO = "feed"
 
 
 class Update(NamedTuple):
@@ -40,36 +42,21 @@ class _Held:
     taken: int = 0
 
 
-def batch_name(unit: Unit, cell: object) -> str | None:
-    """What a batch tag's value says: a name, empty between batches, or None if it is bad."""
-    if cell is None or (isinstance(cell, float) and not math.isfinite(cell)):
-        return None
-    text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
-    return "" if text in unit.config.idle else text
-
-
-def namesakes(unit: Unit, name: str) -> tuple[Row | None, str]:
-    """Plants use names again. The latest batch that was given this one, and what to call the next."""
-    latest, free, count = None, name, 1
-    while record := history.find_batch(unit.sql, unit.name, free):
-        count += 1
-        latest, free = record, f"{name}~{count}"
-    return latest, free
-
-
-def feed(unit: Unit, updates: Iterable[Update]) -> None:
-    """Take in updates, within `unit.write`."""
-    row = unit.sql.execute("SELECT state FROM feeds WHERE unit = ?", (unit.name,)).fetchone()
-    held = _Held(**json.loads(row["state"])) if row else _Held()
+async def feed(inlet: Inlet, updates: Iterable[Update]) -> None:
+    """Take in updates, as the work of a change."""
+    held = _Held(**json.loads(inlet.unit.memos.get(MEMO, "{}")))
     for update in updates:
-        _sample_before(unit, held, update.time)
+        if update.time < held.time - _longest_gap(inlet) and (update.values or update.batch is not None):
+            _reject(inlet, f"a change is dated {_stamp(update.time)}; check the sender's clock")
+            continue
+        await _sample_before(inlet, held, update.time)
         if update.batch is not None and update.time >= held.batch_tag_time:
-            _follow_batch_tag(unit, held, update)
-        _put(unit, held, update)
-    unit.sql.execute("REPLACE INTO feeds VALUES (?, ?)", (unit.name, json.dumps(vars(held))))
+            await _follow_batch_tag(inlet, held, update)
+        _put(inlet, held, update)
+    inlet.unit.remember(MEMO, json.dumps(vars(held)))
 
 
-def _put(unit: Unit, held: _Held, update: Update) -> None:
+def _put(inlet: Inlet, held: _Held, update: Update) -> None:
     if update.values is None:
         held.values, held.times = {}, {}
         return
@@ -77,47 +64,70 @@ def _put(unit: Unit, held: _Held, update: Update) -> None:
         if update.time >= held.times.get(address, 0):
             held.values[address], held.times[address] = value, update.time
     if update.time < held.time:
-        metrics.LATE_READINGS.labels(unit.name).inc(len(update.values))
+        metrics.LATE_READINGS.labels(inlet.name).inc(len(update.values))
 
 
-def _follow_batch_tag(unit: Unit, held: _Held, update: Update) -> None:
+async def _follow_batch_tag(inlet: Inlet, held: _Held, update: Update) -> None:
     previous, held.batch_tag, held.batch_tag_time = held.batch_tag, update.batch, update.time
-    if update.batch == previous:
+    current = inlet.unit.current
+    if update.batch == previous and (current or not await _was_removed(inlet, update.batch)):
         return
-    unit.end_all()
+    inlet.unit.end_all(Ending.TAG, time.time())
     if not update.batch:
         return
-    _, name = namesakes(unit, update.batch)
+    _, name = await inlet.namesakes(update.batch)
     try:
         check_name(name)
     except InputError as error:
-        unit.reject(str(error))
+        _reject(inlet, str(error))
         return
-    unit.start(name, joined=previous is None or update.began is not None)
-    now = held.time
-    if update.began is not None:
+    began, now = update.began, held.time
+    await inlet.start(name, joined=previous is None or began is not None)
+    if began is not None and now - began > _longest_gap(inlet):
+        _reject(inlet, f"batch {name}: its tag is dated {_stamp(began)}; check the source's clock")
+    elif began is not None:
         # Time counts from a batch's first sample, so the part that was missed opens with empty ones.
-        values, held.values, held.time = held.values, {}, update.began
-        _sample_before(unit, held, update.began)
-        _sample_before(unit, held, now)
+        values, held.values, held.time = held.values, {}, began
+        await _sample_before(inlet, held, began)
+        await _sample_before(inlet, held, now)
         held.values = values
-    _sample_before(unit, held, now)
+    await _sample_before(inlet, held, now)
 
 
-def _sample_before(unit: Unit, held: _Held, time: float) -> None:
-    heard, held.time = held.time, max(time, held.time)
-    if not (batch := unit.current):
+async def _was_removed(inlet: Inlet, name: str | None) -> bool:
+    """Whether the batch that the tag still shows ended only because its unit was out of plant.toml."""
+    latest = (await inlet.namesakes(name))[0] if name else None
+    return bool(latest and latest.record.ended_by == Ending.REMOVAL)
+
+
+async def _sample_before(inlet: Inlet, held: _Held, until: float) -> None:
+    heard, held.time = held.time, max(until, held.time)
+    if not (batch := inlet.unit.current):
         return
-    if batch.id != held.batch_id:
-        held.batch_id, held.start, held.period, held.taken = batch.id, held.time, unit.period or 1.0, 0
+    # A batch that has no sample yet, and began long before now, was dated by a clock that was not set.
+    if batch.record.id != held.batch_id or (not held.taken and until - held.start > _longest_gap(inlet)):
+        held.batch_id, held.start, held.taken = batch.record.id, held.time, 0
+        held.period, heard = inlet.liveness.period or 1.0, held.time
     # No value is held through a silence: the samples in it are left out.
-    reach = min(max(unit.patience(batch), 2 * held.period), MOST_FILLED * held.period)
+    reach = min(max(inlet.liveness.patience(batch), 2 * held.period), MOST_FILLED * held.period)
     due = times_before(held.start + held.taken * held.period, held.period, min(held.time, heard + reach))
     held.taken += len(due)
     if held.time > heard + reach:
         held.taken = max(held.taken, math.ceil((held.time - SLACK - held.start) / held.period))
-    samples = [Sample(datetime.fromtimestamp(at, UTC).isoformat(), dict(held.values)) for at in due]
+    values = dict(held.values)
     try:
-        unit.add(batch.name, samples)
+        await inlet.add(batch.name, [Sample.at(_stamp(at), values) for at in due])
     except InputError as error:  # the feed must go on, or it would never see this batch end
-        unit.reject(str(error))
+        _reject(inlet, str(error))
+
+
+def _longest_gap(inlet: Inlet) -> float:
+    return longest_gap(inlet.liveness.period or 1.0)
+
+
+def _reject(inlet: Inlet, reason: str) -> None:
+    inlet.unit.reject(reason, time.time())
+
+
+def _stamp(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat()

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from phasewatch.errors import InputError
+from phasewatch.live.domain.samples import Sample
 from phasewatch.live.validation import in_words
 from phasewatch.model.clock import as_number
 
@@ -25,11 +26,13 @@ def _time(time: Any) -> Any:
     return time
 
 
-GivenTime = Annotated[Any, AfterValidator(_time)]
+CheckedTime = Annotated[Any, AfterValidator(_time)]
+Seq = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 
 
 class Message(TypedDict):
-    time: GivenTime
+    time: CheckedTime
+    seq: NotRequired[Seq]
     values: dict[str, Any]
     batch: NotRequired[Any]
 
@@ -39,7 +42,8 @@ class Addressed(TypedDict):
 
     unit: str
     batch: str
-    time: GivenTime
+    time: CheckedTime
+    seq: NotRequired[Seq]
     values: dict[str, Any]
 
 
@@ -48,6 +52,10 @@ MESSAGES: TypeAdapter[list[Message]] = TypeAdapter(Annotated[list[Message], _LIM
 ADDRESSED: TypeAdapter[list[Addressed]] = TypeAdapter(Annotated[list[Addressed], _LIMITED])
 
 Parsed = TypeVar("Parsed")
+
+
+def as_sample(message: Message | Addressed) -> Sample:
+    return Sample.at(message["time"], message["values"], message.get("seq", 0))
 
 
 def parse(text: bytes, form: TypeAdapter[Parsed]) -> Parsed:

@@ -2,43 +2,36 @@
 
 import asyncio
 import logging
-import time
-from collections import defaultdict
-from contextlib import suppress
-from typing import Any, NoReturn
+from contextlib import closing, suppress
+from typing import NoReturn
 
-from asyncua import Client, Node, ua
+from asyncua import Client, ua
 from asyncua.crypto import security_policies, uacrypto
 from asyncua.crypto.validator import CertificateValidator, CertificateValidatorOptions
 from cryptography import x509
 
 from phasewatch.errors import InputError
 from phasewatch.live.config import OpcUaConfig
-from phasewatch.live.plant.unit import Unit
+from phasewatch.live.sources.inlet import Inlet
+from phasewatch.live.sources.opcua_session import TIMEOUT, Session, Wanted
 from phasewatch.live.sources.sampler import LAG, Sampler
 
-TIMEOUT = 5.0  # seconds, as are the next two
-PUBLISH_EVERY = LAG / 4
-LONGEST_WAIT = 5.0  # between attempts to connect
-QUEUE = 100
-NODES_PER_REQUEST = 500
+LONGEST_WAIT = 5.0  # seconds between attempts to connect
 
 log = logging.getLogger(__name__)
 logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # each failure is reported here, once
 
 
 class OpcUaSource:
-    def __init__(self, name: str, config: OpcUaConfig, units: list[Unit]) -> None:
+    def __init__(self, name: str, config: OpcUaConfig, inlets: list[Inlet]) -> None:
         self._name = name
         self._config = config
-        self._samplers = [Sampler(unit) for unit in units]
+        self._samplers = [Sampler(inlet) for inlet in inlets]
         self._wanted = [
-            (each, address, _node_id(each.unit, address))
-            for each in self._samplers
-            for address in each.unit.addresses
+            Wanted(sampler, address, _node_id(sampler.inlet, address))
+            for sampler in self._samplers
+            for address in sorted(sampler.inlet.addresses)
         ]
-        self._readers: dict[ua.NodeId, list[tuple[Sampler, str]]] = {}
-        self._ended: str | None = None  # why the server ended the subscription
 
     async def check(self) -> None:
         try:
@@ -49,18 +42,10 @@ class OpcUaSource:
             ) from error
 
     async def run(self) -> None:
-        await asyncio.gather(self._stay_connected(), *(sampler.run() for sampler in self._samplers))
-
-    def datachange_notification(self, node: Node, value: Any, data: Any) -> None:
-        reading = data.monitored_item.Value
-        good = reading.StatusCode is None or reading.StatusCode.value >> 30 == 0
-        stamp = reading.SourceTimestamp or reading.ServerTimestamp
-        cell = "" if value is None else getattr(value, "Text", value)
-        for sampler, address in self._readers.get(node.nodeid, ()):
-            sampler.put(address, cell if good else None, stamp.timestamp() if stamp else None)
-
-    def status_change_notification(self, change: ua.StatusChangeNotification) -> None:
-        self._ended = change.Status.name
+        async with asyncio.TaskGroup() as tasks:
+            for sampler in self._samplers:
+                tasks.create_task(sampler.run())
+            await self._stay_connected()
 
     async def _stay_connected(self) -> NoReturn:
         """Each attempt is a new session, checked against the same certificate."""
@@ -71,17 +56,17 @@ class OpcUaSource:
             try:
                 client = await self._client()
                 await client.connect()
-                await self._subscribe(client)
-                log.info("opcua.%s: connected", self._name)
-                wait, reported = 0.25, None
-                await self._keep_alive(client)
+                with closing(Session(client, self._wanted)) as session:
+                    await session.open()
+                    log.info("opcua.%s: connected", self._name)
+                    wait, reported = 0.25, None
+                    await session.keep_alive()
             except Exception as error:  # asyncua's have no common base
                 for sampler in self._samplers:
                     sampler.lose(f"No connection to the OPC UA server {self._name}.")
                 if reported != (cause := str(error) or type(error).__name__):
                     log.warning("opcua.%s: no connection: %s", self._name, reported := cause)
             finally:
-                self._readers = {}
                 if client:
                     with suppress(Exception):
                         await asyncio.wait_for(client.disconnect(), LAG)
@@ -107,55 +92,11 @@ class OpcUaSource:
             )
         return client
 
-    async def _subscribe(self, client: Client) -> None:
-        namespaces = await client.get_namespace_array()
-        self._readers, self._ended = defaultdict(list), None
-        refused: list[tuple[Unit, str, str]] = []
-        for sampler, address, node_id in self._wanted:
-            if uri := getattr(node_id, "NamespaceUri", None):
-                if uri not in namespaces:
-                    refused.append((sampler.unit, address, "it has no such namespace"))
-                    continue
-                node_id = ua.NodeId(node_id.Identifier, ua.Int16(namespaces.index(uri)))
-            self._readers[node_id].append((sampler, address))
-        parameters = ua.CreateSubscriptionParameters(1000 * PUBLISH_EVERY, 240, 20, 0, True, 0)
-        subscription = await client.create_subscription(parameters, self)
-        shortest = min(sampler.unit.period or LAG for sampler in self._samplers)
-        nodes = [client.get_node(node_id) for node_id in self._readers]
-        for start in range(0, len(nodes), NODES_PER_REQUEST):
-            some = nodes[start : start + NODES_PER_REQUEST]
-            handles = await subscription.subscribe_data_change(
-                some, queuesize=QUEUE, sampling_interval=ua.Double(500 * min(shortest, LAG))
-            )
-            for node, handle in zip(some, handles, strict=True):
-                if isinstance(handle, ua.StatusCode):
-                    readers = self._readers[node.nodeid]
-                    refused += [(each.unit, address, handle.name) for each, address in readers]
-        for sampler in self._samplers:
-            sampler.unit.trouble = None
-        for unit, address, why in refused:
-            reason = f"The OPC UA server refuses the node {address}: {why}."
-            log.warning("%s: %s", unit.name, reason)
-            unit.report(reason)
-            if address == unit.config.batch_tag:
-                unit.trouble = reason
 
-    async def _keep_alive(self, client: Client) -> NoReturn:
-        """Values are held only up to the last answer, so a dead link yields no sample that looks healthy."""
-        while not self._ended:
-            asked = time.time()
-            if (state := await client.nodes.server_state.read_value()) != ua.ServerState.Running:
-                raise ConnectionError(f"the server's state is {ua.ServerState(state).name}")
-            for sampler in self._samplers:
-                sampler.confirmed = asked
-            await asyncio.sleep(PUBLISH_EVERY)
-        raise ConnectionError(f"the subscription ended: {self._ended}")
-
-
-def _node_id(unit: Unit, address: str) -> ua.NodeId:
+def _node_id(inlet: Inlet, address: str) -> ua.NodeId:
     try:
         return ua.NodeId.from_string(address)
     except ua.UaError as error:
         raise InputError(
-            f"unit {unit.name}: {address!r} is not a node id, such as ns=2;s=Reactor.pH"
+            f"unit {inlet.name}: {address!r} is not a node id, such as ns=2;s=Reactor.pH"
         ) from error

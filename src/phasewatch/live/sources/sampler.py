@@ -3,14 +3,14 @@
 import asyncio
 import math
 import time
-from functools import partial
 from operator import attrgetter
 from typing import NoReturn
 
+from phasewatch.data.cells import as_batch_id
 from phasewatch.live import metrics
-from phasewatch.live.plant.unit import Unit
-from phasewatch.live.refusals import CannotStore
-from phasewatch.live.sources.feed import Update, batch_name, feed
+from phasewatch.live.domain.refusals import Unavailable
+from phasewatch.live.sources.feed import Update, feed
+from phasewatch.live.sources.inlet import NOT_YET_CONNECTED, Inlet
 
 LAG = 1.0  # seconds that a reading has to arrive before its sample is taken
 MOST_WAITING = 20_000  # updates kept while the database cannot be written
@@ -19,24 +19,24 @@ MOST_WAITING = 20_000  # updates kept while the database cannot be written
 class Sampler:
     """Puts one unit's readings in time order, and passes them on with the passing of time."""
 
-    def __init__(self, unit: Unit) -> None:
-        self.unit = unit
+    def __init__(self, inlet: Inlet) -> None:
+        self.inlet = inlet
         self.confirmed = math.inf  # when the source last proved that it is alive, if it can
         self._waiting = [Update(0.0, None)]  # what was held before a restart is no longer known
         self._passed = time.time() - LAG
         self._knows_batch = False
-        unit.trouble = "Not yet connected to the source."
+        inlet.liveness.trouble = NOT_YET_CONNECTED
 
     def put(self, address: str, value: object, stamp: float | None) -> None:
         """A reading, None if it is bad. If it is late, or from the future, it counts as soon as it can."""
         now = time.time()
         at = max(self._passed, min(stamp or now, now))
-        if stamp and stamp < self._passed and self.unit.trouble is None:
-            metrics.LATE_READINGS.labels(self.unit.name).inc()
+        if stamp and stamp < self._passed and self.inlet.liveness.trouble is None:
+            metrics.LATE_READINGS.labels(self.inlet.name).inc()
         cell = value if isinstance(value, int | float | str) else None
-        if address != self.unit.config.batch_tag:
+        if address != self.inlet.config.batch_tag:
             self._waiting.append(Update(at, {address: cell}))
-        elif (batch := batch_name(self.unit, cell)) is not None:
+        elif (batch := as_batch_id(cell, self.inlet.config.idle)) is not None:
             began = stamp if stamp and 0 < stamp < at else at
             self._waiting.append(Update(at, {address: cell}, batch, None if self._knows_batch else began))
             self._knows_batch = True
@@ -48,20 +48,22 @@ class Sampler:
             self._passed, min(self.confirmed, time.time()), *(each.time for each in self._waiting)
         )
         self._waiting.append(Update(self._passed, None))
-        self.confirmed, self._knows_batch, self.unit.trouble = math.inf, False, trouble
+        self.confirmed, self._knows_batch, self.inlet.liveness.trouble = math.inf, False, trouble
 
     async def run(self) -> NoReturn:
         while True:
-            await asyncio.sleep(min(max(self.unit.period or LAG, 0.1), LAG / 2))
+            await asyncio.sleep(min(max(self.inlet.liveness.period or LAG, 0.1), LAG / 2))
             until = min(self.confirmed, time.time()) - LAG
             self._passed = max(self._passed, until)
             ordered = sorted(self._waiting, key=attrgetter("time"))
             due = [update for update in ordered if update.time <= until]
             self._waiting = ordered[len(due) :]
             try:
-                await self.unit.write(partial(feed, self.unit, [*due, Update(until, {})]))
-            except CannotStore:
+                await self.inlet.change(feed, self.inlet, [*due, Update(until, {})])
+            except Unavailable:
                 self._waiting[:0] = due if len(due) < MOST_WAITING else _merged(due)
+                if len(due) >= MOST_WAITING:
+                    self.inlet.report("Readings were dropped while nothing could be stored.", lost=True)
 
 
 def _merged(updates: list[Update]) -> list[Update]:

@@ -1,1 +1,1 @@
-"""The database: durable writes, and reading the past back."""
+"""The database. The SQL is written once; `sqlite.py` and `postgres.py` hold what differs."""

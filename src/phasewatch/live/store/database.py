@@ -1,168 +1,178 @@
-"""One SQLite file, written in groups: every change that waits shares one commit, and so one fsync."""
+"""Using a database from the event loop, which never waits for it. One thread writes, and others read."""
 
 import asyncio
 import logging
-import secrets
-import sqlite3
-import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
-from importlib.resources import files
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, select
+from sqlalchemy.exc import SQLAlchemyError
 
 from phasewatch.errors import InputError
-from phasewatch.live import metrics
-from phasewatch.live.refusals import CannotStore
-
-VERSION = 1
-APPLICATION_ID = int.from_bytes(b"PhWa")
-REST = 1.0  # seconds without writes after a failure, as each one makes batches replay
+from phasewatch.extras import require
+from phasewatch.live.config import Location
+from phasewatch.live.domain.refusals import Unavailable
+from phasewatch.live.store import lease, migrations
+from phasewatch.live.store.backend import Backend
+from phasewatch.live.store.lease import Lease
+from phasewatch.live.store.sqlite import Sqlite
+from phasewatch.live.store.tables import service
 
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
-class _Write(NamedTuple):
-    change: Callable[[], Any]
-    undo: Callable[[], None]
-    outcome: asyncio.Future[Any]
+class StoreFailure(Unavailable):
+    """The database refused, or did not answer. The message is its own."""
+
+
+class Deposed(StoreFailure):
+    pass
+
+
+def backend_at(location: Location) -> Backend:
+    if isinstance(location, Path):
+        return Sqlite(location)
+    require("postgres")
+    from phasewatch.live.store.postgres import Postgres
+
+    return Postgres(location)
+
+
+@contextmanager
+def failures(backend: Backend) -> Iterator[None]:
+    """Turn what a database raises into a StoreFailure, without the statement and its values."""
+    try:
+        yield
+    except (SQLAlchemyError, backend.engine.dialect.loaded_dbapi.Error, OSError) as error:
+        cause = getattr(error, "orig", None) or getattr(error, "strerror", None) or error
+        raise StoreFailure(str(cause).strip().partition("\n")[0]) from error
+
+
+@contextmanager
+def opened(location: Location) -> Iterator[Backend]:
+    """A database at the present version, and reserved."""
+    backend = backend_at(location)
+    with ExitStack() as stack:
+        try:
+            with failures(backend):
+                stack.enter_context(backend.reserve())
+                stack.callback(backend.engine.dispose)
+                with backend.engine.begin() as sql:
+                    if (version := migrations.checked_version(sql, backend)) < migrations.VERSION:
+                        if version:
+                            log.info("%s: upgrading from version %d", backend.name, version)
+                        migrations.migrate(sql, backend, version)
+        except StoreFailure as error:
+            raise InputError(f"{backend.name}: cannot be used as the database: {error}") from None
+        yield backend
 
 
 class Database:
-    """Used from the event loop only. A group runs with no pause, so nothing sees what is not committed."""
+    """Each method takes a function of a connection, and further arguments for it."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.trouble: str | None = None  # why the last commit failed
-        self._waiting: list[_Write] = []
-        self._failed_at = -REST
-        try:
-            with ExitStack() as opened:
-                path.touch(0o600)
-                self._lock(opened)
-                self.sql = opened.enter_context(closing(_connect(path)))
-                self._prepare()
-                self.id, self.secret = self.sql.execute("SELECT id, secret FROM service").fetchone()
-                self.close = opened.pop_all().close
-        except (OSError, sqlite3.Error) as error:
-            cause = getattr(error, "strerror", error)
-            raise InputError(f"{path}: cannot be used as the database: {cause}") from error
-
-    def write(
-        self, change: Callable[[], Result], undo: Callable[[], None] = lambda: None
-    ) -> asyncio.Future[Result]:
-        """Make a change, in the order asked. The result comes once it is on disk.
-
-        If the change is rolled back, `undo` must drop what it did in memory. A change that raises
-        InputError before it has written anything must have left memory as it was.
-        """
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._flush)
-        self._waiting.append(_Write(change, undo, outcome := loop.create_future()))
-        return outcome
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        with ExitStack() as stack:
+            self.backend = stack.enter_context(opened(location))
+            self.id, self.secret = self._read(
+                lambda sql: sql.execute(select(*service.c["id", "secret"])).one()
+            )
+            stack.callback(self._disconnect)
+            self._writing, self._recalling, self._reading = (
+                stack.enter_context(ThreadPoolExecutor(threads, "database")) for threads in (1, 2, 2)
+            )
+            self.close = stack.pop_all().close
+        self._writer: Connection | None = None
+        self._epoch: int | None = None
 
     async def read(self, query: Callable[..., Result], *arguments: Any) -> Result:
-        """Run `query(connection, *arguments)` on one snapshot, without holding up the samples."""
+        return await self._on(self._reading, self._read, query, *arguments)
 
-        def run() -> Result:
-            with closing(_connect(self.path)) as sql:
-                sql.execute("BEGIN")
-                return query(sql, *arguments)
+    async def recall(self, query: Callable[..., Result], *arguments: Any) -> Result:
+        """`read`, for what samples are waiting on: it never queues behind the dashboard."""
+        return await self._on(self._recalling, self._read, query, *arguments)
 
-        return await asyncio.to_thread(run)
+    async def write(self, change: Callable[..., Result], *arguments: Any) -> Result:
+        """One durable transaction, in the order asked. It fails unless this instance is the active one."""
+        return await self._on(self._writing, self._write, change, *arguments)
 
-    def _flush(self) -> None:
-        writes, self._waiting = self._waiting, []
-        with metrics.COMMIT_SECONDS.time():
-            while writes:
-                writes = self._commit(writes)
+    async def lease(self) -> Lease:
+        return await self.recall(lease.look, self.backend)
 
-    def _commit(self, writes: list[_Write]) -> list[_Write]:
-        """Settle these writes. If one fails halfway, settle it alone and return the others to try again."""
-        if time.monotonic() - self._failed_at < REST:
-            return self._refuse(writes)
-        sql, outcomes, at_start = self.sql, [], self.sql.total_changes
+    async def take_over(self, seen: Lease) -> bool:
+        """Become the active instance, unless the lease has changed since it was `seen`."""
+        return await self._on(self._writing, self._take_over, seen)
+
+    async def step_down(self) -> None:
+        await self._on(self._writing, self._step_down)
+
+    @staticmethod
+    def _on(
+        threads: ThreadPoolExecutor, work: Callable[..., Result], *arguments: Any
+    ) -> asyncio.Future[Result]:
+        return asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
+
+    def _read(self, query: Callable[..., Result], *arguments: Any) -> Result:
+        with failures(self.backend), self.backend.engine.connect() as sql:
+            return query(sql, *arguments)
+
+    def _write(self, change: Callable[..., Result], *arguments: Any) -> Result:
+        if self._epoch is None:
+            raise Deposed("this instance is the standby")
+        with self._transaction() as sql:
+            if self.backend.shared and not lease.renew(sql, self._epoch):
+                raise Deposed("another instance has taken over")
+            return change(sql, *arguments)
+
+    def _take_over(self, seen: Lease) -> bool:
         try:
-            sql.execute("BEGIN IMMEDIATE")
-            for write in writes:
-                before = sql.total_changes
-                try:
-                    outcomes.append(write.change())
-                except sqlite3.OperationalError:
-                    raise
-                except Exception as error:
-                    if not isinstance(error, InputError) or sql.total_changes != before:
-                        self._roll_back(writes)
-                        _settle(write, error)
-                        return [other for other in writes if other is not write]
-                    outcomes.append(error)
-            sql.execute("COMMIT")
-        except sqlite3.Error as error:
-            self._roll_back(writes)
-            if not self.trouble:
-                log.error("%s: cannot be written: %s", self.path, error)
-            self.trouble, self._failed_at = str(error), time.monotonic()
-            return self._refuse(writes)
-        if self.trouble and sql.total_changes != at_start:
-            log.info("%s: can be written again", self.path)
-            self.trouble = None
-        for write, outcome in zip(writes, outcomes, strict=True):
-            _settle(write, outcome)
-        return []
+            for writer in seen.writers:  # one that froze in a transaction would hold the lease's row for ever
+                with suppress(StoreFailure):
+                    self._read(self.backend.evict, writer)
+            with self._transaction() as sql:
+                epoch = lease.claim(sql, seen)
+            self._epoch = epoch
+        finally:
+            if self._epoch is None:
+                self._disconnect()
+        return self._epoch is not None
 
-    def _roll_back(self, writes: list[_Write]) -> None:
-        with suppress(sqlite3.Error):
-            self.sql.rollback()
-        for write in writes:
-            write.undo()
+    def _step_down(self) -> None:
+        self._epoch = None
+        self._disconnect()
 
-    def _refuse(self, writes: list[_Write]) -> list[_Write]:
-        for write in writes:
-            _settle(write, CannotStore(f"nothing was stored: {self.trouble}"))
-        return []
-
-    def _lock(self, opened: ExitStack) -> None:
-        """A second SQLite file serves as a lock that works everywhere and that a kill releases."""
-        lock = opened.enter_context(closing(sqlite3.connect(f"{self.path.resolve()}-lock", timeout=2)))
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
         try:
-            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError as error:
-            raise InputError(f"{self.path}: another phasewatch service is using this database") from error
+            with failures(self.backend):
+                sql = self._writer or self._connect()
+                self.backend.begin(sql)
+                yield sql
+                sql.commit()
+        except BaseException:
+            self._roll_back()
+            raise
 
-    def _prepare(self) -> None:
-        sql = self.sql
-        tables, application, version = sql.execute(
-            "SELECT (SELECT count(*) FROM sqlite_master), * FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if tables and application != APPLICATION_ID:
-            raise InputError(f"{self.path}: this is another program's database")
-        if version > VERSION:
-            raise InputError(
-                f"{self.path}: the database has version {version}, newer than {VERSION}; upgrade phasewatch"
-            )
-        sql.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
-        sql.executescript("PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000")
-        sql.executescript(f"PRAGMA journal_size_limit = {64 << 20}")
-        if not tables:
-            sql.executescript("BEGIN;" + files(__package__).joinpath("schema.sql").read_text("utf-8"))
-            sql.execute("INSERT INTO service VALUES (?, ?)", (secrets.token_hex(4), secrets.token_hex(32)))
-            sql.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            sql.execute(f"PRAGMA user_version = {VERSION}")
-            sql.execute("COMMIT")
+    def _connect(self) -> Connection:
+        self._writer = sql = self.backend.engine.connect()
+        self.backend.make_writer(sql)
+        sql.commit()
+        return sql
 
+    def _roll_back(self) -> None:
+        with suppress(StoreFailure), failures(self.backend):
+            if self._writer and not self._writer.invalidated:
+                self._writer.rollback()
+                self._writer.connection.rollback()  # after a commit that failed, only the driver knows of one
+                return
+        self._disconnect()
 
-def _connect(path: Path) -> sqlite3.Connection:
-    sql = sqlite3.connect(path.resolve(), isolation_level=None, timeout=1)
-    sql.row_factory = sqlite3.Row
-    return sql
-
-
-def _settle(write: _Write, outcome: Any) -> None:
-    if write.outcome.cancelled():
-        return
-    if isinstance(outcome, Exception):
-        write.outcome.set_exception(outcome)
-    else:
-        write.outcome.set_result(outcome)
+    def _disconnect(self) -> None:
+        if writer := self._writer:
+            self._writer = None
+            writer.invalidate()  # the pool must not keep a session that holds the writer's lock
+            writer.close()

@@ -1,110 +1,110 @@
 """Reading the past back: batches, samples, verdicts, the journal."""
 
-import json
-from collections.abc import Iterator
-from sqlite3 import Connection, Row
-from typing import Any
+from collections.abc import Collection, Sequence
 
-import numpy as np
+from sqlalchemy import BigInteger, Connection, Select, Table, bindparam, func, literal, select, tuple_
 
-from phasewatch.data.batches import Batch, Batches
-from phasewatch.data.cells import as_reading
-from phasewatch.live.refusals import NotFound
-from phasewatch.model.clock import as_number
-from phasewatch.model.schema import Schema
-from phasewatch.model.verdicts import COLUMNS
+from phasewatch.live.domain.alarms import Alarm
+from phasewatch.live.domain.batch import BatchRecord
+from phasewatch.live.domain.refusals import NotFound
+from phasewatch.live.domain.samples import Judged, Key, Record
+from phasewatch.live.store.tables import alarms, batches, journal, models, rejects, samples
 
-Record = dict[str, Any]
-
-VERDICT = ", ".join(COLUMNS[1:])
 LAST_ID = 2**63 - 1
+POSITIONS_AT_ONCE = 500
+IN_ORDER = (samples.c.position, samples.c.seq)
+_BATCH = select(batches).where(batches.c.unit == bindparam("unit"), batches.c.batch == bindparam("batch"))
+_JOURNAL = select(journal, *alarms.c["unit", "batch", "kind"]).join_from(journal, alarms)
 
 
-def find_batch(sql: Connection, unit: str, batch: str) -> Row | None:
-    return sql.execute("SELECT * FROM batches WHERE unit = ? AND batch = ?", (unit, batch)).fetchone()
+def last_id(sql: Connection, table: Table) -> int:
+    return sql.scalar(select(func.max(table.c.id))) or 0
 
 
-def known_batch(sql: Connection, unit: str, batch: str) -> Row:
+def records(sql: Connection, query: Select) -> list[BatchRecord]:
+    return [BatchRecord(**row) for row in sql.execute(query).mappings()]
+
+
+def find_batch(sql: Connection, unit: str, batch: str) -> BatchRecord | None:
+    row = sql.execute(_BATCH, {"unit": unit, "batch": batch}).mappings().first()
+    return BatchRecord(**row) if row else None
+
+
+def known_batch(sql: Connection, unit: str, batch: str) -> BatchRecord:
     if not (record := find_batch(sql, unit, batch)):
         raise NotFound(f"unit {unit} has no batch {batch!r}")
     return record
 
 
-def as_verdict(batch: str, sample: Row) -> Record:
-    return {
-        "batch": batch,
-        **{column: sample[column] for column in COLUMNS[1:]},
-        "alarm": bool(sample["alarm"]),
-    }
+def newest_batches(sql: Connection, unit: str | None, before: int, limit: int) -> list[BatchRecord]:
+    query = select(batches).where(batches.c.id < before).order_by(batches.c.id.desc()).limit(limit)
+    return records(sql, query if unit is None else query.where(batches.c.unit == unit))
+
+
+def labelled(sql: Connection, unit: str) -> list[BatchRecord]:
+    kept = (batches.c.label.is_not(None), batches.c.samples > 0, batches.c.purged.is_(None))
+    return records(sql, select(batches).where(batches.c.unit == unit, *kept).order_by(batches.c.id))
+
+
+def last_namesake(sql: Connection, unit: str, name: str) -> str | None:
+    """The newest batch called `name~` and something more."""
+    alike = func.substr(batches.c.batch, 1, len(name) + 1) == f"{name}~"
+    return sql.scalar(
+        select(batches.c.batch).where(batches.c.unit == unit, alike).order_by(batches.c.id.desc()).limit(1)
+    )
+
+
+def samples_of(batch_id: int) -> Select:
+    return select(*samples.c[Judged._fields]).where(samples.c.batch_id == batch_id)
+
+
+def judged(sql: Connection, query: Select) -> list[Judged]:
+    return list(map(Judged._make, sql.execute(query).all()))
+
+
+def samples_after(sql: Connection, batch_id: int, after: Key | None, limit: int) -> list[Judged]:
+    query = samples_of(batch_id).order_by(*IN_ORDER).limit(limit)
+    return judged(sql, query.where(tuple_(*IN_ORDER) > (after[0], after[1])) if after else query)
+
+
+def samples_at(sql: Connection, batch_id: int, positions: Collection[float]) -> list[Judged]:
+    wanted = sorted(positions)
+    parts = (wanted[first : first + POSITIONS_AT_ONCE] for first in range(0, len(wanted), POSITIONS_AT_ONCE))
+    queries = (samples_of(batch_id).where(samples.c.position.in_(part)) for part in parts)
+    return [sample for query in queries for sample in judged(sql, query)]
 
 
 def verdicts(sql: Connection, unit: str, batch: str, skip: int = 0) -> list[Record]:
-    query = f"SELECT {VERDICT} FROM samples WHERE batch_id = ? ORDER BY position LIMIT -1 OFFSET ?"
-    return [as_verdict(batch, row) for row in sql.execute(query, (known_batch(sql, unit, batch)["id"], skip))]
+    query = samples_of(known_batch(sql, unit, batch).id).order_by(*IN_ORDER).offset(literal(skip, BigInteger))
+    return [Judged._make(row).verdict(batch) for row in sql.execute(query)]
 
 
-def samples(sql: Connection, record: Row) -> Iterator[tuple[Any, Record]]:
-    """A batch's samples in order, each as its time and its values by name."""
-    (names,) = sql.execute("SELECT columns FROM models WHERE digest = ?", (record["model"],)).fetchone()
-    columns = json.loads(names)
-    query = "SELECT time, readings FROM samples WHERE batch_id = ? ORDER BY position"
-    for time, readings in sql.execute(query, (record["id"],)):
-        yield time, dict(zip(columns, json.loads(readings), strict=True))
+def model_content(sql: Connection, digest: str) -> bytes:
+    return sql.execute(select(models.c.content).where(models.c.digest == digest)).scalar_one()
 
 
-def as_batches(sql: Connection, record: Row, schema: Schema) -> Batches:
-    """A stored batch with at least one sample, as if it had been read from a file for this schema."""
-    times, rows = zip(*samples(sql, record), strict=True)
-    stamped = as_number(times[0])[1]
-    batch = Batch(
-        id=record["batch"],
-        time=np.array([as_number(time)[0] for time in times]),
-        values=np.array([[as_reading(row.get(tag)) for tag in schema.tags] for row in rows]),
-        steps=tuple(row.get(schema.step_column) for row in rows) if schema.step_column else None,
-        campaign=rows[0].get(schema.campaign_column),
-    )
-    return Batches(
-        tags=schema.tags,
-        items=(batch,),
-        units={tag: unit for tag, unit in zip(schema.tags, schema.units, strict=True) if unit},
-        time_unit="s" if stamped else None if schema.timestamps else schema.time_unit,
-        timestamps=stamped,
-        time_zone="UTC" if stamped else None,
-        step_column=schema.step_column,
-        campaign_column=schema.campaign_column,
-    )
+def model_columns(sql: Connection, digest: str) -> Sequence[str]:
+    return sql.execute(select(models.c["columns"]).where(models.c.digest == digest)).scalar_one()
 
 
-def batches(sql: Connection, unit: str | None, before: int, limit: int) -> list[Record]:
+def known_alarm(sql: Connection, alarm_id: int) -> Alarm:
+    if not (row := sql.execute(select(alarms).where(alarms.c.id == alarm_id)).mappings().first()):
+        raise NotFound(f"there is no alarm {alarm_id}")
+    return Alarm(**row)
+
+
+def journal_before(sql: Connection, before: int, limit: int) -> list[Record]:
     """The newest first."""
-    query = "SELECT * FROM batches WHERE id < ? AND unit = coalesce(?, unit) ORDER BY id DESC LIMIT ?"
-    return [dict(row) for row in sql.execute(query, (before, unit, limit))]
-
-
-def labelled(sql: Connection, unit: str) -> list[Row]:
-    """Each with the `time` of one of its samples."""
-    query = """SELECT *, (SELECT time FROM samples WHERE batch_id = batches.id) AS time FROM batches
-        WHERE unit = ? AND label IS NOT NULL AND samples > 0 ORDER BY id"""
-    return sql.execute(query, (unit,)).fetchall()
-
-
-_JOURNAL = "SELECT journal.*, unit, batch, kind FROM journal JOIN alarms ON alarms.id = journal.alarm"
-
-
-def journal(sql: Connection, before: int, limit: int) -> list[Record]:
-    """The newest first."""
-    query = f"{_JOURNAL} WHERE journal.id < ? ORDER BY journal.id DESC LIMIT ?"
-    return [dict(row) for row in sql.execute(query, (before, limit))]
+    return _as_dicts(sql, _JOURNAL.where(journal.c.id < before).order_by(journal.c.id.desc()).limit(limit))
 
 
 def journal_after(sql: Connection, after: int, limit: int) -> list[Record]:
-    query = f"{_JOURNAL} WHERE journal.id > ? ORDER BY journal.id LIMIT ?"
-    return [dict(row) for row in sql.execute(query, (after, limit))]
+    return _as_dicts(sql, _JOURNAL.where(journal.c.id > after).order_by(journal.c.id).limit(limit))
 
 
-def journal_end(sql: Connection) -> int:
-    return sql.execute("SELECT coalesce(max(id), 0) FROM journal").fetchone()[0]
+def latest_rejects(sql: Connection) -> list[Record]:
+    return _as_dicts(sql, select(*rejects.c["at", "unit", "reason"]).order_by(rejects.c.id.desc()))
 
 
-def rejects(sql: Connection) -> list[Record]:
-    return [dict(row) for row in sql.execute("SELECT at, unit, reason FROM rejects ORDER BY id DESC")]
+def _as_dicts(sql: Connection, query: Select) -> list[Record]:
+    return [dict(row) for row in sql.execute(query).mappings()]

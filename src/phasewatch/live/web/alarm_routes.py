@@ -6,8 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from phasewatch.live.plant.alarms import Alarm, Alarms
-from phasewatch.live.plant.plant import Plant
+from phasewatch.live.app.plant import Plant
+from phasewatch.live.domain.alarms import Alarm
+from phasewatch.live.domain.unit import Unit
 from phasewatch.live.store import history
 from phasewatch.live.web.answers import Count, Json, Limit, Operator, ThePlant
 
@@ -40,14 +41,16 @@ async def acknowledge(
     plant: ThePlant, alarm_id: AlarmId, operator: Operator, body: Remark = NO_REMARK
 ) -> Response:
     return await _act(
-        plant, alarm_id, lambda alarms, alarm: alarms.acknowledge(alarm, operator, body.comment)
+        plant, alarm_id, lambda unit, alarm, now: unit.acknowledge(alarm, now, operator, body.comment)
     )
 
 
 @router.post("/alarms/{alarm_id}/shelve")
 async def shelve(plant: ThePlant, alarm_id: AlarmId, operator: Operator, body: Shelving) -> Response:
     return await _act(
-        plant, alarm_id, lambda alarms, alarm: alarms.shelve(alarm, 60 * body.minutes, operator, body.comment)
+        plant,
+        alarm_id,
+        lambda unit, alarm, now: unit.alarms.shelve(alarm, now, 60 * body.minutes, operator, body.comment),
     )
 
 
@@ -55,19 +58,16 @@ async def shelve(plant: ThePlant, alarm_id: AlarmId, operator: Operator, body: S
 async def unshelve(
     plant: ThePlant, alarm_id: AlarmId, operator: Operator, body: Remark = NO_REMARK
 ) -> Response:
-    return await _act(plant, alarm_id, lambda alarms, alarm: alarms.unshelve(alarm, operator, body.comment))
+    return await _act(
+        plant, alarm_id, lambda unit, alarm, now: unit.alarms.unshelve(alarm, now, operator, body.comment)
+    )
 
 
 @router.get("/journal")
 async def journal(plant: ThePlant, before: Count = history.LAST_ID, limit: Limit = 100) -> Response:
-    return Json(await plant.database.read(history.journal, before, limit))
+    return Json(await plant.database.read(history.journal_before, before, limit))
 
 
-async def _act(plant: Plant, alarm_id: int, action: Callable[[Alarms, Alarm], None]) -> Response:
-    unit = plant.unit_of_alarm(alarm_id)
-
-    def change() -> Alarm:
-        action(unit.alarms, alarm := unit.alarms.by_id(alarm_id))
-        return alarm
-
-    return Json(await unit.write(change))
+async def _act(plant: Plant, alarm_id: int, action: Callable[[Unit, Alarm, float], Alarm]) -> Response:
+    keeper = await plant.keeper_of_alarm(alarm_id)
+    return Json(await keeper.change(keeper.on_alarm, alarm_id, action))

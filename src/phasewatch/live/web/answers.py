@@ -7,22 +7,27 @@ from fastapi.exceptions import RequestValidationError
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
-from phasewatch.live.plant.plant import Plant
-from phasewatch.live.plant.unit import Unit
-from phasewatch.live.refusals import Refusal
+from phasewatch.live.app.commits import STANDBY
+from phasewatch.live.app.intake import Intake
+from phasewatch.live.app.jobs import Jobs
+from phasewatch.live.app.keeper import Keeper
+from phasewatch.live.app.plant import Plant
+from phasewatch.live.domain.refusals import Conflict, NotFound, TooMany, Unavailable
 from phasewatch.live.store.history import LAST_ID
 from phasewatch.live.validation import in_words
+
+STATUSES = {NotFound: 404, Conflict: 409, TooMany: 429, Unavailable: 503}  # other bad input is 422
 
 
 class Json(Response):
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
-        return to_json(content, inf_nan_mode="null")
+        return content if isinstance(content, bytes) else to_json(content, inf_nan_mode="null")
 
 
 def status_of(error: Exception) -> int:
-    return error.status if isinstance(error, Refusal) else 422
+    return next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 422)
 
 
 def refusal(error: Exception) -> Json:
@@ -32,20 +37,41 @@ def refusal(error: Exception) -> Json:
     return Json({"detail": detail}, status_of(error))
 
 
-async def _plant(request: Request) -> Plant:
+def active(plant: Plant) -> Plant:
+    if not plant.committer.active:
+        raise Unavailable(STANDBY)
+    return plant
+
+
+async def _any_plant(request: Request) -> Plant:
     return request.app.state.plant
 
 
-async def _unit(request: Request, unit: str) -> Unit:
-    return request.app.state.plant.unit(unit)
+async def _plant(request: Request) -> Plant:
+    return active(request.app.state.plant)
+
+
+async def _intake(request: Request, unit: str) -> Intake:
+    return active(request.app.state.plant).unit(unit)
+
+
+async def _keeper(request: Request, unit: str) -> Keeper:
+    return active(request.app.state.plant).keeper(unit)
+
+
+async def _jobs(request: Request) -> Jobs:
+    return request.app.state.jobs
 
 
 async def _operator(request: Request) -> str:
     return request.scope["operator"]
 
 
+AnyPlant = Annotated[Plant, Depends(_any_plant)]  # on a standby too
 ThePlant = Annotated[Plant, Depends(_plant)]
-TheUnit = Annotated[Unit, Depends(_unit)]
+TheIntake = Annotated[Intake, Depends(_intake)]
+TheKeeper = Annotated[Keeper, Depends(_keeper)]
+TheJobs = Annotated[Jobs, Depends(_jobs)]
 Operator = Annotated[str, Depends(_operator)]
 Count = Annotated[int, Query(ge=0, le=LAST_ID)]
 Limit = Annotated[int, Query(ge=1, le=1000)]

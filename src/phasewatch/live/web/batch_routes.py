@@ -1,7 +1,6 @@
 """Batches: their start and end, verdicts, labels and export."""
 
 import time
-from functools import partial
 
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
@@ -9,13 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.data.labels import UNKNOWN
 from phasewatch.errors import InputError
-from phasewatch.live.plant import overview
-from phasewatch.live.plant.alarms import Kind
-from phasewatch.live.refusals import NotFound
-from phasewatch.live.sources.messages import GivenTime
-from phasewatch.live.store import exports, history
-from phasewatch.live.web.answers import Count, Json, Limit, Operator, ThePlant, TheUnit
-from phasewatch.live.web.batch_view import batch_view
+from phasewatch.live.app import exports, overview
+from phasewatch.live.app.batch_view import batch_view
+from phasewatch.live.domain.alarms import Kind
+from phasewatch.live.sources.messages import CheckedTime
+from phasewatch.live.store import history
+from phasewatch.live.web.answers import Count, Json, Limit, Operator, TheIntake, TheJobs, TheKeeper, ThePlant
 
 BATCH = "/api/units/{unit}/batches/{batch:path}"  # a batch's name may hold a slash
 
@@ -26,64 +24,58 @@ class Cause(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
     label: str | None = Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")
-    onset: GivenTime | None = None
+    onset: CheckedTime | None = None
 
 
 @router.get(f"{BATCH}/verdicts")
-async def verdicts(plant: ThePlant, unit: TheUnit, batch: str, skip: Count = 0) -> Response:
-    return Json(await plant.database.read(history.verdicts, unit.name, batch, skip))
+async def verdicts(plant: ThePlant, keeper: TheKeeper, batch: str, skip: Count = 0) -> Response:
+    return Json(await plant.database.read(history.verdicts, keeper.name, batch, skip))
 
 
 @router.post(f"{BATCH}/start")
-async def start(unit: TheUnit, batch: str) -> Response:
-    await unit.write(partial(unit.start, batch))
-    return Json(dict(history.known_batch(unit.sql, unit.name, batch)))
+async def start(intake: TheIntake, batch: str) -> Response:
+    return Json(await intake.change(intake.start, batch))
 
 
 @router.post(f"{BATCH}/end")
-async def end(unit: TheUnit, batch: str) -> Response:
-    await unit.write(partial(unit.end, batch, "call"))
-    return Json(dict(history.known_batch(unit.sql, unit.name, batch)))
+async def end(keeper: TheKeeper, batch: str) -> Response:
+    return Json(await keeper.change(keeper.end, batch))
 
 
 @router.put(f"{BATCH}/label")
-async def label(unit: TheUnit, batch: str, cause: Cause, operator: Operator) -> Response:
+async def label(keeper: TheKeeper, batch: str, cause: Cause, operator: Operator) -> Response:
     if cause.label and cause.label.lower() == UNKNOWN:
         raise InputError(f"{UNKNOWN!r} is not a cause; leave the batch without a label")
-    await unit.write(partial(unit.label, batch, cause.label, cause.onset, operator))
-    return Json(dict(history.known_batch(unit.sql, unit.name, batch)))
+    return Json(await keeper.change(keeper.label, batch, cause.label, cause.onset, operator))
 
 
 @router.get(f"{BATCH}/summary")
-async def summary(unit: TheUnit, batch: str) -> Response:
-    record, running = history.known_batch(unit.sql, unit.name, batch), unit.running.get(batch)
-    now = overview.entry(unit, running, time.time()) if running else None
-    alarm = unit.alarms.listed.get((Kind.PROCESS, batch))
-    return Json({**record, "now": now, "alarm": alarm, "faults": unit.edition.model.faults})
+async def summary(plant: ThePlant, keeper: TheKeeper, batch: str) -> Response:
+    running = keeper.unit.running.get(batch)
+    record = running.record if running else await plant.database.read(history.known_batch, keeper.name, batch)
+    now = overview.entry(plant, keeper, running, time.time()) if running else None
+    alarm = keeper.unit.alarms.listed.get((Kind.PROCESS, batch))
+    faults = plant.units[keeper.name].edition.model.faults if keeper.name in plant.units else ()
+    return Json({**vars(record), "now": now, "alarm": alarm, "faults": faults})
 
 
 @router.get(f"{BATCH}/charts")
-async def charts(plant: ThePlant, unit: TheUnit, batch: str, tag: str | None = None) -> Response:
-    return Json(await plant.database.read(batch_view, unit.name, batch, tag))
+async def charts(jobs: TheJobs, keeper: TheKeeper, batch: str, tag: str | None = None) -> Response:
+    return Json(await jobs.run(batch_view, keeper.name, batch, tag or None))
 
 
 @router.get("/api/batches")
 async def batches(
     plant: ThePlant, unit: str | None = None, before: Count = history.LAST_ID, limit: Limit = 100
 ) -> Response:
-    return Json(await plant.database.read(history.batches, unit, before, limit))
+    return Json(await plant.database.read(history.newest_batches, unit, before, limit))
 
 
 @router.get("/api/units/{unit}/export/batches.csv")
-async def export_batches(plant: ThePlant, unit: TheUnit) -> Response:
-    if not (records := await plant.database.read(history.labelled, unit.name)):
-        raise NotFound(f"unit {unit.name} has no labelled batch")
-    return StreamingResponse(
-        exports.batches_csv(plant.database, records, unit.edition.model.schema), media_type="text/csv"
-    )
+async def export_batches(jobs: TheJobs, keeper: TheKeeper) -> Response:
+    return StreamingResponse(await exports.batches_csv(jobs, keeper.name), media_type="text/csv")
 
 
 @router.get("/api/units/{unit}/export/labels.csv")
-async def export_labels(plant: ThePlant, unit: TheUnit) -> Response:
-    text = await plant.database.read(exports.labels_csv, unit.name, unit.edition.model.schema)
-    return Response(text, media_type="text/csv")
+async def export_labels(jobs: TheJobs, keeper: TheKeeper) -> Response:
+    return Response(await jobs.run(exports.labels_csv, keeper.name), media_type="text/csv")

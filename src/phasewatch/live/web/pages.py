@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from phasewatch.live.refusals import NotFound
+from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.web.sessions import LIFE, Sessions
 from phasewatch.report.style import PLOTLY_CONFIG, plotly_script
 

@@ -3,31 +3,32 @@
 import time
 from collections import Counter
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from phasewatch.live import metrics
-from phasewatch.live.plant.overview import Condition, alarm_counts, overview
-from phasewatch.live.plant.plant import silence
+from phasewatch.live.app.overview import Condition, alarm_counts, overview
 from phasewatch.live.store import history
-from phasewatch.live.web.answers import Json, Limit, Operator, ThePlant
+from phasewatch.live.web.answers import AnyPlant, Json, Limit, Operator, ThePlant
 
 router = APIRouter()
 
 
 @router.get("/health")
-async def health(plant: ThePlant) -> Response:
-    return Json({"status": "cannot store"}, 503) if plant.database.trouble else Json({"status": "ok"})
+async def health(plant: AnyPlant) -> Response:
+    if not plant.committer.trouble:
+        return Json({"status": "ok"})
+    return Json({"status": "cannot store" if plant.committer.active else "standby"}, 503)
 
 
 @router.get("/api/status")
-async def status(request: Request, plant: ThePlant, operator: Operator) -> Response:
-    outlets = [outlet for outlet in request.app.state.outlets if outlet.trouble]
-    troubles = [f"Alarms are not reaching {outlet.name}: {outlet.trouble}." for outlet in outlets]
-    if plant.database.trouble:
-        troubles.insert(0, f"Nothing is being judged or stored: {plant.database.trouble}.")
+async def status(plant: AnyPlant, operator: Operator) -> Response:
+    active, trouble = plant.committer.active, plant.committer.trouble
+    troubles = [f"Nothing is being judged or stored{'' if active else ' here'}: {trouble}."] * bool(trouble)
+    troubles += [outlet.trouble for outlet in plant.outlets if outlet.trouble]
+    alarms = alarm_counts(plant)
     return Json(
-        {"time": time.time(), "operator": operator, "alarms": alarm_counts(plant), "troubles": troubles}
+        {"time": time.time(), "operator": operator, "active": active, "alarms": alarms, "troubles": troubles}
     )
 
 
@@ -35,8 +36,8 @@ async def status(request: Request, plant: ThePlant, operator: Operator) -> Respo
 async def units(plant: ThePlant) -> Response:
     return Json(
         [
-            {"unit": name, "source": unit.config.source, "running": list(unit.running)}
-            for name, unit in plant.units.items()
+            {"unit": name, "source": intake.config.source, "running": list(intake.unit.running)}
+            for name, intake in plant.units.items()
         ]
     )
 
@@ -59,21 +60,25 @@ async def at_a_glance(plant: ThePlant, search: str = "", limit: Limit = 120) -> 
 
 @router.get("/api/rejects")
 async def rejects(plant: ThePlant) -> Response:
-    return Json(await plant.database.read(history.rejects))
+    return Json(await plant.database.read(history.latest_rejects))
 
 
 @router.get("/metrics")
-async def prometheus(request: Request, plant: ThePlant) -> Response:
-    metrics.STORING.set(not plant.database.trouble)
-    metrics.OPEN_BATCHES.set(sum(len(unit.running) for unit in plant.units.values()))
+async def prometheus(plant: AnyPlant) -> Response:
+    metrics.ACTIVE.set(plant.committer.active)
+    metrics.STORING.set(not plant.committer.trouble)
+    metrics.OPEN_BATCHES.set(plant.open_batches())
     for state, count in alarm_counts(plant).items():
         metrics.ALARMS.labels(state).set(count)
-    for outlet in request.app.state.outlets:
+    metrics.UNSENT.clear()
+    for outlet in plant.outlets:
         metrics.UNSENT.labels(outlet.name).set(outlet.unsent)
-    for name, unit in plant.units.items():
-        scores = [batch.scores[-1] for batch in unit.running.values() if batch.scores]
+    for name, intake in plant.units.items():
+        scores = [batch.scores[-1] for batch in intake.unit.running.values() if batch.scores]
         metrics.SCORE.labels(name).set(
             max((score for score in scores if score is not None), default=float("nan"))
         )
-        metrics.SILENT.labels(name).set(bool(silence(unit, time.time())))
+        metrics.SILENT.labels(name).set(
+            plant.committer.active and bool(intake.liveness.silence(intake.unit, time.time()))
+        )
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

@@ -5,7 +5,7 @@ import { badge } from "./condition.js";
 import { $, PAGE_SIZE, batchLink, h, paging, row, show, table } from "./dom.js";
 import { clock, moment } from "./format.js";
 
-const TONES = { process: "alarm", silence: "silent", model: "partial" };
+const TONES = { process: "alarm", silence: "silent", tags: "partial", loss: "silent", model: "partial" };
 const ACTIONS = {
   unacknowledged: ["Acknowledge", "Shelve"],
   acknowledged: ["Shelve"],
@@ -30,7 +30,7 @@ export function actionButtons({ id, state, unit, batch, message }) {
 }
 
 function alarmRow(alarm) {
-  const [tone, urgent] = [TONES[alarm.kind], alarm.state === "unacknowledged"];
+  const [tone, urgent] = [TONES[alarm.kind] ?? "partial", alarm.state === "unacknowledged"];
   const words = {
     unacknowledged: "Unacknowledged",
     acknowledged: "Acknowledged, still active",

@@ -1,6 +1,7 @@
 // Calls to the service. A Refusal is its answer; any other error means that it did not answer.
 
 export class Refusal extends Error {}
+export class Unavailable extends Refusal {} // for now: it is the standby, or its database is down
 
 export const unitPath = (unit) => `/api/units/${encodeURIComponent(unit)}`;
 export const batchPath = (unit, batch) => `${unitPath(unit)}/batches/${encodeURIComponent(batch)}`;
@@ -16,6 +17,6 @@ async function call(url, options, seconds) {
   const answer = await fetch(url, { ...options, signal: AbortSignal.timeout(1000 * seconds) });
   if (answer.status === 401) location.reload();
   const content = await answer.json();
-  if (!answer.ok) throw new Refusal(content.detail);
+  if (!answer.ok) throw new (answer.status === 503 ? Unavailable : Refusal)(content.detail);
   return content;
 }

@@ -1,7 +1,7 @@
 // Choose the page, refresh it every second, and say loudly when that fails.
 
 import { alarmsPage } from "./alarms.js";
-import { Refusal, get } from "./api.js";
+import { Refusal, Unavailable, get } from "./api.js";
 import { batchPage } from "./batch.js";
 import { batchesPage } from "./batches.js";
 import { $, h, show } from "./dom.js";
@@ -17,6 +17,7 @@ const PAGES = { units: unitsPage, alarms: alarmsPage, batches: batchesPage, batc
 let refreshPage;
 let status = { alarms: {}, troubles: [] };
 let lastUpdate = Date.now();
+let lastStatus = 0;
 
 function navigate() {
   const [asked, query] = location.hash.slice(1).split("?");
@@ -32,8 +33,9 @@ async function refresh() {
   const page = refreshPage;
   try {
     status = await get("/api/status");
+    lastStatus = Date.now();
     await page().catch((error) => {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof Refusal) || error instanceof Unavailable) throw error;
       if (page === refreshPage) $("main").replaceChildren(h("p", { class: "error" }, error.message));
     });
     lastUpdate = Date.now();
@@ -47,7 +49,8 @@ function showStatus() {
   const age = Date.now() - lastUpdate;
   const lost = age > LOST_AFTER;
   const { unacknowledged = 0, acknowledged = 0, returned = 0 } = status.alarms;
-  const banners = lost ? [`NO CONNECTION for ${duration(age / 1000)}. This screen is frozen: it does not show the plant as it is now.`] : status.troubles;
+  const frozen = `NO CONNECTION for ${duration(age / 1000)}. This screen is frozen: it does not show the plant as it is now.`;
+  const banners = [lost && frozen, ...(Date.now() - lastStatus > LOST_AFTER ? [] : status.troubles)].filter(Boolean);
   document.body.classList.toggle("lost", lost);
   document.title = lost ? "NO CONNECTION · phasewatch" : `${unacknowledged ? `▲ ${unacknowledged} · ` : ""}phasewatch`;
   show($("#banners"), banners.map((text) => h("p", {}, text)));

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from phasewatch.extras import require
-from phasewatch.live.config import MqttConfig, PlantConfig
-from phasewatch.live.notices import Outlet, webhook
-from phasewatch.live.plant.plant import Plant
-from phasewatch.live.plant.unit import Unit
-from phasewatch.live.store.history import Record
+from phasewatch.live.app.notices import Outlet
+from phasewatch.live.app.plant import Plant
+from phasewatch.live.app.webhooks import webhook
+from phasewatch.live.config import MqttConfig
+from phasewatch.live.domain.samples import Record
+from phasewatch.live.sources.inlet import Inlet
 
 Worker = Callable[[], Coroutine[Any, Any, Any]]
 
@@ -21,11 +22,13 @@ class Wiring:
     outlets: list[Outlet] = field(default_factory=list)
 
 
-async def wire(config: PlantConfig, plant: Plant) -> Wiring:
-    def units_on(source: str) -> list[Unit]:
+async def wire(plant: Plant) -> Wiring:
+    """It checks what it can, and connects to nothing."""
+
+    def units_on(source: str) -> list[Inlet]:
         return [unit for unit in plant.units.values() if unit.config.source == source]
 
-    wiring = Wiring([plant.watch])
+    config, wiring = plant.config, Wiring()
     for name, server in config.opcua.items():
         if units := units_on(f"opcua.{name}"):
             require("opcua")
@@ -37,12 +40,12 @@ async def wire(config: PlantConfig, plant: Plant) -> Wiring:
     for name, broker in config.mqtt.items():
         _wire_broker(name, broker, units_on(f"mqtt.{name}"), plant, wiring)
     for name, hook in config.webhooks.items():
-        wiring.outlets.append(Outlet(f"webhooks.{name}", webhook(hook), plant.database))
+        wiring.outlets.append(Outlet(f"webhooks.{name}", webhook(hook), plant.database, plant.committer))
     wiring.workers += [outlet.run for outlet in wiring.outlets]
     return wiring
 
 
-def _wire_broker(name: str, config: MqttConfig, units: list[Unit], plant: Plant, wiring: Wiring) -> None:
+def _wire_broker(name: str, config: MqttConfig, units: list[Inlet], plant: Plant, wiring: Wiring) -> None:
     """A connection for each use: JSON needs a session that lasts, and Sparkplug forbids one."""
     require("mqtt")
     from phasewatch.live.sources.broker import Broker
@@ -50,7 +53,9 @@ def _wire_broker(name: str, config: MqttConfig, units: list[Unit], plant: Plant,
     from phasewatch.live.sources.sparkplug import SparkplugSource
 
     def connection(use: str) -> Broker:
-        return Broker(name, config, f"phasewatch-{plant.database.id}-{name}-{use}", durable=use == "json")
+        # A client evicts any other of its id, so it connects only once a commit has shown it to be active.
+        client_id = f"phasewatch-{plant.database.id}-{name}-{use}"
+        return Broker(name, config, client_id, lambda: plant.committer.submit([]), durable=use == "json")
 
     if plain := [unit for unit in units if unit.config.format != "sparkplug"]:
         wiring.workers.append(JsonSource(connection("json"), plain).run)
@@ -63,4 +68,4 @@ def _wire_broker(name: str, config: MqttConfig, units: list[Unit], plant: Plant,
             await broker.deliver(f"{config.alarm_topic}/{notice['unit']}", json.dumps(notice).encode())
 
         wiring.workers.append(broker.run)
-        wiring.outlets.append(Outlet(f"mqtt.{name}", publish, plant.database))
+        wiring.outlets.append(Outlet(f"mqtt.{name}", publish, plant.database, plant.committer))

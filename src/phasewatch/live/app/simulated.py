@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from functools import partial
 from itertools import count, cycle
 
-from phasewatch.live.plant.batch import Sample
-from phasewatch.live.plant.plant import Plant
-from phasewatch.live.plant.unit import Unit
+from phasewatch.live.app.intake import Intake
+from phasewatch.live.app.plant import Plant
+from phasewatch.live.domain.batch import Ending
+from phasewatch.live.domain.samples import Sample
+from phasewatch.live.store import history, tables
 from phasewatch.simulate import FAULTS, Fault, draw_faults, penicillin
 
 FIRST_BATCH = 1001  # also its seed
@@ -21,34 +22,35 @@ log = logging.getLogger(__name__)
 
 
 async def run_plant(plant: Plant) -> None:
-    (earlier,) = plant.database.sql.execute("SELECT count(*) FROM batches").fetchone()
+    earlier = await plant.database.read(history.last_id, tables.batches)
     numbers, faults = count(FIRST_BATCH + earlier), cycle(FAULTS)
 
-    async def run_unit(place: int, unit: Unit) -> None:
-        await unit.write(unit.end_all)
+    async def run_unit(place: int, intake: Intake) -> None:
+        for name in list(intake.unit.running):
+            await intake.change(intake.end, name, Ending.TAG)
         ahead = HEAD_START * (len(plant.units) - place)
         for turn in count(place):
             onset = ahead + ONSET * (1 + place // FAULTY_EVERY)
             drawn = draw_faults([next(faults)], onset=onset) if turn % FAULTY_EVERY == 1 else []
-            await _run_batch(unit, next(numbers), ahead, drawn)
+            await _run_batch(intake, next(numbers), ahead, drawn)
             await asyncio.sleep(TURNAROUND)
             ahead = 0
 
     await asyncio.gather(*(run_unit(place, unit) for place, unit in enumerate(plant.units.values())))
 
 
-async def _run_batch(unit: Unit, number: int, ahead: int, faults: list[Fault]) -> None:
+async def _run_batch(intake: Intake, number: int, ahead: int, faults: list[Fault]) -> None:
     name = f"B-{number}"
     batches = (await asyncio.to_thread(penicillin, 1 - len(faults), faults, number)).batches
     (batch,) = batches
     rows = zip(batch.time.tolist(), batch.values.tolist(), strict=True)
-    samples = [Sample(time, dict(zip(batches.tags, values, strict=True))) for time, values in rows]
-    await unit.write(partial(unit.add, name, samples[:ahead]))
+    samples = [Sample.at(time, dict(zip(batches.tags, values, strict=True))) for time, values in rows]
+    await intake.change(intake.add, name, samples[:ahead])
     for sample in samples[ahead:]:
         if faults and sample.time == faults[0].onset:
             log.info(
-                "%s: the fault %s begins in batch %s, at %d h", unit.name, faults[0].name, name, sample.time
+                "%s: the fault %s begins in batch %s, at %d h", intake.name, faults[0].name, name, sample.time
             )
-        await unit.write(partial(unit.add, name, [sample]))
+        await intake.change(intake.add, name, [sample])
         await asyncio.sleep(1 / HOURS_A_SECOND)
-    await unit.write(partial(unit.end, name, "tag"))
+    await intake.change(intake.end, name, Ending.TAG)

@@ -1,0 +1,195 @@
+"""A unit of plant.toml: what its source sends becomes batches and verdicts."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Collection
+
+from phasewatch.errors import InputError
+from phasewatch.live.app.keeper import Keeper, Shared
+from phasewatch.live.app.models import ModelFile, stored_edition
+from phasewatch.live.config import UnitConfig
+from phasewatch.live.domain.alarms import Kind
+from phasewatch.live.domain.batch import Batch, BatchRecord, Ending, Follower, check_name
+from phasewatch.live.domain.editions import Edition, listing, unsupplied
+from phasewatch.live.domain.events import SamplesJudged
+from phasewatch.live.domain.refusals import Conflict
+from phasewatch.live.domain.samples import Judged, Record, Sample
+from phasewatch.live.store import history
+from phasewatch.model.run import Values
+
+# Samples judged before other units get a turn. A thread would hold them up more, by its hold on the GIL.
+SLICE = 100
+REPLAY_BLOCK = 1000  # samples read at once
+MOST_REPORTS = 100  # waiting to be recorded
+
+log = logging.getLogger(__name__)
+
+
+class Intake(Keeper):
+    """The `Inlet` that sources talk to."""
+
+    def __init__(
+        self,
+        name: str,
+        shared: Shared,
+        config: UnitConfig,
+        file: ModelFile,
+        edition: Edition,
+        check_room: Callable[[], None],
+    ) -> None:
+        super().__init__(name, shared)
+        self.config = config
+        self.liveness.silent_after = config.silent_after
+        self._file = file
+        self._check_room = check_room
+        self._supplied: Collection[str] = ()  # the names in the latest sample
+        self._reports: dict[str, bool] = {}  # reasons, and whether samples were lost
+        self._use(self._fitting(edition))
+        if unknown := [tag for tag in config.tags if tag not in edition.columns]:
+            raise InputError(f"tags: the model has no {unknown[0]!r}; it has {', '.join(edition.columns)}")
+
+    @property
+    def addresses(self) -> set[str]:
+        mapped = {*self.config.tags.values(), *filter(None, [self.config.batch_tag])}
+        if self.config.protocol == "opcua":  # a tag's name is no address there
+            return mapped
+        names = {*self.edition.columns, *(self.unit.columns or ())}
+        return mapped | (names - self.config.tags.keys())
+
+    def report(self, reason: str, lost: bool = False) -> None:
+        if reason not in self._reports and len(self._reports) < (2 if lost else 1) * MOST_REPORTS:
+            self._reports[reason] = lost
+
+    def is_due(self, now: float) -> bool:
+        return super().is_due(now) or bool(self._reports)
+
+    async def attend(self) -> None:
+        await super().attend()
+        if reports := dict(self._reports):
+            await self.change(self._record, reports)
+            self._reports = {reason: lost for reason, lost in self._reports.items() if reason not in reports}
+
+    # The methods from here on are the work of a turn.
+
+    async def _record(self, reports: dict[str, bool]) -> None:
+        for reason, lost in reports.items():
+            self.unit.reject(reason, time.time())
+            if lost:
+                self.unit.alarms.flash(Kind.LOSS, reason, time.time())
+
+    async def add(self, name: str, samples: list[Sample]) -> list[Record]:
+        if not samples:
+            return []
+        if self.config.tags:
+            samples = [sample._replace(values=self._renamed(sample.values)) for sample in samples]
+        self._supplied, complaint = samples[-1].values, None
+        batch = self.unit.running.get(name) or await self.find(name)
+        if is_new := not batch:
+            batch, complaint = await self._create(name)
+        assert batch
+        batch.edition = batch.edition or await stored_edition(self._database, batch.record.model)
+        stored = await self._stored(batch, positions) if (positions := batch.passed(samples)) else []
+        keys, fresh = batch.screen(samples, stored, now := time.time())
+        if fresh and not batch.follower:
+            await self._catch_up(batch)
+        if fresh and name not in self.unit.running:
+            self._open(batch, is_new, complaint)
+        for first in range(0, len(fresh), SLICE):
+            if first:
+                await asyncio.sleep(0)
+            stored += self.unit.judge(batch, fresh[first : first + SLICE], now)
+        answers = {sample[:2]: sample for sample in stored}
+        return [answers[key].verdict(name) for key in keys]
+
+    async def start(self, name: str, joined: bool = False) -> BatchRecord:
+        if not (batch := await self.find(name)):
+            batch, complaint = await self._create(name, joined)
+            self._open(batch, True, complaint)
+        if batch.record.ended:
+            raise Conflict(f"batch {name} has already ended")
+        return batch.record
+
+    async def namesakes(self, name: str) -> tuple[Batch | None, str]:
+        if not (latest := await self.find(name)):
+            return None, name
+        last = await self._database.recall(history.last_namesake, self.name, name)
+        suffix = last.removeprefix(f"{name}~") if last else ""
+        count = int(suffix) if suffix.isdecimal() else 2
+        while batch := await self.find(f"{name}~{count}"):
+            latest, count = batch, count + 1
+        return latest, f"{name}~{count}"
+
+    def _renamed(self, values: Values) -> Values:
+        return {**values, **{tag: values.get(address) for tag, address in self.config.tags.items()}}
+
+    async def _stored(self, batch: Batch, positions: set[float]) -> list[Judged]:
+        """What is on its way to the database is taken first, or it could slip in between."""
+        events = (*self._committer.unsaved(), *self.unit.events)
+        own = (each.samples for each in events if isinstance(each, SamplesJudged) and each.batch is batch)
+        unsaved = [sample for samples in own for sample in samples if sample.position in positions]
+        return unsaved + await self._database.recall(history.samples_at, batch.record.id, positions)
+
+    async def _catch_up(self, batch: Batch) -> None:
+        """After a restart, a replay of the stored samples brings the run's state back."""
+        assert batch.edition
+        follower, after = Follower(batch.edition, batch.record), None
+        while batch.latest and after != batch.latest[:2]:
+            block = await self._database.recall(history.samples_after, batch.record.id, after, REPLAY_BLOCK)
+            if not block:
+                break
+            for first in range(0, len(block), SLICE):
+                follower.replay(block[first : first + SLICE])
+                await asyncio.sleep(0)
+            after = block[-1][:2]
+        batch.follower = follower
+
+    async def _create(self, name: str, joined: bool = False) -> tuple[Batch, str | None]:
+        """A batch that counts only once it is opened, and why it cannot have the file's model, if so."""
+        check_name(name)
+        if self.config.protocol == "http":
+            self._check_room()
+        try:
+            edition, complaint = self._supplied_for(self._fitting(await self._file.latest())), None
+        except InputError as error:
+            edition, complaint = self.edition, str(error)
+        batch = Batch(
+            BatchRecord(self._shared.batch_ids(), self.name, name, edition.digest, time.time(), joined)
+        )
+        batch.edition = edition
+        return batch, complaint
+
+    def _open(self, batch: Batch, is_new: bool, complaint: str | None) -> None:
+        assert batch.edition
+        if self.config.protocol != "http":  # a unit on a plant source runs one batch at a time
+            self.unit.end_all(Ending.TAG, time.time())
+        if not is_new:
+            return self.unit.open(batch)
+        if batch.edition is not self.edition:
+            log.info(
+                "%s: took the new model %s from %s", self.name, batch.edition.digest[:12], self._file.path
+            )
+            self._use(batch.edition)
+        return self.unit.begin(batch, time.time(), complaint)
+
+    def _use(self, edition: Edition) -> None:
+        self.edition = edition
+        self.liveness.period = self.config.period or edition.period
+
+    def _fitting(self, edition: Edition) -> Edition:
+        config = self.config
+        if config.protocol == "opcua" and (
+            unmapped := [tag for tag in edition.columns if tag not in config.tags]
+        ):
+            raise InputError(f"tags: no node is given for {', '.join(unmapped)}")
+        if config.by_exception and not (config.period or edition.period):
+            raise InputError("period: is needed, in seconds, as the model does not know its unit of time")
+        return edition
+
+    def _supplied_for(self, edition: Edition) -> Edition:
+        if lacking := unsupplied(edition, self.edition, self._supplied):
+            raise InputError(
+                f"{self._file.path}: the new model needs {listing(lacking)}, which this unit's samples lack. "
+                "Restart the service to use it all the same."
+            )
+        return edition

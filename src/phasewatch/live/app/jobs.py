@@ -1,0 +1,70 @@
+"""Heavy work, such as charts and exports, in a process of lower priority, where it delays no sample."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from phasewatch.live.config import Location
+from phasewatch.live.domain.refusals import Unavailable
+from phasewatch.live.store.database import backend_at, failures
+
+Result = TypeVar("Result")
+
+_backend = cache(backend_at)
+
+
+class Jobs:
+    """One at a time, which also bounds their memory. The process starts with the first."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._process: ProcessPoolExecutor | None = None
+        self._under_way: dict[tuple[Any, ...], asyncio.Future[Any]] = {}
+
+    async def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
+        """`job(connection, *arguments)`, which may only read. Callers that ask for the same share one run."""
+        key = (job, *arguments)
+        if key not in self._under_way:
+            self._under_way[key] = asyncio.ensure_future(self._run(job, arguments))
+            self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
+        return await asyncio.shield(self._under_way[key])
+
+    def close(self) -> None:
+        if self._process:
+            self._process.shutdown(wait=False, cancel_futures=True)
+            self._process = None
+
+    async def _run(self, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+        process = self._process = self._process or ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn"), _stand_back
+        )
+        try:
+            return await asyncio.wrap_future(process.submit(_work, self._location, job, arguments))
+        except BrokenExecutor:
+            if process is self._process:
+                self.close()
+            raise Unavailable("the process for charts and exports has ended; ask again") from None
+
+
+def _stand_back() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, which then ends this
+    if hasattr(os, "nice"):
+        os.nice(5)
+    threading.Thread(target=_end_with_the_service, daemon=True).start()
+
+
+def _end_with_the_service() -> None:
+    if service := multiprocessing.parent_process():
+        service.join()
+        os._exit(0)
+
+
+def _work(location: Location, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    with failures(backend := _backend(location)), backend.engine.connect() as sql:
+        return job(sql, *arguments)

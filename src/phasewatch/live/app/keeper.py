@@ -1,0 +1,160 @@
+"""One unit's changes, taken in turn. A turn fetches what the domain needs, and hands on its events.
+
+Memory runs ahead of the database, and nobody is answered until the database has caught up. If it cannot,
+the unit is loaded from it again.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from phasewatch.errors import InputError
+from phasewatch.live.app.commits import Committer
+from phasewatch.live.domain.alarms import Alarm
+from phasewatch.live.domain.batch import Batch, BatchRecord, Ending
+from phasewatch.live.domain.refusals import NotFound, Unavailable
+from phasewatch.live.domain.samples import GivenTime
+from phasewatch.live.domain.silence import Liveness
+from phasewatch.live.domain.unit import Unit, UnitState
+from phasewatch.live.store import history, loading
+from phasewatch.live.store.database import Database
+
+Result = TypeVar("Result")
+
+
+@dataclass
+class Counter:
+    last: int = 0
+
+    def __call__(self) -> int:
+        self.last += 1
+        return self.last
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all units have in common."""
+
+    database: Database
+    committer: Committer
+    batch_ids: Counter
+    alarm_ids: Counter
+
+
+class Keeper:
+    """It is all that a unit has once it has left plant.toml."""
+
+    def __init__(self, name: str, shared: Shared) -> None:
+        self.name = name
+        self.liveness = Liveness()
+        self.unit = Unit(name, UnitState(), shared.alarm_ids)
+        self._shared = shared
+        self._database = shared.database
+        self._committer = shared.committer
+        self._turn = asyncio.Lock()
+        self._spoilt = False  # memory holds what the database may not
+
+    def restore(self, state: UnitState) -> None:
+        self.unit = Unit(self.name, state, self._shared.alarm_ids)
+        self._spoilt = self._turn.locked()  # a turn that is under way began on other facts
+
+    def forget(self) -> None:
+        self.restore(UnitState())
+        self._spoilt = True
+
+    async def submit(self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> asyncio.Future[Result]:
+        """Do `work` in this unit's turn. The future has its outcome, refusals too, once that is on disk."""
+        async with self._turn:
+            outcome: Result | Exception
+            try:
+                if trouble := self._committer.trouble:
+                    raise Unavailable(f"nothing was stored: {trouble}")
+                if self._spoilt:
+                    await self._reload()
+                outcome = await work(*arguments)
+                if self._spoilt:
+                    raise Unavailable("nothing was stored: the change before this one failed")
+            except BaseException as error:
+                self._spoilt |= bool(self.unit.collect()) or not isinstance(error, InputError | Unavailable)
+                if not isinstance(error, Exception):
+                    raise
+                outcome = error
+            return self._committer.submit(self.unit.collect(), outcome, self._spoil)
+
+    async def refresh(self) -> None:
+        """Stop showing what could not be stored."""
+        if self._spoilt and not self._turn.locked():
+            async with self._turn:
+                await self._reload()
+
+    async def change(self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
+        return await (await self.submit(work, *arguments))
+
+    def is_due(self, now: float) -> bool:
+        return self.liveness.is_due(self.unit, now)
+
+    async def attend(self) -> None:
+        await self.change(self._tend)
+
+    # The methods from here on are the work of a turn.
+
+    async def _tend(self) -> None:
+        self.liveness.tend(self.unit, time.time())
+
+    async def find(self, name: str) -> Batch | None:
+        unit = self.unit
+        if batch := unit.known.get(name):
+            return batch
+        if batch := await self._database.recall(loading.batch, self.name, name):
+            unit.known[name] = batch
+        return batch
+
+    async def end(self, name: str, by: Ending = Ending.CALL) -> BatchRecord:
+        self.unit.end(batch := await self._known(name), by, time.time())
+        return batch.record
+
+    async def label(
+        self, name: str, label: str | None, onset: GivenTime | None, operator: str
+    ) -> BatchRecord:
+        batch = await self._known(name)
+        await self._committer.submit([])
+        first = await self._database.recall(history.samples_after, batch.record.id, None, 1)
+        self.unit.label(batch, label, onset, operator, first[0].position if first else None)
+        return batch.record
+
+    async def purge(self, name: str, ended_before: float) -> BatchRecord:
+        self.unit.purge(batch := await self._known(name), ended_before, time.time())
+        return batch.record
+
+    async def on_alarm(self, alarm_id: int, action: Callable[[Unit, Alarm, float], Alarm]) -> Alarm:
+        if not (alarm := self.listed(alarm_id)):
+            await self._committer.submit([])
+            alarm = await self._database.recall(history.known_alarm, alarm_id)
+        return action(self.unit, alarm, time.time())
+
+    def listed(self, alarm_id: int) -> Alarm | None:
+        return next((alarm for alarm in self.unit.alarms.listed.values() if alarm.id == alarm_id), None)
+
+    async def _known(self, name: str) -> Batch:
+        if not (batch := await self.find(name)):
+            raise NotFound(f"unit {self.name} has no batch {name!r}")
+        return batch
+
+    def _spoil(self) -> None:
+        self._spoilt = True
+
+    async def _reload(self) -> None:
+        """A batch whose samples were all stored keeps its run, and needs no replay."""
+        if not (troubled := self._committer.trouble):
+            await self._committer.submit([])
+        state = await self._database.recall(loading.unit, self.name)
+        for batch in state.running:
+            old = self.unit.running.get(batch.name)
+            if old and (old.record.id, old.totals.samples) == (batch.record.id, batch.totals.samples):
+                batch.edition, batch.follower = old.edition, old.follower
+        self.restore(state)
+        self._spoilt = bool(
+            troubled or self._committer.trouble
+        )  # until the trouble is over, a commit that got no answer may still land

@@ -1,0 +1,80 @@
+"""Every unit at a glance."""
+
+import time
+from collections import Counter
+from enum import StrEnum
+
+from phasewatch.live.app.keeper import Keeper
+from phasewatch.live.app.plant import Plant
+from phasewatch.live.domain.alarms import Kind, State
+from phasewatch.live.domain.batch import Batch
+from phasewatch.live.domain.samples import Record
+
+
+class Condition(StrEnum):
+    """The worst first."""
+
+    ALARM = "alarm"
+    SILENT = "silent"  # nothing is being judged
+    PARTIAL = "partial"  # no alarm, but the status is not `ok`
+    NORMAL = "normal"
+    IDLE = "idle"
+
+
+_ORDER = {condition: rank for rank, condition in enumerate(Condition)}
+
+
+def overview(plant: Plant) -> list[Record]:
+    """An entry for each running batch and each idle unit. Equals keep the order of plant.toml."""
+    now = time.time()
+    entries = [
+        entry(plant, keeper, batch, now)
+        for keeper in plant.units.values()
+        for batch in [*keeper.unit.running.values()] or [None]  # type: ignore[list-item]
+    ]
+    return sorted(entries, key=_urgency)
+
+
+def entry(plant: Plant, keeper: Keeper, batch: Batch | None, now: float) -> Record:
+    alarms = keeper.unit.alarms
+    silence = "Nothing can be stored." if plant.committer.trouble else keeper.liveness.silence_of(batch, now)
+    condition = _condition(batch, silence)
+    alarm = alarms.listed.get((Kind.PROCESS, batch.name)) if batch else None
+    if condition == Condition.SILENT:
+        alarm = alarms.active(Kind.SILENCE)
+    elif condition == Condition.IDLE:
+        alarm = next((each for each in alarms.listed.values() if each.state == State.RETURNED), None)
+    return {
+        "unit": keeper.name,
+        "batch": batch.name if batch else None,
+        "condition": condition,
+        "silence": silence,
+        "caution": batch.caution if batch else None,
+        "alarm_state": alarm.state if alarm else None,
+        "age": now - batch.arrived if batch else None,
+        "verdict": batch.latest.verdict(batch.name) if batch and batch.latest else None,
+        "scores": list(batch.scores) if batch else [],
+    }
+
+
+def alarm_counts(plant: Plant) -> dict[str, int]:
+    counts = Counter(
+        alarm.state for each in plant.keepers.values() for alarm in each.unit.alarms.listed.values()
+    )
+    return {state.value: counts[state] for state in State if state != State.NORMAL}
+
+
+def _urgency(entry: Record) -> tuple[int, bool]:
+    return _ORDER[entry["condition"]], entry["alarm_state"] not in (State.UNACKNOWLEDGED, State.RETURNED)
+
+
+def _condition(batch: Batch | None, silence: str | None) -> Condition:
+    if batch and batch.latest and batch.latest.alarm:
+        return Condition.ALARM
+    if silence:
+        return Condition.SILENT
+    if not batch:
+        return Condition.IDLE
+    if not batch.latest or batch.latest.score is None:
+        return Condition.SILENT
+    return Condition.NORMAL if batch.fully_judged else Condition.PARTIAL

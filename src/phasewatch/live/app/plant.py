@@ -1,0 +1,125 @@
+"""All units, and the clock that tends them."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import cache
+from typing import NoReturn, Self
+
+from phasewatch.errors import InputError
+from phasewatch.live.app.commits import Committer
+from phasewatch.live.app.intake import Intake
+from phasewatch.live.app.keeper import Counter, Keeper, Shared
+from phasewatch.live.app.models import ModelFile
+from phasewatch.live.app.notices import Outlet
+from phasewatch.live.config import PlantConfig
+from phasewatch.live.domain.alarms import Alarm, State
+from phasewatch.live.domain.refusals import NotFound, TooMany, Unavailable
+from phasewatch.live.store import history, loading, recording, upkeep
+from phasewatch.live.store.database import Database
+
+WATCH_EVERY = 0.5  # seconds
+
+
+class Plant:
+    def __init__(self, config: PlantConfig, database: Database) -> None:
+        self.config = config
+        self.database = database
+        self.committer = Committer(database)
+        self.units: dict[str, Intake] = {}  # those of plant.toml
+        self.keepers: dict[str, Keeper] = {}  # those too, and any others that the database has
+        self.outlets: list[Outlet] = []
+        self._shared = Shared(database, self.committer, Counter(), Counter())
+
+    @classmethod
+    async def of(cls, config: PlantConfig, database: Database) -> Self:
+        plant, model_file = cls(config, database), cache(ModelFile)
+        for name, unit in config.units.items():
+            try:
+                file = model_file(unit.model)
+                plant.units[name] = Intake(
+                    name, plant._shared, unit, file, await file.latest(), plant._check_room
+                )
+            except InputError as error:
+                raise InputError(f"unit {name}: {error}") from error
+        return plant
+
+    async def restore(self) -> None:
+        """Take up where the database leaves off."""
+        renamed = await self._rename_units()
+        state = await self.database.recall(loading.plant, list(self.units))
+        self._shared.batch_ids.last, self._shared.alarm_ids.last = state.last_batch, state.last_alarm
+        self.keepers = {name: self.units.get(name) or Keeper(name, self._shared) for name in state.units}
+        now, events = time.time(), []
+        for name, keeper in self.keepers.items():
+            keeper.restore(state.units[name])
+            if name not in self.units:
+                keeper.unit.retire(now)
+            for alarm in filter(None, map(keeper.listed, renamed.get(name, ()))):
+                former = self.config.units[name].formerly
+                keeper.unit.alarms.remark(alarm, now, f"the unit was renamed from {former}")
+            events += keeper.unit.collect()
+        if events:
+            await self.database.write(recording.record, self.database.backend, events)
+
+    def stand_down(self) -> None:
+        """Forget what another instance may now change."""
+        self.committer.close()
+        for keeper in self.keepers.values():
+            keeper.forget()
+        self.keepers, self.outlets = {}, []
+
+    def unit(self, name: str) -> Intake:
+        if name not in self.units:
+            raise NotFound(f"there is no unit {name[:64]!r}")
+        return self.units[name]
+
+    def keeper(self, name: str) -> Keeper:
+        """A unit that may have left plant.toml."""
+        return self.keepers.get(name) or self.unit(name)
+
+    async def keeper_of_alarm(self, alarm_id: int) -> Keeper:
+        holder = next((keeper for keeper in self.keepers.values() if keeper.listed(alarm_id)), None)
+        return holder or self.keeper((await self.database.read(history.known_alarm, alarm_id)).unit)
+
+    def alarms(self) -> list[Alarm]:
+        """The most urgent first, then the newest."""
+        listed = (alarm for keeper in self.keepers.values() for alarm in keeper.unit.alarms.listed.values())
+        urgency = list(State)
+        return sorted(listed, key=lambda alarm: (urgency.index(alarm.state), -alarm.raised))
+
+    def open_batches(self) -> int:
+        return sum(len(each.unit.running) for each in self.units.values())
+
+    async def watch(self) -> NoReturn:
+        """Each unit is tended in a task of its own, so that a busy one holds up no other's alarm."""
+        tending: dict[str, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                now = time.time()
+                for name, keeper in self.keepers.items():
+                    if keeper.is_due(now) and (name not in tending or tending[name].done()):
+                        tending[name] = tasks.create_task(_tend(keeper))
+                await asyncio.sleep(WATCH_EVERY)
+
+    async def refresh(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(WATCH_EVERY)
+            with suppress(Unavailable):
+                for keeper in self.keepers.values():
+                    await keeper.refresh()
+
+    def _check_room(self) -> None:
+        if (count := self.open_batches()) >= self.config.service.open_batches:
+            raise TooMany(f"{count} batches are open already; end one first")
+
+    async def _rename_units(self) -> dict[str, list[int]]:
+        formers = {name: unit.formerly for name, unit in self.config.units.items() if unit.formerly}
+        return {
+            name: await self.database.write(upkeep.rename_unit, old, name) for name, old in formers.items()
+        }
+
+
+async def _tend(keeper: Keeper) -> None:
+    with suppress(Unavailable):
+        await keeper.attend()

@@ -1,0 +1,67 @@
+"""From a batch's verdicts to its alarms. Each verdict counts, however the samples were grouped."""
+
+from phasewatch.data.labels import UNKNOWN
+from phasewatch.live.domain.alarms import Alarms, Kind
+from phasewatch.live.domain.batch import Batch
+from phasewatch.live.domain.editions import Edition, listing
+from phasewatch.live.domain.symptoms import Symptoms
+from phasewatch.model.status import Status
+from phasewatch.model.verdicts import Verdict
+
+ABSENT_FOR = 3  # samples that tags must stay lost before they raise an alarm
+
+
+def annunciate(batch: Batch, verdict: Verdict, symptoms: Symptoms | None, alarms: Alarms, now: float) -> None:
+    """Raise or clear the process alarm, and tell of it again when more goes wrong or it gets much worse."""
+    if not verdict.alarm:
+        alarms.clear(Kind.PROCESS, batch.name, now)
+    if not symptoms:
+        return
+    if not (alarm := alarms.active(Kind.PROCESS, batch.name)):
+        causes = symptoms.causes or filter(None, [verdict.tag])
+        alarms.appear(Kind.PROCESS, batch.name, _words(batch, verdict, symptoms), now, causes, symptoms.peak)
+    elif alarm.level is None:  # the first release kept no level and no causes
+        alarms.adopt(alarm, symptoms.causes, symptoms.peak)
+    else:
+        new = [tag for tag in symptoms.causes if tag not in alarm.causes]
+        worse = alarm.is_news((), symptoms.level)
+        if new or worse or symptoms.fresh or symptoms.renamed:
+            words = _words(batch, verdict, symptoms, [*dict.fromkeys(new + symptoms.fresh)], worse)
+            alarms.appear(Kind.PROCESS, batch.name, words, now, new, symptoms.peak if new or worse else None)
+
+
+def _words(
+    batch: Batch, verdict: Verdict, symptoms: Symptoms, tags: list[str] | None = None, worse: bool = False
+) -> str:
+    sentences = (
+        "Abnormal, cause unknown."
+        if symptoms.fault in (None, UNKNOWN)
+        else f"Likely fault: {symptoms.fault}.",
+        f"Leading tag: {verdict.tag}.",
+        f"Now abnormal too: {listing(tags)}." if tags else None,
+        f"The score has risen to {verdict.score:.3g}." if worse else None,
+        batch.caution,
+    )
+    return " ".join(filter(None, sentences))
+
+
+class TagWatch:
+    """The tags that a batch is blind to. Those lost in the batch before stay lost until they are read."""
+
+    def __init__(self, lost: frozenset[str]) -> None:
+        self.lost = lost
+        self._absent_for = 0
+
+    def step(self, status: Status, edition: Edition) -> bool:
+        """Whether `lost` has changed. With no readings at all, the silence alarm speaks."""
+        if not status.scored or not (status.missing or status.lost or self.lost or self._absent_for):
+            return False
+        absent, usual = {*status.missing, *status.lost}, edition.usual_tags
+        lost = usual.intersection(status.lost) | (self.lost & absent)
+        if 2 * len(usual & absent) > len(usual):
+            lost |= usual & absent
+        if 2 * len(status.lost) > len(edition.model.tags):
+            lost |= set(status.lost)
+        self._absent_for = self._absent_for + 1 if lost - self.lost else 0
+        before, self.lost = self.lost, lost if self._absent_for >= ABSENT_FOR else lost & self.lost
+        return self.lost != before

@@ -1,0 +1,74 @@
+"""Models by their content, so that a batch keeps its own whatever happens to the file."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic_core import to_json
+
+from phasewatch.data.batches import SECONDS
+from phasewatch.data.cells import as_name, as_reading
+from phasewatch.model.model import Model
+from phasewatch.model.run import Values
+
+USUAL_PRESENCE = 0.9  # share of good samples; a tag that comes less often is taken for a lab value
+MOST_NAMED = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Edition:
+    """What a model file held at one time."""
+
+    digest: str
+    content: bytes
+    model: Model
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """Every name that the model takes from a sample."""
+        return (*self.model.schema.tags, *self._named_columns)
+
+    @cached_property
+    def usual_tags(self) -> frozenset[str]:
+        """Those that good batches nearly always have."""
+        schema = self.model.schema
+        shares = zip(schema.tags, schema.presence, strict=True)
+        return frozenset(tag for tag, presence in shares if presence >= USUAL_PRESENCE)
+
+    @cached_property
+    def time_unit(self) -> float | None:
+        """Seconds in the model's unit of time, if it knows."""
+        return SECONDS[unit] if (unit := self.model.schema.time_unit) else None
+
+    @cached_property
+    def period(self) -> float | None:
+        """Seconds between samples, if the model knows."""
+        return self.time_unit and self.time_unit * self.model.schema.period
+
+    def readings(self, values: Values) -> str:
+        """What the model takes from a sample, as it is stored: a JSON cell for each of `columns`."""
+        cells: list[object] = [as_reading(values.get(tag)) for tag in self.model.schema.tags]
+        cells += [as_name(values.get(name)) for name in self._named_columns]
+        return to_json(cells, inf_nan_mode="null").decode()
+
+    @cached_property
+    def _named_columns(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.model.schema.step_column, self.model.schema.campaign_column)))
+
+
+def unsupplied(new: Edition, current: Edition, supplied: Collection[str]) -> list[str]:
+    """What a new model needs beyond the current one, and the source has not been seen to send."""
+    return [name for name in new.columns if name not in current.columns and name not in supplied]
+
+
+def difference(old: Sequence[str], new: Sequence[str]) -> str | None:
+    """In words, how a model's columns differ from those of the one before it."""
+    dropped, added = [name for name in old if name not in new], [name for name in new if name not in old]
+    changes = [f"no longer watches {listing(dropped)}"] * bool(dropped)
+    changes += [f"also needs {listing(added)}"] * bool(added)
+    return f"The new model {', and '.join(changes)}." if changes else None
+
+
+def listing(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more

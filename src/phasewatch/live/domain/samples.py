@@ -1,0 +1,47 @@
+"""A sample as it comes, and as it is kept."""
+
+from typing import Any, NamedTuple, Self
+
+from phasewatch.model.clock import as_number
+from phasewatch.model.run import Values
+
+GivenTime = float | str
+Key = tuple[float, int]  # position and seq: a sample's identity, and its order in the batch
+Record = dict[str, Any]
+
+
+class Sample(NamedTuple):
+    position: float  # `time` as a number
+    seq: int  # tells apart samples of one time
+    stamped: bool
+    time: GivenTime
+    values: Values
+
+    @classmethod
+    def at(cls, time: GivenTime, values: Values, seq: int = 0) -> Self:
+        position, stamped = as_number(time)
+        return cls(position, seq, stamped, time, values)
+
+
+class Judged(NamedTuple):
+    """A sample with its verdict. It never changes."""
+
+    position: float
+    seq: int
+    arrived: float
+    readings: str
+    time: GivenTime
+    phase: int
+    score: float | None
+    alarm: bool
+    tag: str | None
+    fault: str | None
+    confidence: float | None
+    status: str
+
+    def verdict(self, batch: str) -> Record:
+        return dict(zip(_VERDICT, (batch, *self[_TIME:]), strict=True))
+
+
+_TIME = Judged._fields.index("time")
+_VERDICT = ("batch", *Judged._fields[_TIME:])

@@ -1,0 +1,56 @@
+"""What a batch's alarmed verdicts show, once it has lasted. It depends on the verdicts alone."""
+
+from collections import deque
+from typing import NamedTuple
+
+from phasewatch.model.verdicts import Verdict
+
+STEADY = 5  # samples that a diagnosis, an abnormal tag or a higher score must last
+SUDDEN = 3.0  # times the limit; a tag that is this far by the time it is steady did not creep there
+
+
+class Symptoms(NamedTuple):
+    fault: str | None  # the diagnosis that has lasted
+    causes: list[str]  # tags that lead, or have just jumped
+    fresh: list[str]  # all that have just become abnormal, side effects too
+    renamed: bool  # whether `fault` has just changed
+    level: float  # the score has been this high throughout the latest samples
+    peak: float
+
+
+class SymptomWatch:
+    def __init__(self) -> None:
+        self._fault: str | None = None
+        self._seen: set[str] = set()  # tags that have been abnormal in this alarm
+        self._recent: deque[tuple[float, str | None, str | None, dict[str, float]]] = deque(maxlen=STEADY)
+
+    def step(self, verdict: Verdict) -> Symptoms | None:
+        """None unless the sample is both alarmed and scored."""
+        if not verdict.alarm:
+            self._recent.clear()
+        if not verdict.alarm or (score := verdict.score) is None:
+            return None
+        parts = _abnormal_parts(verdict, score)
+        self._recent.append((score, verdict.fault, verdict.tag, parts))
+        if len(self._recent) == 1:
+            self._fault, self._seen = verdict.fault, set(parts)
+            return Symptoms(self._fault, sorted(parts), [], False, score, score)
+        scores, faults, leaders, each_parts = zip(*self._recent, strict=True)
+        if len(scores) < STEADY:
+            return Symptoms(self._fault, [], [], False, 0.0, max(scores))
+        steady = sorted(set(parts).intersection(*each_parts))
+        fresh = [tag for tag in steady if tag not in self._seen]
+        self._seen.update(fresh)
+        causes = [
+            tag for tag in steady if leaders.count(tag) == STEADY or (tag in fresh and parts[tag] >= SUDDEN)
+        ]
+        if renamed := self._fault != verdict.fault and faults.count(verdict.fault) == STEADY:
+            self._fault = verdict.fault
+        return Symptoms(self._fault, causes, fresh, renamed, min(scores), max(scores))
+
+
+def _abnormal_parts(verdict: Verdict, score: float) -> dict[str, float]:
+    """Tags that would pass the limit by themselves, scaled so that the leading one's part is the score."""
+    parts = verdict.contributions
+    scale = score / (max(map(abs, parts.values())) or 1.0)
+    return {tag: size for tag, part in parts.items() if (size := abs(part) * scale) >= 1}

@@ -1,0 +1,158 @@
+"""One reactor or tool: its batches begin, take samples and end."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from weakref import WeakValueDictionary
+
+from phasewatch.errors import InputError
+from phasewatch.live.domain.alarms import Alarm, Alarms, Kind
+from phasewatch.live.domain.annunciation import TagWatch, annunciate
+from phasewatch.live.domain.batch import Batch, BatchRecord, Ending
+from phasewatch.live.domain.editions import difference, listing
+from phasewatch.live.domain.events import BatchChanged, Event, ModelUsed, Rejected, Remembered, SamplesJudged
+from phasewatch.live.domain.refusals import Conflict
+from phasewatch.live.domain.samples import GivenTime, Judged, Sample
+from phasewatch.model.clock import as_number
+
+LONGEST_REASON = 500
+
+
+@dataclass
+class UnitState:
+    """What a unit needs of its past."""
+
+    running: list[Batch] = field(default_factory=list)  # the oldest first
+    alarms: list[Alarm] = field(default_factory=list)  # those that are listed
+    memos: dict[str, str] = field(default_factory=dict)
+    columns: Sequence[str] | None = None  # of its latest batch's model
+
+
+class Unit:
+    """A method either refuses and changes nothing, or adds to `events` all that it changed."""
+
+    def __init__(self, name: str, state: UnitState, new_alarm_id: Callable[[], int]) -> None:
+        self.name = name
+        self.events: list[Event] = []
+        self.running = {batch.name: batch for batch in state.running}
+        self.known = WeakValueDictionary(self.running)  # one object for each batch that is still in use
+        self.alarms = Alarms(name, state.alarms, new_alarm_id, self.events.append)
+        self.memos = state.memos
+        self.columns = state.columns
+        self._watches = {batch.name: self._tag_watch() for batch in state.running}
+
+    @property
+    def current(self) -> Batch | None:
+        return next(reversed(self.running.values()), None)
+
+    def collect(self) -> list[Event]:
+        events = self.events.copy()
+        self.events.clear()
+        return events
+
+    def begin(self, batch: Batch, now: float, complaint: str | None = None) -> None:
+        """Run a new batch. `complaint` says why it could not have the model that is in the file."""
+        assert batch.edition
+        changed = difference(self.columns, batch.edition.columns) if self.columns else None
+        if message := f"The previous model stays in use. {complaint}" if complaint else changed:
+            self.alarms.appear(Kind.MODEL, None, message, now, [message])
+        else:
+            self.alarms.clear(Kind.MODEL, None, now)
+        self.columns = batch.edition.columns
+        self.events.append(ModelUsed(batch.edition))
+        self.open(batch)
+
+    def open(self, batch: Batch) -> None:
+        self.running[batch.name] = self.known[batch.name] = batch
+        self._watches[batch.name] = self._tag_watch()
+        self._change(batch, replace(batch.record, ended=None, ended_by=None))
+
+    def judge(self, batch: Batch, fresh: list[tuple[Sample, str]], now: float) -> list[Judged]:
+        """Take samples that the running batch has screened."""
+        assert batch.edition
+        if batch.record.stamped is None:
+            self._change(batch, replace(batch.record, stamped=fresh[0][0].stamped))
+        tags, samples = self._watches[batch.name], []
+        for sample, verdict, symptoms in batch.judge(fresh, now):
+            samples.append(sample)
+            annunciate(batch, verdict, symptoms, self.alarms, now)
+            if tags.step(verdict.status, batch.edition):
+                self._tell_of_lost_tags(now)
+        self.events.append(SamplesJudged(batch, samples))
+        return samples
+
+    def end(self, batch: Batch, by: Ending, now: float) -> None:
+        if self.running.pop(batch.name, None):
+            self._change(batch, batch.ended(by, now))
+            self.alarms.clear(Kind.PROCESS, batch.name, now, "the batch ended")
+            if self._watches.pop(batch.name).lost and self.running:
+                self._tell_of_lost_tags(now)
+        elif by != batch.record.ended_by:
+            self._change(batch, replace(batch.record, ended_by=by))
+
+    def end_all(self, by: Ending, now: float) -> None:
+        for batch in list(self.running.values()):
+            self.end(batch, by, now)
+
+    def label(
+        self, batch: Batch, label: str | None, onset: GivenTime | None, operator: str, first: float | None
+    ) -> None:
+        """Record an ended batch's true cause. `first` is the position of its first sample."""
+        if not batch.record.ended:
+            raise Conflict(f"batch {batch.name} is still running")
+        if onset is not None and not (
+            first is not None and batch.latest and first <= as_number(onset)[0] <= batch.latest.position
+        ):
+            raise InputError(f"onset {onset} is not within the times of batch {batch.name}")
+        self._change(batch, replace(batch.record, label=label, onset=onset, labelled_by=operator))
+
+    def purge(self, batch: Batch, ended_before: float, now: float) -> None:
+        """Give up an old batch's samples, unless it has a label to teach."""
+        record = batch.record
+        if not record.purged and not record.label and record.ended and record.ended < ended_before:
+            self._change(batch, replace(record, purged=now))
+
+    def acknowledge(self, alarm: Alarm, now: float, operator: str, comment: str | None) -> Alarm:
+        batch = self.running.get(alarm.batch or "") if alarm.kind == Kind.PROCESS and alarm.level else None
+        level = max(filter(None, batch.scores), default=None) if batch else None
+        return self.alarms.acknowledge(alarm, now, operator, comment, level)
+
+    def retire(self, now: float) -> None:
+        """The unit has left plant.toml. What was under way ends in the journal, and stays on the list."""
+        for alarm in list(self.alarms.listed.values()):
+            self.alarms.clear(alarm.kind, alarm.batch, now, "the unit is no longer in plant.toml")
+        if names := list(self.running):
+            self.end_all(Ending.REMOVAL, now)
+            self.alarms.flash(
+                Kind.SILENCE,
+                f"The unit left plant.toml while it ran {listing(names)}. If it has a new name, "
+                f'give it formerly = "{self.name}".',
+                now,
+            )
+
+    def reject(self, reason: str, now: float) -> None:
+        self.events.append(Rejected(now, self.name, reason[:LONGEST_REASON]))
+
+    def remember(self, name: str, value: str) -> None:
+        if self.memos.get(name) != value:
+            self.memos[name] = value
+            self.events.append(Remembered(self.name, name, value))
+
+    def _change(self, batch: Batch, record: BatchRecord) -> None:
+        batch.record = record
+        self.events.append(BatchChanged(batch, record))
+
+    def _tag_watch(self) -> TagWatch:
+        alarm = self.alarms.active(Kind.TAGS)
+        return TagWatch(frozenset(alarm.causes if alarm else ()))
+
+    def _tell_of_lost_tags(self, now: float) -> None:
+        if lost := _union(tags.lost for tags in self._watches.values()):
+            self.alarms.appear(
+                Kind.TAGS, None, f"Not judged, for lack of readings: {listing(lost)}.", now, lost
+            )
+        else:
+            self.alarms.clear(Kind.TAGS, None, now)
+
+
+def _union(groups: Iterable[frozenset[str]]) -> list[str]:
+    return sorted(frozenset().union(*groups))

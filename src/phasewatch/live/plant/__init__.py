@@ -1,1 +1,0 @@
-"""The plant as the service knows it: units, their running batches and their alarms."""
