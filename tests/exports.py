@@ -183,6 +183,14 @@ BATCHES = {
         "A",
         ("OD 1", "OD 2"),
     ),
+    "channels of vessels": Case(
+        text(
+            "trial,rig,Time,OD,channel",
+            (f"t9,K{r + 1},{at(n, late=r)},{course(r)[n, k]},{k + 1}" for n, r in MIXED for k in (0, 1)),
+        ),
+        THREE,
+        ("OD 1", "OD 2"),
+    ),
     "tags under any name": Case(by_reading("Was,Time,Value", lambda tag, n, x, _: f"{tag},{at(n)},{x}")),
     "tags or vessels": Case(
         by_reading("Was,Time,Zahl", lambda tag, n, x, _: f"{tag},{at(n)},{x}"),
@@ -350,6 +358,9 @@ HEADERS = {
     "a marked header with spaces as separator": Case(
         text("# Run 5", plain("# Time Temp Flow", lambda n: 10 * n, mark=" "))
     ),
+    "a row count named # and an empty last column": Case(
+        text("#,Time,Temp,Flow,Label", (f"{n + 1},{at(n)},{both(n)}," for n in ROWS))
+    ),
     "numbers for names": Case(text("Reader,Spark", plain("Time,400,410")), tags=("400", "410")),
     "names like dates": Case(plain("Time,10-TIC-101,10-FIC-102"), tags=("10-TIC-101", "10-FIC-102")),
     "role names in the data": Case(
@@ -425,6 +436,12 @@ CLOCKS = {
             (f"{at(n, '%H:%M:%S')},00:0{n % 5}:00,{both(n)},{at(n, '%H:%M:%S')}" for n in ROWS),
         )
     ),
+    "several clocks that are no pairs": Case(
+        text(
+            "Point,Test_Time,Temp,Step_Time,Step_Index,Flow",
+            (f"{n + 1},{10 * n},{both(n, mark=f',{10 * n},1,')}" for n in ROWS),
+        )
+    ),
     "a second zone": Case(
         text("Time,Temp,UTC,Flow", (f"{at(n)},{both(n, mark=f',{at(n, late=-7200)},')}" for n in ROWS))
     ),
@@ -450,6 +467,10 @@ TIMES = {
     "mm:ss by its fractions": Case(plain(time=lambda n: at(n, "%M:%S.0"))),
     "mm:ss by the seconds": Case(plain("Time,Elapsed (s),Temp,Flow", lambda n: f"{minutes(n)},{10 * n}")),
     "mm:ss by a timestamp": Case(plain("Time,Logged,Temp,Flow", lambda n: f"{minutes(n)},{at(n)}")),
+    "mm:ss beside the date": Case(plain("Date,Time,Temp,Flow", lambda n: f"{at(n)},{minutes(n)}")),
+    "an unknown format": Case(
+        plain(time=lambda n: at(n, "%Y_%m_%d %Hh%Mm%Ss")), answer="--time-format '%Y_%m_%d %Hh%Mm%Ss'"
+    ),
     "a time of day": Case(plain(time=lambda n: at(6 * n, "%H:%M")), period=60),
     "six columns": Case(
         plain("Jahr,Monat,Tag,Stunde,Minute,Sekunde,Temp,Flow", lambda n: at(n, "%Y,%m,%d,%H,%M,%S"))

@@ -5,6 +5,7 @@ import io
 import json
 import random
 import re
+import shlex
 
 import numpy as np
 import polars as pl
@@ -27,9 +28,12 @@ from exports import (
     text,
     written,
 )
+from typer.testing import CliRunner
 
+from phasewatch.cli import app
 from phasewatch.data.batches import same_unit
 from phasewatch.data.reading import FrameStream, read, read_in_parts
+from phasewatch.data.reading.tables import lines
 from phasewatch.data.writing import tidy, write_table
 from phasewatch.errors import InputError
 
@@ -117,7 +121,7 @@ def test_stages_and_states_make_no_batches(read_text):
         f"{at(n)},{1 + n // 8},{['Heat', 'Cool'][n // 2 % 2]},{['Ann', 'Bo'][n // 20]},{both(n)}"
         for n in ROWS
     )
-    found = read_text(text("Time,Z,Mode,Who,Temp,Flow", rows))
+    found = read_text(text("Time,Z,Feed line,Who,Temp,Flow", rows))
     assert (found.ids, found.tags) == (["data"], ("Z", "Temp", "Flow"))
 
 
@@ -236,3 +240,43 @@ def test_a_first_sample_is_kept_whatever_it_holds(read_text):
     found = read_text("Batch,Step,Time,x\nA,Start,0,\nA,1,1,5\nA,End,2,6\n")
     assert (found["A"].steps, found.set_aside) == (("Start", "1", "End"), ())
     assert len(read_text("Batch,Time,x,y\nA,0,,\nA,1,5,5\nA,2,6,4\n")["A"]) == 3
+
+
+LOG = plain(time=lambda n: at(n, "%FT%TZ"))
+REFUSED = {
+    "day or month": "time,x\n01/02/2024 23:00,1\n02/02/2024 01:00,2\n",
+    "a fraction or thousands": 'time,x\n1,"1,234"\n',
+    "two columns of one name": "time,x,x,y\n1,2,3,4\n",
+    "an empty time": "time,x\n,1\n,2\n",
+    "a quality of 0": "time,x,x Quality\n0,1.5,0\n1,2.5,0\n",
+    "an id that comes back": "time,tag,value\n"
+    + "".join(f"{n},Batch,{b}\n{n},x,1\n" for n, b in enumerate("ABA")),
+    "two kinds of time": {"data.xlsx": {"a": plain(), "b": plain(time=lambda n: n)}},
+    "a zone on one side": {"log.csv": LOG, "times.csv": f"batch,start,end\nA,{at(0)},{at(9)}\n"},
+    **{name: case.files for name, case in CASES.items() if case.answer},
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_every_option_that_a_refusal_names_works(tmp_path, name):
+    source = written(tmp_path, REFUSED[name])
+    with pytest.raises(InputError) as refusal:
+        read(source)
+    ways = re.findall(r"--\w+-first|(?:--[a-z-]+ (?:'[^']*'|[^\s,;]+) ?)+", str(refusal.value))
+    assert ways
+    for way in ways:
+        result = CliRunner().invoke(app, ["inspect", str(source), *shlex.split(way)])
+        assert result.exit_code == 0, (way, result.exception)
+
+
+def test_a_second_table_in_a_later_block(read_text, monkeypatch):
+    content = text(
+        "K1", "Time,a,b", (f"{n},1,2" for n in range(900)), "K2", "Time,b,a", (f"{n},4,3" for n in range(900))
+    )
+    boundary = content.index("0,4,3")
+    for size in (3000, boundary - 2, boundary + 2):
+        monkeypatch.setattr(lines, "BLOCK_BYTES", size)
+        assert [np.unique(each.values, axis=0).tolist() for each in read_text(content)] == [
+            [[1, 2]],
+            [[3, 4]],
+        ]

@@ -152,11 +152,11 @@ def parts_named(name: str) -> list[str]:
 
 
 @lru_cache(maxsize=2**16)
-def hints_at(name: str, kind: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    return any(
-        re.fullmatch(f"({HINTS[kind]})(id|no|nr|num|name)?", word) for word in re.findall(r"[^\W\d_]+", words)
-    )
+def hints_at(name: str, kind: str, last: bool = False) -> bool:
+    """With `last`, only its last word counts: `Tank No` names a vessel, but `Tank level` does not."""
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = [word for word in words if not re.fullmatch(_ID, word)][-1:] if last else words
+    return any(re.fullmatch(f"({HINTS[kind]}){_ID}?", word) for word in words)
 
 
 def looks_like_unit(text: str) -> bool:

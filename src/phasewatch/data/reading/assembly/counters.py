@@ -76,7 +76,11 @@ class _Column:
         # A ramp of one a minute begins where the process does, not at nothing or in the thousands.
         start = np.median([values[0] for _, values in rising])
         clear = runs_on or self.timely or start >= 1000
-        shown = len(steps) > 4 if clear else len(steps) >= FEWEST_STEPS and 0 <= start <= steps.max()
+        shown = (
+            len(steps) > 4
+            if clear
+            else len(steps) >= max(FEWEST_STEPS, 7 * len(rising)) and 0 <= start <= steps.max()
+        )
         if counts and (shared or (shown and (steps == 1).mean() > 0.95)):
             return "a row count"
         if shown and (self.timely or not self.unit) and self._keeps_time(rising, clock):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, compress
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -32,11 +32,11 @@ class Key(NamedTuple):
 
     @property
     def names_vessels(self) -> bool:
-        return hints_at(self.name, "vessel")
+        return hints_at(self.name, "vessel", last=not self.is_text)
 
     @property
     def names_tags(self) -> bool:
-        return hints_at(self.name, "channel") or has_role(self.name, ("tag",))
+        return hints_at(self.name, "channel", last=not self.is_text) or has_role(self.name, ("tag",))
 
     @property
     def is_named(self) -> bool:
@@ -73,7 +73,7 @@ def _lasts(name: str, batches: list[Pieces], examined: list["_Batch"]) -> bool:
     usual, times = batches[len(batches) // 2], [pieces.time() for pieces in batches[:300]]
     if len(batches) > 2 and (np.ptp(usual.time()) == 0 or all(batch.is_one_scan for batch in examined)):
         return False
-    if len(batches) > 10 and _rows(usual) < (20 if "charge" in name.lower() else 3):
+    if len(batches) > 10 and _rows(usual) < (8 if "charge" in name.lower() else 3):
         return len(np.unique(np.concatenate(times))) < sum(map(len, times)) / 2 or _pause(times)
     # On one clock, a switch or a counter that wraps round comes back all through the data.
     whole = np.concatenate(times)
@@ -85,8 +85,9 @@ def _lasts(name: str, batches: list[Pieces], examined: list["_Batch"]) -> bool:
 def _pause(times: list[Floats]) -> bool:
     """Whether some time passes between one batch and the next."""
     ends = np.array(sorted((time.min(), time.max()) for time in times))
-    within = np.concatenate([[0], *map(np.diff, times)])
-    return bool(within.any() and np.median(ends[1:, 0] - ends[:-1, 1]) > 3 * np.median(within))
+    return bool(
+        np.median(ends[1:, 0] - ends[:-1, 1]) > 3 * _usual(np.concatenate([*map(np.diff, times)])) > 0
+    )
 
 
 def _give_role(archive: Archive, key: Key, was_cut: bool) -> None:
@@ -114,7 +115,9 @@ def _give_role(archive: Archive, key: Key, was_cut: bool) -> None:
         raise _revision(archive, role, ways[role], why)
     if "batch" in ways and "batch" not in columns and archive.tables == 1:
         ways["batch"] = key.name
-    if ways or was_cut:
+    if was_cut and not ways and key.names_vessels and not options.given("batch"):
+        raise InputError(f"{archive.source}: {why}, so it cannot be cut as one log; export each on its own")
+    if ways:
         advice = [f"{option(f'{role}-column', way)} if each is a {role}" for role, way in ways.items()]
         one = " ".join(option(f"{role}-column", columns.get(role, NO_COLUMN)) for role in ("batch", "tag"))
         raise InputError(f"{archive.source}: {why}; say {', or '.join([*advice, one])} if they are one")
@@ -147,14 +150,13 @@ class _Batch:
     @cached_property
     def keys(self) -> list[Key]:
         """The columns of names or whole numbers that change within the batch."""
-        archive, (block, span) = self._archive, self._pieces.parts[0]
+        archive, (block, _) = self._archive, self._pieces.parts[0]
         found = {key.removeprefix(KEY): self._pieces.codes(key) for key in block.codes if key.startswith(KEY)}
         if "campaign" in block.codes and archive.options.campaign is None:
             found[archive.columns["campaign"]] = self._pieces.codes("campaign")
         texts = {name for name in found if not archive.examples.get(name, "").isdigit()}
         measured = {*archive.tally.units, *archive.options.keep, *archive.options.not_batch}
-        some = block.values[span][:: length(span) // 50 + 1] if block.tags else np.empty((0, 0))
-        for tag in compress(block.tags, (some == np.rint(some)).all(axis=0)):
+        for tag in self._whole_numbers(block.tags) if block.tags else ():
             if tag not in measured and tag not in found:
                 found[tag] = np.nan_to_num(self._column(tag), nan=NONE)
         keys = []
@@ -164,6 +166,22 @@ class _Batch:
                 is_switch = name not in texts and distinct.tolist() == [0, 1]
                 keys.append(Key(name, codes - int(distinct[0] == NONE), name in texts, is_switch))
         return [key for key in keys if key.codes.max() > 0]
+
+    def _whole_numbers(self, tags: tuple[str, ...]) -> Iterator[str]:
+        """Those that some pairs of rows show to lie in runs, or to go round a few values. Most do neither."""
+        parts = [(block, span) for block, span in self._pieces if block.tags == tags]
+        stride = sum(length(span) for _, span in parts) // 300 + 1
+        pairs = [
+            (rows[:-1:stride].copy(), rows[1::stride].copy())
+            for rows in (block.values[span] for block, span in parts)
+        ]
+        some, following = (np.concatenate(each) for each in zip(*pairs, strict=True))
+        for n in np.flatnonzero((some == np.rint(some)).all(axis=0) & (len(some) > 0)).tolist():
+            distinct, codes = np.unique(some[:, n], return_inverse=True)
+            turns = (some[:, n] != following[:, n]).mean() > 0.05
+            few = 2 * len(distinct) < len(some) or hints_at(tags[n], "vessel", last=True)
+            if (turns and few) or _in_runs(codes):
+                yield tags[n]
 
     @property
     def is_one_scan(self) -> bool:
@@ -182,17 +200,19 @@ class _Batch:
         apart = self.order[np.lexsort((codes, tag))]
         own = (np.diff(key.codes[apart]) == 0) & (np.diff(self.tag[apart]) == 0)
         own_gaps = np.diff(self.time[apart])[own]
-        period = np.median(own_gaps) if own.any() else 0
-        if period <= np.median(gaps[follows]) and not key.is_named:
-            return 0
-        every_row = turns.sum() > 0.9 * follows.sum()
-        rotates = len(np.unique(codes[:-1][turns] * count + codes[1:][turns])) <= 1.1 * count
-        regular = (np.abs(own_gaps - period) < 0.2 * period).mean() > 0.8 or (rotates and key.is_named)
+        period = _usual(own_gaps)
         at_once = (gaps[turns] == 0).mean() > 0.4 and (own_gaps == 0).mean() < 0.1
-        together = at_once or (regular and np.quantile(gaps[turns], 0.4) < 0.5 * period / count)
         moves = [(_travel(x[apart], own), _travel(x[self.order], follows)) for x in self._series(key)]
         ratios = [within / across for within, across in moves if across]
         smoother = bool(ratios) and np.median(ratios) < 0.5
+        if period <= _usual(gaps[follows]) and not (at_once or (key.is_named and smoother)):
+            return 0  # it holds for a while, as a state does
+        every_row = turns.sum() > 0.9 * follows.sum()
+        rotates = len(np.unique(codes[:-1][turns] * count + codes[1:][turns])) <= 1.1 * count
+        regular = (np.abs(own_gaps - period) < 0.2 * period).sum() > 0.8 * (own_gaps > 0).sum() or (
+            rotates and key.is_named
+        )
+        together = at_once or (regular and np.quantile(gaps[turns], 0.4) < 0.5 * period / count)
         stacked = _in_runs(key.codes[np.argsort(self.tag, kind="stable")], len(np.unique(tag)))
         in_turn = regular and every_row and (key.is_named or (smoother and count > 2))
         strong = (together and (smoother or not key.is_switch), stacked)
@@ -229,6 +249,10 @@ class _Batch:
             return np.full(length(span), np.nan) if absent else block.values[span, block.tags.index(tag)]
 
         return joined([of(block, span) for block, span in self._pieces])
+
+
+def _usual(gaps: Floats) -> float:
+    return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 0.0
 
 
 def _travel(values: Floats, steps: Flags) -> float:

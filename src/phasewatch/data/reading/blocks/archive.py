@@ -113,10 +113,11 @@ class Archive:
         elif not self.batch_times:
             self.batch_times = read_batch_times(table, options)
         elif options.batch_times is None:
-            pick = option("batch-times", self.batch_times.source)
-            raise InputError(
-                f"{table.source} and {self.batch_times.source} both list batch times; pick one, as in {pick}"
+            first = self.batch_times.source
+            advice = (
+                f"pick one, as in {option('batch-times', first)}" if Path(first).is_file() else "keep one"
             )
+            raise InputError(f"{table.source} and {first} both list batch times; {advice}")
 
     def _add_data(self, table: Table, options: ReadOptions, optional: bool) -> None:
         if (naming := (options.namings or {}).get(table.source, Naming(table.origin.name))) is None:
@@ -196,7 +197,7 @@ class Archive:
             not_batch = (*options.not_batch, self.columns["batch"])
             raise InputError(why) if options.batch else Revision(why, not_batch=not_batch)
         elif self._layouts and not rows:
-            raise InputError(f"{self.source}: no row has a time")
+            raise InputError(f"{self.source}: no row has both a time and a tag")
         else:
             why = refusal or f"{self.source}: it lists batch times, but no log"
             raise (

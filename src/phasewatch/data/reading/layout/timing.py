@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -45,7 +45,7 @@ class Clock:
     def timestamps(self) -> bool:
         return bool({"date", "year"} & set(self.kinds)) or self.kinds.get("time") in DATED
 
-    @property
+    @cached_property
     def wraps_at(self) -> float | None:
         """A time of day starts again at midnight."""
         of_day = (
@@ -158,7 +158,7 @@ class Timing:
 
         def fits(n: int, part: str) -> bool:
             numbers = self.head(n) if self.kind(n) == "number" else np.array([-1])
-            whole = "second" in part or not (numbers % 1 > 0).any()
+            whole = "second" in part or not (numbers > np.floor(numbers)).any()
             return whole and not ((numbers < 0) | (numbers > _HIGHEST[part])).any()
 
         columns, parts = self.columns, dict[str, int]()
@@ -191,6 +191,8 @@ class Timing:
         time, parts = times[0], {"time": times[0]}
         for date in self.columns.candidates("date", lambda n: self.kind(n) in DATED)[:1]:
             in_days = all(map(_FRACTION_OF_DAY.fullmatch, self.table.head[time]))
+            if self.kind(time) == "clock" and self._advances(date, True) and (self.head(date) % 86400).any():
+                return {"time": date}  # the other is a duration, or says the same
             if self.kind(time) == "clock" or (in_days and self.kind(date) == "serial"):
                 parts = {"date": date, "time": time}
             elif (
@@ -273,12 +275,14 @@ class Timing:
             return re.sub(r"[\W\d_]", "", split_unit(header[n])[0])
 
         def is_named_so(n: int) -> bool:
-            if header[n] == header[free[0]] or not header[n + 1]:
+            if (header[n] == header[free[0]] and header.count(header[n]) > 1) or not header[n + 1]:
                 return bool(header[n]) or n == free[0]
             if n in self.columns.kept or not (hints_at(header[n], "time") or stem(n) in ("t", "min", "s")):
                 return False
             tag, beside = tag_beside(header[n], ""), tag_beside("", header[n + 1])
-            return stem(n) == stem(free[0]) or bool(tag and (not beside or beside.startswith(tag.split()[0])))
+            return stem(n) == stem(free[0]) or bool(
+                tag and (not beside or beside.split()[0] == tag.split()[0])
+            )
 
         if len(free) < 4 or len(axes := list(filter(is_named_so, free[:-1]))) < 2:
             return []
@@ -338,9 +342,13 @@ class Timing:
     def _no_times(self, n: int) -> str:
         cells = self.table.head[n]
         why = f"{self.table.source}: the column {self.columns.name(n)!r} holds no times that can be read"
-        if not re.search(r"\d", "".join(cells)):
+        if not re.search(r"\d", "".join(cells[:1])):
             return f"{why}: {listed(cells, 2) or 'it is empty'}; say --time-column none to number the rows"
-        return f"{why}, such as {cells[0]!r}; give their format, as in --time-format '%d/%m/%Y %H:%M'"
+        figures = re.findall(r"\d+", cells[0])
+        fields = iter([*("Ymd" if len(figures[0]) == 4 else "dmY"), *"HMSf"] if len(figures) > 4 else "HMSf")
+        form = re.sub(r"\d+", lambda _: "%" + next(fields, "f"), cells[0].replace("%", "%%"))
+        form = "%d/%m/%Y %H:%M" if np.isnan(self._parsed(n, "stamp", form)).any() else form
+        return f"{why}, such as {cells[0]!r}; give their format, as in {option('time-format', form)}"
 
 
 def tag_beside(above_times: str, above_values: str) -> str:

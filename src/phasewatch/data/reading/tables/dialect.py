@@ -27,7 +27,7 @@ class Dialect(NamedTuple):
     def delimited(self, lines: bytes) -> bytes:
         if not self.spaces:
             return lines
-        return self.spaces.sub(self.separator.encode(), re.sub(rb"(?m)^ +", b"", lines))
+        return self.spaces.sub(self.separator.encode(), re.sub(rb"(?m)^ +|^# (?! )", b"", lines))
 
     def records(self, delimited: Iterable[bytes]) -> Iterator[tuple[list[str], int]]:
         """Each row's cells, with the number of lines up to its end."""

@@ -4,7 +4,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from phasewatch.data.reading import limits
@@ -132,11 +132,14 @@ def _first_data(row: list[str]) -> int | None:
 
 def _thinned(records: Iterable[Record], options: ReadOptions) -> tuple[list[list[str]], list[int]]:
     """The rows, but only the ends of a long run of like ones; and the lines before each, and in all."""
-    kept: list[tuple[list[str], int]] = []
+    records, most = iter(records), rows_to_inspect(options)
+    top = list(islice(records, most))
+    starts = [0, *(end for _, end in top)]
+    kept = [(row if any(row) else [], start) for (row, _), start in zip(top, starts, strict=False)]
     ends: deque[tuple[list[str], int]] = deque(maxlen=3)
-    line, run, last, most = 0, 0, None, rows_to_inspect(options)
+    line, run, last = starts[-1], 0, None
     for row, next_line in records:
-        first = _first_data(row) if len(kept) >= most else None
+        first = _first_data(row)
         shape = None if first is None else (first, len(row))
         run, last = run + 1 if shape and shape == last else 0, shape
         if run < HEAD_ROWS:
@@ -173,11 +176,12 @@ def _stretches(rows: Rows, skipped: int, options: ReadOptions) -> Iterator[tuple
     narrow = all(extent(rows[n]) == 1 for n in filled)
     above, stretch = None, list[int]()
     for n, following in pairwise([*filled, filled[-1]]):
-        if n + 1 == options.header_row or is_header(rows[n], rows[following], options):
+        first = _first_data(rows[n])
+        if n + 1 == options.header_row or (first != 0 and is_header(rows[n], rows[following], options)):
             if stretch:
                 yield above, stretch
             above, stretch = n, []
-        elif (narrow or any(rows[n][1:])) and _first_data(rows[n]) is not None:
+        elif first is not None and (narrow or extent(rows[n]) > 1):
             stretch.append(n)
     if stretch:
         yield above, stretch
@@ -243,8 +247,6 @@ def _section(
     head = [[row[n] for row in body if n < len(row) and row[n]] for n in range(width)]
     used = max((n + 1 for n in range(width) if head[n]), default=0)
     header, units = heading.header or [f"column {n + 1}" for n in range(used)], heading.units
-    if header[0] == "#" and extent(header) == used + 1:  # it marks the line, and names no column
-        header = header[1:]
     empty = [n for n in range(used) if not head[n]]
     spare = []
     if len(empty) == used - extent(header) > 0 and len(head[used - 1]) * 2 > len(body):
