@@ -47,11 +47,13 @@ class Load(NamedTuple):
     samples: int  # of each unit in one request
     length: float  # its share of --seconds
     viewers: int = 0  # of the charts of one long batch, which goes on
+    crowded: bool = False  # all batches are of one unit, which also gets 20 requests a second that it refuses
 
 
 LOADS = [
     Load(2500, "1 sample", 1, 1, 0.25),
     Load(2500, "1 sample; 6 viewers", 1, 1, 0.25, 6),
+    Load(2500, "1 sample; one unit, refusals", 1, 1, 0.25, crowded=True),
     Load(5000, "1 sample", 1, 1, 0.5),
     Load(5000, "1 sample of 20 units", 20, 1, 1),
     Load(5000, "5 samples", 1, 5, 1),
@@ -65,12 +67,12 @@ class Client:
     def __init__(self, reader, writer):
         self.reader, self.writer = reader, writer
 
-    async def ask(self, method, path, body=b""):
+    async def ask(self, method, path, body=b"", status=b"200"):
         head = f"{method} {path} HTTP/1.1\r\nHost: plant\r\nAuthorization: Bearer {TOKEN}\r\n"
         self.writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         head = await self.reader.readuntil(b"\r\n\r\n")
         answer = await self.reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
-        if not head.startswith(b"HTTP/1.1 200"):
+        if not head.startswith(b"HTTP/1.1 " + status):
             raise RuntimeError(f"{path}: {answer.decode()}")
         return answer
 
@@ -90,6 +92,8 @@ def requests(units, batches, load):
     for number in count():
         samples = [batches[(unit + number) % len(batches)] for unit in units]
         paths = [f"/api/units/U{unit}/batches/B{number}" for unit in units]
+        if load.crowded:
+            paths = [f"/api/units/U0/batches/B{number}-{unit}" for unit in units]
         for at in range(0, len(samples[0]), load.samples):
             if load.units == 1:
                 yield f"{paths[0]}/samples", f"[{','.join(samples[0][at : at + load.samples])}]"
@@ -138,6 +142,13 @@ async def watch_charts(port, viewers, rows, end):
         await asyncio.gather(asyncio.sleep(1), *(each.ask("GET", f"{WATCHED}/charts") for each in screens))
 
 
+async def send_refused(port, crowded, end):
+    client, twice = await connect(port), [{"time": 0, "values": {"pH": value}} for value in (5, 6)]
+    while crowded and time.perf_counter() < end:
+        await client.ask("POST", "/api/units/U0/batches/refused/samples", json.dumps(twice).encode(), b"409")
+        await asyncio.sleep(1 / 20)
+
+
 async def connect(port):
     return Client(*await asyncio.open_connection("127.0.0.1", port))
 
@@ -164,6 +175,7 @@ async def drive(port, units, batches, load, seconds):
     watchers = (
         watch_dashboard(screen, start + seconds),
         watch_charts(port, load.viewers, rows, start + seconds),
+        send_refused(port, load.crowded, start + seconds),
     )
     await asyncio.wait_for(asyncio.gather(*senders, *watchers), seconds + 60)
     after, memory = await usage(screen)

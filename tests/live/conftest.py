@@ -26,7 +26,7 @@ def postgres():
 
 @pytest.fixture(scope="package", params=["sqlite", "postgres"])
 def new_db(request, tmp_path_factory):
-    """Every test that has a database runs on both kinds."""
+    """A test that has a database runs on both kinds, unless it is marked `serving.one_database`."""
     if request.param == "postgres":
         return request.getfixturevalue("postgres").new_database
     return lambda: SqliteFile(tmp_path_factory.mktemp("db") / "plant.db")

@@ -12,10 +12,12 @@ from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 import httpx
+import pytest
 
 from phasewatch.live import service
 
 TOKEN = "a token for tests"
+one_database = pytest.mark.parametrize("new_db", ["sqlite"], indirect=True)  # for slow tests of other things
 
 
 def free_port():

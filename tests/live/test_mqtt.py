@@ -86,7 +86,7 @@ def test_a_name_may_come_again_and_refused_messages_do_not_read_as_idle(broker, 
             ("", 7),
         ]
         sender.tell("site/R1", [sample(*each) for each in sent])
-        eventually(lambda: client.entry("R1")["condition"] == "idle")
+        eventually(lambda: client.entry("R1")["condition"] == "idle" and client.read("/api/batches"))
     batches = [(each["batch"], each["samples"]) for each in client.read("/api/batches")]
     assert batches == [("A~3", 1), ("B", 1), ("A~2", 2), ("A", 2)]
 

@@ -11,7 +11,7 @@ from asyncua.common.utils import ServiceError
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.internal_session import InternalSession
 from live.plant_floor import PERIOD, TAGS, certificate, stored_readings
-from live.serving import eventually, free_port
+from live.serving import eventually, free_port, one_database
 
 from phasewatch.live.sources import opcua_session
 
@@ -107,10 +107,11 @@ def test_a_batch_is_followed_through_bad_quality_and_a_restart(serve, plc, quick
     stored_until(8.61, 30.1)
     eventually(lambda: client.alarms("silence", "returned"))
     plc.set("batch", "")
-    eventually(lambda: client.entry("R1")["condition"] == "idle")
+    eventually(lambda: client.read("/api/batches")[0]["ended"])
     assert [(each["batch"], each["ended_by"]) for each in client.read("/api/batches")] == [("B7", "tag")]
 
 
+@one_database
 def test_a_wrong_certificate_password_or_node_is_named(serve, plc, quick_model_file, monkeypatch, caplog):
     monkeypatch.setenv("PLC_PASSWORD", PASSWORD)
     monkeypatch.setenv("WRONG", "hush")
@@ -142,6 +143,7 @@ def running(plc, monkeypatch):
     plc.set("batch", "")
 
 
+@one_database
 def test_nothing_is_judged_on_the_values_of_a_subscription_that_the_server_deleted(
     serve, plc, running, db, quick_model_file, monkeypatch
 ):
@@ -159,6 +161,7 @@ def test_nothing_is_judged_on_the_values_of_a_subscription_that_the_server_delet
     )
 
 
+@one_database
 def test_a_node_is_tried_again_until_a_download_brings_it(
     serve, plc, running, db, quick_model_file, monkeypatch
 ):
@@ -176,6 +179,7 @@ def test_a_node_is_tried_again_until_a_download_brings_it(
 
 
 @pytest.mark.parametrize("stated", [0, 2], ids=["unstated", "stated"])
+@one_database
 def test_the_servers_limits_are_kept(serve, plc, running, db, quick_model_file, monkeypatch, stated):
     async def two_at_most(session, parameters):
         sizes.append(size := len(parameters.ItemsToCreate))

@@ -1,5 +1,6 @@
 import json
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,7 @@ from live.serving import batch_path, eventually, replayed, samples_of
 
 import phasewatch
 from phasewatch.live.domain.batch import Follower
+from phasewatch.live.store import history
 from phasewatch.model.verdicts import COLUMNS
 from phasewatch.simulate import penicillin
 
@@ -113,10 +115,10 @@ def test_what_is_not_a_number_is_missing_and_never_reads_as_healthy(service, goo
 
 
 def test_a_lab_value_between_its_readings_does_not_colour_the_overview(serve, tmp_path, good):
-    history = penicillin(12, seed=8).batches
-    for batch in history:
-        batch.values[batch.time % 8 != 1, history.tags.index("biomass")] = np.nan
-    phasewatch.fit(history).save(tmp_path / "model.pwm")
+    past = penicillin(12, seed=8).batches
+    for batch in past:
+        batch.values[batch.time % 8 != 1, past.tags.index("biomass")] = np.nan
+    phasewatch.fit(past).save(tmp_path / "model.pwm")
     client = serve("units.default.model = 'model.pwm'")
     for sample, lacking, condition in [
         (good[0], ["biomass"], "normal"),
@@ -185,8 +187,8 @@ def test_a_new_model_takes_over_at_the_next_batch(serve, tmp_path, penicillin_mo
 def test_tags_are_mapped_and_a_recipe_step_is_kept(serve, tmp_path):
     simulated = penicillin(13, seed=7)
     steps = {batch: tuple(f"step {phase}" for phase in phases) for batch, phases in simulated.phases.items()}
-    *history, last = (replace(batch, steps=steps[batch.id]) for batch in simulated.batches)
-    model = phasewatch.fit(replace(simulated.batches, items=tuple(history), step_column="step"))
+    *past, last = (replace(batch, steps=steps[batch.id]) for batch in simulated.batches)
+    model = phasewatch.fit(replace(simulated.batches, items=tuple(past), step_column="step"))
     model.save(tmp_path / "model.pwm")
     samples = samples_of(simulated.batches, last.id)[:80]
     for sample, step in zip(samples, last.steps, strict=False):
@@ -297,6 +299,23 @@ def test_no_refusal_and_no_chart_makes_the_service_replay(service, penicillin_mo
     assert service.add("calm", good[50:60]) == replayed(penicillin_model, "calm", good[:60])[50:]
     assert service.read(f"{batch_path('calm')}/charts?tag=pH")["time"] == "60 h"
     assert service.get(f"{batch_path('new')}/charts").status_code == 404
+
+
+def test_a_batch_that_waits_for_the_database_holds_up_no_other_of_its_unit(service, good, monkeypatch):
+    def slowly(*arguments):
+        waiting.set()
+        assert release.wait(60)
+        return samples_at(*arguments)
+
+    waiting, release, samples_at = threading.Event(), threading.Event(), history.samples_at
+    monkeypatch.setattr(history, "samples_at", slowly)
+    first = service.add("slow", good[:5])
+    with ThreadPoolExecutor(1) as pool:
+        repeat = pool.submit(service.add, "slow", good[:5])
+        assert waiting.wait(60)
+        assert (len(service.add("quick", good[:5])), repeat.done()) == (5, False)
+        release.set()
+        assert repeat.result() == first
 
 
 def test_text_that_a_database_cannot_hold_breaks_nothing(service, faulty):

@@ -7,12 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from phasewatch.errors import InputError
 from phasewatch.live.app import retention
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.app.wiring import wire
 from phasewatch.live.domain.refusals import Unavailable
-from phasewatch.live.store.database import Database, StoreFailure
+from phasewatch.live.store.database import Database, StoreFailure, unusable
 
 BEAT_EVERY = 1.0  # seconds, as are the rest
 LOOK_EVERY = 0.25
@@ -33,9 +32,7 @@ async def run_instance(plant: Plant, settled: Callable[[], None]) -> NoReturn:
         except* StoreFailure as failures:
             cause = _first(failures)
             if not database.backend.shared:
-                raise InputError(
-                    f"{database.backend.name}: cannot be used as the database: {cause}"
-                ) from None
+                raise unusable(database.backend, cause) from None
             log.warning("No longer the active instance: %s", cause)
         finally:
             plant.stand_down()
@@ -48,17 +45,15 @@ async def _take_over(database: Database, patience: float, standing_by: Callable[
     seen, since, told = None, time.monotonic(), False
     while True:
         try:
-            lease = await database.lease()
-            if lease[:2] != seen:
+            asked, lease = time.monotonic(), await database.lease()
+            if lease[:2] != seen or time.monotonic() - asked > VACANCY:  # nobody beats in a stall
                 seen, since = lease[:2], time.monotonic()
             still = time.monotonic() - since
             if still >= (LEASE if lease.writers else patience) and await database.take_over(lease):
                 return
         except StoreFailure as error:
             if not database.backend.shared:
-                raise InputError(
-                    f"{database.backend.name}: cannot be used as the database: {error}"
-                ) from None
+                raise unusable(database.backend, error) from None
             seen = None  # the active instance is probably cut off too, and gets the first chance
         if not told:
             log.info("Standing by")

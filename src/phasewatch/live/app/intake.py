@@ -3,7 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from phasewatch.errors import InputError
 from phasewatch.live.app.keeper import Keeper, Shared
@@ -13,8 +16,9 @@ from phasewatch.live.domain.alarms import Kind
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending, Follower, check_name
 from phasewatch.live.domain.editions import Edition, listing, unsupplied
 from phasewatch.live.domain.events import SamplesJudged
-from phasewatch.live.domain.refusals import Conflict
+from phasewatch.live.domain.refusals import Conflict, Unavailable
 from phasewatch.live.domain.samples import Judged, Record, Sample
+from phasewatch.live.domain.unit import Unit
 from phasewatch.live.store import history
 from phasewatch.model.run import Values
 
@@ -24,6 +28,20 @@ REPLAY_BLOCK = 1000  # samples read at once
 MOST_REPORTS = 100  # waiting to be recorded
 
 log = logging.getLogger(__name__)
+
+
+class _Fetched(NamedTuple):
+    """What a batch's samples need of the database, read before their turn."""
+
+    unit: Unit
+    batch: Batch | None  # None if the unit has never had one of this name
+    samples: int = 0  # that it had
+    stored: Sequence[Judged] = ()
+
+    def holds(self, unit: Unit, batch: Batch | None) -> bool:
+        return (
+            unit is self.unit and batch is self.batch and (not batch or batch.totals.samples == self.samples)
+        )
 
 
 class Intake(Keeper):
@@ -45,6 +63,7 @@ class Intake(Keeper):
         self._check_room = check_room
         self._supplied: Collection[str] = ()  # the names in the latest sample
         self._reports: dict[str, bool] = {}  # reasons, and whether samples were lost
+        self._lanes: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._use(self._fitting(edition))
         if unknown := [tag for tag in config.tags if tag not in edition.columns]:
             raise InputError(f"tags: the model has no {unknown[0]!r}; it has {', '.join(edition.columns)}")
@@ -70,6 +89,37 @@ class Intake(Keeper):
             await self.change(self._record, reports)
             self._reports = {reason: lost for reason, lost in self._reports.items() if reason not in reports}
 
+    async def submit_samples(self, name: str, samples: list[Sample]) -> asyncio.Future[list[Record]]:
+        """A batch that must wait for the database waits in a lane of its own, and not in the unit's turn."""
+        batch = self.unit.running.get(name)
+        if batch and batch.follower and name not in self._lanes and not batch.passed(samples):
+            return await self.submit(self.add, name, samples)
+        async with self._lanes.setdefault(name, asyncio.Lock()):
+            fetched = None
+            with suppress(InputError, Unavailable):  # the turn meets it again, and answers it in order
+                fetched = None if self._committer.trouble else await self._fetch(name, samples)
+            return await self.submit(self.add, name, samples, fetched)
+
+    async def start_by_call(self, name: str) -> BatchRecord:
+        async with self._lanes.setdefault(name, asyncio.Lock()):
+            started = await self.submit(self.start, name)
+        return await started
+
+    async def _fetch(self, name: str, samples: list[Sample]) -> _Fetched | None:
+        unit = self.unit
+        if batch := unit.running.get(name):
+            batch.edition = batch.edition or await stored_edition(self._database, batch.record.model)
+            if not batch.follower:
+                await self._catch_up(batch)
+            return _Fetched(unit, batch, batch.totals.samples, await self._stored(batch, samples))
+        if (
+            name in unit.known
+            or (await self._database.recall(history.find_batch, self.name, name)) is not None
+        ):
+            return None
+        await self._file.latest()
+        return _Fetched(unit, None)
+
     # The methods from here on are the work of a turn.
 
     async def _record(self, reports: dict[str, bool]) -> None:
@@ -78,18 +128,20 @@ class Intake(Keeper):
             if lost:
                 self.unit.alarms.flash(Kind.LOSS, reason, time.time())
 
-    async def add(self, name: str, samples: list[Sample]) -> list[Record]:
+    async def add(self, name: str, samples: list[Sample], fetched: _Fetched | None = None) -> list[Record]:
         if not samples:
             return []
         if self.config.tags:
             samples = [sample._replace(values=self._renamed(sample.values)) for sample in samples]
         self._supplied, complaint = samples[-1].values, None
-        batch = self.unit.running.get(name) or await self.find(name)
+        batch = self.unit.running.get(name) or self.unit.known.get(name)
+        if not (fetched and fetched.holds(self.unit, batch)):
+            batch, fetched = batch or await self.find(name), None
         if is_new := not batch:
             batch, complaint = await self._create(name)
         assert batch
         batch.edition = batch.edition or await stored_edition(self._database, batch.record.model)
-        stored = await self._stored(batch, positions) if (positions := batch.passed(samples)) else []
+        stored = list(fetched.stored) if fetched else await self._stored(batch, samples)
         keys, fresh = batch.screen(samples, stored, now := time.time())
         if fresh and not batch.follower:
             await self._catch_up(batch)
@@ -123,11 +175,13 @@ class Intake(Keeper):
     def _renamed(self, values: Values) -> Values:
         return {**values, **{tag: values.get(address) for tag, address in self.config.tags.items()}}
 
-    async def _stored(self, batch: Batch, positions: set[float]) -> list[Judged]:
+    async def _stored(self, batch: Batch, samples: list[Sample]) -> list[Judged]:
         """What is on its way to the database is taken first, or it could slip in between."""
+        if not (positions := batch.passed(samples)):
+            return []
         events = (*self._committer.unsaved(), *self.unit.events)
         own = (each.samples for each in events if isinstance(each, SamplesJudged) and each.batch is batch)
-        unsaved = [sample for samples in own for sample in samples if sample.position in positions]
+        unsaved = [sample for some in own for sample in some if sample.position in positions]
         return unsaved + await self._database.recall(history.samples_at, batch.record.id, positions)
 
     async def _catch_up(self, batch: Batch) -> None:
@@ -137,12 +191,12 @@ class Intake(Keeper):
         while batch.latest and after != batch.latest[:2]:
             block = await self._database.recall(history.samples_after, batch.record.id, after, REPLAY_BLOCK)
             if not block:
-                break
+                raise Unavailable(f"the database lacks samples of batch {batch.name}")
             for first in range(0, len(block), SLICE):
                 follower.replay(block[first : first + SLICE])
                 await asyncio.sleep(0)
             after = block[-1][:2]
-        batch.follower = follower
+        batch.follower = batch.follower or follower
 
     async def _create(self, name: str, joined: bool = False) -> tuple[Batch, str | None]:
         """A batch that counts only once it is opened, and why it cannot have the file's model, if so."""

@@ -25,8 +25,10 @@ def annunciate(batch: Batch, verdict: Verdict, symptoms: Symptoms | None, alarms
     else:
         new = [tag for tag in symptoms.causes if tag not in alarm.causes]
         worse = alarm.is_news((), symptoms.level)
-        if new or worse or symptoms.fresh or symptoms.renamed:
-            words = _words(batch, verdict, symptoms, [*dict.fromkeys(new + symptoms.fresh)], worse)
+        if new or worse or symptoms.crept or symptoms.renamed:
+            told = [tag for tag in alarm.causes if tag in symptoms.abnormal]
+            others = [tag for tag in dict.fromkeys(new + symptoms.crept + told) if tag != verdict.tag]
+            words = _words(batch, verdict, symptoms, others, worse)
             alarms.appear(Kind.PROCESS, batch.name, words, now, new, symptoms.peak if new or worse else None)
 
 
@@ -38,7 +40,7 @@ def _words(
         if symptoms.fault in (None, UNKNOWN)
         else f"Likely fault: {symptoms.fault}.",
         f"Leading tag: {verdict.tag}.",
-        f"Now abnormal too: {listing(tags)}." if tags else None,
+        f"Abnormal too: {listing(tags)}." if tags else None,
         f"The score has risen to {verdict.score:.3g}." if worse else None,
         batch.caution,
     )

@@ -3,6 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
+from phasewatch.data.labels import UNKNOWN
 from phasewatch.model.verdicts import Verdict
 
 STEADY = 5  # samples that a diagnosis, an abnormal tag or a higher score must last
@@ -11,8 +12,9 @@ SUDDEN = 3.0  # times the limit; a tag that is this far by the time it is steady
 
 class Symptoms(NamedTuple):
     fault: str | None  # the diagnosis that has lasted
-    causes: list[str]  # tags that lead, or have just jumped
-    fresh: list[str]  # all that have just become abnormal, side effects too
+    abnormal: list[str]  # tags that would pass the limit by themselves
+    causes: list[str]  # those of them that lead, or have just jumped
+    crept: list[str]  # those that have just become abnormal, with no taught fault to explain them
     renamed: bool  # whether `fault` has just changed
     level: float  # the score has been this high throughout the latest samples
     peak: float
@@ -34,10 +36,10 @@ class SymptomWatch:
         self._recent.append((score, verdict.fault, verdict.tag, parts))
         if len(self._recent) == 1:
             self._fault, self._seen = verdict.fault, set(parts)
-            return Symptoms(self._fault, sorted(parts), [], False, score, score)
+            return Symptoms(self._fault, sorted(parts), sorted(parts), [], False, score, score)
         scores, faults, leaders, each_parts = zip(*self._recent, strict=True)
         if len(scores) < STEADY:
-            return Symptoms(self._fault, [], [], False, 0.0, max(scores))
+            return Symptoms(self._fault, [], [], [], False, 0.0, max(scores))
         steady = sorted(set(parts).intersection(*each_parts))
         fresh = [tag for tag in steady if tag not in self._seen]
         self._seen.update(fresh)
@@ -46,7 +48,8 @@ class SymptomWatch:
         ]
         if renamed := self._fault != verdict.fault and faults.count(verdict.fault) == STEADY:
             self._fault = verdict.fault
-        return Symptoms(self._fault, causes, fresh, renamed, min(scores), max(scores))
+        crept = fresh if self._fault == UNKNOWN else []
+        return Symptoms(self._fault, steady, causes, crept, renamed, min(scores), max(scores))
 
 
 def _abnormal_parts(verdict: Verdict, score: float) -> dict[str, float]:

@@ -44,4 +44,4 @@ async def _submit(
 ) -> asyncio.Future[list[Record]]:
     if inlet.config.source != "http":
         raise Conflict(f"unit {inlet.name} takes its samples from {inlet.config.source}")
-    return await inlet.submit(inlet.add, batch, list(map(as_sample, messages)))
+    return await inlet.submit_samples(batch, list(map(as_sample, messages)))

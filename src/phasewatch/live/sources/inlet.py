@@ -29,8 +29,8 @@ class Inlet(Protocol):
     def report(self, reason: str, lost: bool = False) -> None:
         """List this among the rejects. If samples were `lost`, it is an alarm too."""
 
-    async def submit(self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> asyncio.Future[Result]:
-        """`change`, without waiting for the commit."""
+    async def submit_samples(self, name: str, samples: list[Sample]) -> asyncio.Future[list[Record]]:
+        """`add` as a change of its own. The future is settled by its commit."""
 
     async def change(self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
         """All that `work` does is stored together. If this raises Unavailable, do the same again later."""

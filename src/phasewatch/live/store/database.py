@@ -1,7 +1,6 @@
 """Using a database from the event loop, which never waits for it. One thread writes, and others read."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,7 +21,6 @@ from phasewatch.live.store.sqlite import Sqlite
 from phasewatch.live.store.tables import service
 
 Result = TypeVar("Result")
-log = logging.getLogger(__name__)
 
 
 class StoreFailure(Unavailable):
@@ -53,8 +51,8 @@ def failures(backend: Backend) -> Iterator[None]:
 
 
 @contextmanager
-def opened(location: Location) -> Iterator[Backend]:
-    """A database at the present version, and reserved."""
+def reserved(location: Location, upgrade: bool = True) -> Iterator[tuple[Backend, int]]:
+    """A database that is ours to use, and the version that it had."""
     backend = backend_at(location)
     with ExitStack() as stack:
         try:
@@ -62,13 +60,22 @@ def opened(location: Location) -> Iterator[Backend]:
                 stack.enter_context(backend.reserve())
                 stack.callback(backend.engine.dispose)
                 with backend.engine.begin() as sql:
-                    if (version := migrations.checked_version(sql, backend)) < migrations.VERSION:
-                        if version:
-                            log.info("%s: upgrading from version %d", backend.name, version)
+                    version = migrations.checked_version(sql, backend)
+                    if upgrade and version < migrations.VERSION:
                         migrations.migrate(sql, backend, version)
         except StoreFailure as error:
-            raise InputError(f"{backend.name}: cannot be used as the database: {error}") from None
+            raise unusable(backend, error) from None
+        yield backend, version
+
+
+@contextmanager
+def opened(location: Location) -> Iterator[Backend]:
+    with reserved(location) as (backend, _):
         yield backend
+
+
+def unusable(backend: Backend, cause: BaseException) -> InputError:
+    return InputError(f"{backend.name}: cannot be used as the database: {cause}")
 
 
 class Database:

@@ -1,6 +1,6 @@
 """Reading the past back: batches, samples, verdicts, the journal."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from sqlalchemy import BigInteger, Connection, Select, Table, bindparam, func, literal, select, tuple_
 
@@ -81,10 +81,6 @@ def verdicts(sql: Connection, unit: str, batch: str, skip: int = 0) -> list[Reco
 
 def model_content(sql: Connection, digest: str) -> bytes:
     return sql.execute(select(models.c.content).where(models.c.digest == digest)).scalar_one()
-
-
-def model_columns(sql: Connection, digest: str) -> Sequence[str]:
-    return sql.execute(select(models.c["columns"]).where(models.c.digest == digest)).scalar_one()
 
 
 def known_alarm(sql: Connection, alarm_id: int) -> Alarm:

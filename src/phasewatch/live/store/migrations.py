@@ -4,6 +4,7 @@ To add a table, an index, a view's column, or a column that may be null or has a
 and raise VERSION. Any other change also needs a function in STEPS. Version 1 exists only as SQLite.
 """
 
+import logging
 import secrets
 from collections.abc import Callable
 
@@ -19,6 +20,8 @@ from phasewatch.model.clock import as_number
 
 VERSION = 2
 
+log = logging.getLogger(__name__)
+
 
 def checked_version(sql: Connection, backend: Backend) -> int:
     if (version := backend.version(sql)) > VERSION:
@@ -31,6 +34,7 @@ def checked_version(sql: Connection, backend: Backend) -> int:
 def migrate(sql: Connection, backend: Backend, version: int) -> None:
     """Within the transaction that found this `version`."""
     for step in range(version or VERSION, VERSION):
+        log.info("%s: upgrading from version %d", backend.name, step)
         if step in STEPS:
             STEPS[step](sql)
     _add_what_is_declared(sql)

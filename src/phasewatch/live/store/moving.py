@@ -13,7 +13,7 @@ from phasewatch.errors import InputError
 from phasewatch.live.config import PostgresUrl
 from phasewatch.live.store import migrations, tables
 from phasewatch.live.store.backend import Backend
-from phasewatch.live.store.database import StoreFailure, backend_at, failures, opened
+from phasewatch.live.store.database import StoreFailure, failures, opened, reserved
 from phasewatch.progress import track
 
 ROWS_AT_ONCE = 10_000
@@ -23,40 +23,33 @@ def move(path: Path, url: PostgresUrl) -> dict[str, int]:
     """Copy everything or nothing, and return each table's number of rows. The file is left as it is."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
-    with opened(url) as target, _at_present_version(path) as source:
-        try:
-            with (
-                failures(source),
-                failures(target),
-                source.engine.connect() as old,
-                target.engine.begin() as new,
-            ):
-                _require_unused(new, target)
-                return {table.name: _copy(old, new, target, table) for table in tables.metadata.sorted_tables}
-        except StoreFailure as error:
-            raise InputError(f"{path}: nothing was copied to {url}: {error}") from None
+    try:
+        with (
+            opened(url) as target,
+            _at_present_version(path) as source,
+            failures(source),
+            failures(target),
+            source.engine.connect() as old,
+            target.engine.begin() as new,
+        ):
+            _require_unused(new, target)
+            return {table.name: _copy(old, new, target, table) for table in tables.metadata.sorted_tables}
+    except StoreFailure as error:
+        raise InputError(f"{path}: nothing was copied to {url}: {error}") from None
 
 
 @contextmanager
 def _at_present_version(path: Path) -> Iterator[Backend]:
     """An older database is upgraded in a copy, so that its own release can still open it."""
-    source = backend_at(path)
-    with ExitStack() as stack:
-        try:
+    with reserved(path, upgrade=False) as (source, version), ExitStack() as stack:
+        if not version:
+            raise InputError(f"{path}: this database is empty")
+        if version < migrations.VERSION:
             with failures(source):
-                stack.enter_context(source.reserve())
-                stack.callback(source.engine.dispose)
-                with source.engine.connect() as sql:
-                    version = migrations.checked_version(sql, source)
-                if not version:
-                    raise InputError(f"{path}: this database is empty")
-                if version < migrations.VERSION:
-                    copy = Path(stack.enter_context(TemporaryDirectory(dir=path.parent)), path.name)
-                    with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(copy)) as new:
-                        old.backup(new)
-                    source = stack.enter_context(opened(copy))
-        except StoreFailure as error:
-            raise InputError(f"{path}: cannot be read as a database: {error}") from None
+                copy = Path(stack.enter_context(TemporaryDirectory(dir=path.parent)), path.name)
+                with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(copy)) as new:
+                    old.backup(new)
+            source = stack.enter_context(opened(copy))
         yield source
 
 

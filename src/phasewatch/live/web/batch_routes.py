@@ -34,7 +34,7 @@ async def verdicts(plant: ThePlant, keeper: TheKeeper, batch: str, skip: Count =
 
 @router.post(f"{BATCH}/start")
 async def start(intake: TheIntake, batch: str) -> Response:
-    return Json(await intake.change(intake.start, batch))
+    return Json(await intake.start_by_call(batch))
 
 
 @router.post(f"{BATCH}/end")
