@@ -169,6 +169,7 @@ def prefix_ratio(one: str, other: str) -> float | None:
     return 10.0 ** (_POWERS[a[1]] - _POWERS[b[1]]) if a and b and a[2] == b[2] else None
 
 
+@lru_cache(maxsize=2**16)
 def split_unit(name: str) -> tuple[str, str]:
     """`Flow (kg/h)` is Flow in kg/h, but `AI[3]` and `Flow (jacket)` are whole names."""
     if not (match := _BRACKETED.fullmatch(name[:300])):
@@ -186,6 +187,7 @@ def split_units(names: Sequence[str]) -> list[tuple[str, str]]:
     return [pair if counts[pair[0]] == 1 else (name, "") for name, pair in zip(names, split, strict=True)]
 
 
+@lru_cache(maxsize=2**16)
 def time_unit(name: str, unit: str) -> str | None:
     """The unit of a numeric time column, given apart or as in `time_h` and `ElapsedHours`."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", unit or name)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.data.holding import SLACK
 from phasewatch.data.names import option
 from phasewatch.data.reading.assembly.cutting import Cut
 from phasewatch.data.reading.assembly.pieces import Pieces, joined
@@ -161,8 +162,11 @@ class _Batch:
                 found[tag] = np.nan_to_num(self._column(tag), nan=NONE)
         keys = []
         for name, cells in found.items():
-            if (cells != cells[0]).any() and (cells == NONE).mean() < 0.1:
-                distinct, codes = np.unique(cells, return_inverse=True)
+            of_tag = np.zeros(len(archive.tally.tags) + 1)  # one that only follows the tag tells nothing new
+            of_tag[self.tag] = cells
+            if (cells != of_tag[self.tag]).any() and (cells == NONE).mean() < 0.1:
+                distinct = np.unique(cells[np.diff(cells, prepend=np.nan) != 0])
+                codes = np.searchsorted(distinct, cells)
                 is_switch = name not in texts and distinct.tolist() == [0, 1]
                 keys.append(Key(name, codes - int(distinct[0] == NONE), name in texts, is_switch))
         return [key for key in keys if key.codes.max() > 0]
@@ -192,6 +196,11 @@ class _Batch:
 
     def signs_of_series(self, key: Key) -> int:
         """How much speaks for each of the key's values having a series of its own, in the same hours."""
+        if (
+            np.count_nonzero(np.diff(key.codes)) < len(key.codes) / 1000
+            and (np.diff(self.time) > -SLACK).all()
+        ):
+            return 0
         codes, tag, count = key.codes[self.order], self.tag[self.order], key.codes.max() + 1
         follows, gaps = np.diff(tag) == 0, np.diff(self.time[self.order])
         turns = follows & (np.diff(codes) != 0)

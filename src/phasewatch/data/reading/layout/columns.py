@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from phasewatch.data.cells import SWITCH_WORDS
 from phasewatch.data.names import listed
@@ -22,8 +23,8 @@ class Columns:
         self.roles: dict[str, int] = {}
         self.free = list(range(len(table.header)))
         kept = set(keep)
-        self.kept = {n for n in self.free if self.name(n) in kept or table.header[n] in kept}
-        self._unbracketed = [re.sub(r"\s*[(\[].*", "", name) or name for name in table.names]
+        self.kept = {n for n in self.free if kept and (self.name(n) in kept or table.header[n] in kept)}
+        self._names = tuple(table.names)
         self.remove([n for name in ignore for n in self.named(name)])
 
     def name(self, n: int) -> str:
@@ -46,18 +47,14 @@ class Columns:
 
     def candidates(self, role: str, fits: Test | None = None) -> list[int]:
         """The open columns whose names suit a role, best first."""
-        ranked = sorted(
-            (place, self.table.names[n], n)
-            for n in self.free
-            if (place := rank(self._unbracketed[n], role)) is not None and n not in self.kept
-        )
-        return [n for _, _, n in ranked if fits is None or fits(n)]
+        ranked = [n for n in _ranked(self._names, role) if n in self.free and n not in self.kept]
+        return ranked if fits is None else list(filter(fits, ranked))
 
     def surely(self, role: str) -> list[int]:
         return self.candidates(role, lambda n: self.is_sure(n, role))
 
     def is_sure(self, n: int, role: str) -> bool:
-        return is_sure(self._unbracketed[n], role)
+        return is_sure(_unbracketed(self._names[n]), role)
 
     def take(self, role: str, columns: Sequence[int]) -> None:
         """Give the role to the first of `columns`, unless it is taken."""
@@ -94,3 +91,13 @@ class Columns:
     def listing(self) -> str:
         filled = [n for n, name in enumerate(self.table.header) if name or self.table.head[n]]
         return listed(list(map(self.name, filled)), 12)
+
+
+@lru_cache(maxsize=256)  # the files of a folder mostly have one header
+def _ranked(names: tuple[str, ...], role: str) -> list[int]:
+    places = ((rank(_unbracketed(name), role), name, n) for n, name in enumerate(names))
+    return [n for *_, n in sorted(each for each in places if each[0] is not None)]
+
+
+def _unbracketed(name: str) -> str:
+    return re.sub(r"\s*[(\[].*", "", name) or name

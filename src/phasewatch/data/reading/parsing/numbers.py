@@ -133,7 +133,7 @@ def decimal_mark(
     """The mark that a text table's first rows show, unless it is `given`. If they do not, the `usual` one."""
     if given or table.separator is None:
         return usual
-    cells = "\n".join(cell for n in columns for cell in table.head[n])
+    cells = "\n".join("\n".join(table.head[n]) for n in columns)
     if "," not in cells and table.separator != ";" and not usual:
         return "." if "." in cells else None
 

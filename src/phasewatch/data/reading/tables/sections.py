@@ -4,7 +4,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice, pairwise, zip_longest
 from typing import NamedTuple
 
 from phasewatch.data.reading import limits
@@ -244,7 +244,7 @@ def _section(
     body = body[:HEAD_ROWS]
     width = max(extent(heading.header), *map(len, body))
     limits.require_within(max(extent(heading.header), extent(body[0])), limits.COLUMNS, "columns", source)
-    head = [[row[n] for row in body if n < len(row) and row[n]] for n in range(width)]
+    head = [list(filter(None, cells)) for cells in zip_longest([""] * width, *body)]
     used = max((n + 1 for n in range(width) if head[n]), default=0)
     header, units = heading.header or [f"column {n + 1}" for n in range(used)], heading.units
     empty = [n for n in range(used) if not head[n]]

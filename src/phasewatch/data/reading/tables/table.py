@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -96,6 +96,7 @@ class Found(NamedTuple):
     optional: bool = False  # nobody named it: it lies in a folder or workbook, and may be something else
 
 
+@lru_cache(maxsize=2**16)
 def plain_name(cell: str) -> str:
     """A cell of the header."""
     words = unicodedata.normalize("NFC", cell).replace("\u200b", "").strip("\ufeff").split()
