@@ -69,7 +69,9 @@ def _from_version_1(sql: Connection) -> None:
         "ALTER TABLE batches ADD stamped BOOLEAN",
         """UPDATE batches SET onset = as_json(onset),
             stamped = (SELECT is_stamped(time) FROM samples WHERE batch_id = batches.id LIMIT 1)""",
+        "PRAGMA legacy_alter_table = ON",  # a view that a user has added must go on naming `samples`
         "ALTER TABLE samples RENAME TO samples_1",
+        "PRAGMA legacy_alter_table = OFF",
         """CREATE TABLE samples (
             batch_id BIGINT NOT NULL, position DOUBLE NOT NULL, arrived DOUBLE NOT NULL,
             readings TEXT NOT NULL, time TEXT NOT NULL, phase INTEGER NOT NULL, score DOUBLE,
