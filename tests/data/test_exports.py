@@ -45,7 +45,8 @@ def test_each_export_and_then_its_form(tmp_path, name):
     assert_right(found, case)
     known = {"form": json.loads(json.dumps(found.form)), "known_tags": found.tags}
     (again,) = read_in_parts(source, **known)
-    assert_right(again, case)
+    assert len(again) == len(found)
+    assert_right(again.select(found.ids), case)
     write_table(tidy(found), tmp_path / "tidy.csv")
     from_tidy = read(tmp_path / "tidy.csv", **known)
     assert_right(from_tidy, case)

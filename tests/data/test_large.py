@@ -3,6 +3,7 @@
 import gzip
 import tracemalloc
 import zipfile
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -38,6 +39,20 @@ def test_parts_stream_a_source_larger_than_their_memory(tmp_path, monkeypatch):
         tracemalloc.stop()
     assert matching == 100
     assert peak < values.nbytes / 3
+
+
+@pytest.mark.parametrize("cut", [False, True], ids=["a batch column", "batch times"])
+def test_parts_come_in_the_order_in_which_their_batches_began(monkeypatch, cut):
+    monkeypatch.setattr(reading, "PART_BYTES", 1)
+    hours = {"B10": 5, "B9": 5, "A": 9, "C": 0}
+    times = pl.DataFrame({"batch": list(hours), "start": [datetime(2024, 3, 1, h) for h in hours.values()]})
+    times = times.with_columns(end=pl.col("start") + timedelta(minutes=1))
+    log = times.unpivot(index="batch", value_name="time").select("batch", "time", x=pl.lit(1.5)).reverse()
+    source, options = (log.drop("batch"), {"batch_times": times}) if cut else (log, {})
+    assert [part.ids for part in read_in_parts(source, **options)] == [["C"], ["B9"], ["B10"], ["A"]]
+    assert read(source, **options).ids == ["A", "B9", "B10", "C"]
+    numbered = log.with_columns(pl.col("time").dt.hour() * 60.0 + pl.col("time").dt.minute())
+    assert [part.ids for part in read_in_parts(numbered)] == [["A"], ["B9"], ["B10"], ["C"]]
 
 
 def test_values_carry_in_from_the_latest_earlier_file(tmp_path):

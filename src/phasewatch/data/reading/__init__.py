@@ -79,7 +79,10 @@ def read(
 def read_in_parts(
     source: Source, *, form: Form | None = None, known_tags: Sequence[str] = (), **options: Any
 ) -> Iterator[Batches]:
-    """The batches that `read` gives, in the same order, a few hundred megabytes at a time.
+    """The batches that `read` gives, a few hundred megabytes at a time, and in the order in which they ran.
+
+    With timestamps that is the order of their starts. Ties, and batches with other times, keep the natural
+    order of their ids, which is the only order that `read` knows.
 
     A large source is parsed once into a temporary folder. The last part's `set_aside` covers all of it.
     """
@@ -90,7 +93,7 @@ def read_in_parts(
         assembler = _assembler([source], options, known_tags, form, Path(folder))
         items: list[Batch] = []
         size = 0
-        for batch in assembler:
+        for batch in assembler.by_start():
             if size >= PART_BYTES:
                 yield assembler.collect(items)
                 items, size = [], 0

@@ -1,10 +1,8 @@
 """The decisions in their order, and then the batches."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
-from itertools import chain, islice
 
 from phasewatch.data.batches import Batch, Batches, natural_order
 from phasewatch.data.reading.assembly.account import Account, read_as
@@ -44,33 +42,47 @@ class Assembler:
         self._columns = _columns(archive, batch_tag, roles)
         self._read_as = read_as(archive, self._columns, bool(self._cut.windows), dates)
         self._form = _form(archive, dates, self._columns)
-        self._rest, self._first = self._built(), deque[Batch]()
-        for batch in islice(self._rest, EXAMINED_BATCHES):
-            self._first.append(batch)
-            if (most_bytes := most_bytes - batch.values.nbytes) < 0:
+        self._ids = sorted(self._cut.windows or self._cut.pieces, key=natural_order)
+        self._examined: dict[str, Batch | None] = {}
+        first: list[Batch] = []
+        for name in self._ids:
+            self._examined[name] = batch = self._built(name)
+            first += [batch] if batch else []
+            if batch and (
+                (most_bytes := most_bytes - batch.values.nbytes) < 0 or len(first) == EXAMINED_BATCHES
+            ):
                 break
         tags, timestamps = self._tags.names, archive.layout.clock.timestamps
         clock = "s" if timestamps else archive.time_unit
         dated = timestamps or bool(self._cut.windows)
-        counters = counters_in(
-            list(self._first), tags, archive.tally.units, clock, dated, set(archive.options.keep)
-        )
+        counters = counters_in(first, tags, archive.tally.units, clock, dated, set(archive.options.keep))
         self._account.unused |= counters
         self._kept = [n for n, tag in enumerate(tags) if tag not in counters]
 
     def __iter__(self) -> Iterator[Batch]:
-        first = (self._first.popleft() for _ in range(len(self._first)))
-        for batch in chain(first, self._rest):
-            whole = len(self._kept) == len(self._tags.names)
-            yield batch if whole else replace(batch, values=batch.values.take(self._kept, axis=1))
+        """In the natural order of their ids."""
+        return self._batches(self._ids)
 
-    def _built(self) -> Iterator[Batch]:
-        pieces = self._cut.pieces
-        for batch in sorted(self._cut.windows or pieces, key=natural_order):
-            if batch in pieces and (built := self._builder.build(batch, pieces[batch])):
-                yield built
-            else:
-                self._account.empty_batches.append(batch)
+    def by_start(self) -> Iterator[Batch]:
+        """Times that are not timestamps say nothing of which batch came first."""
+        dated = self._archive.layout.clock.timestamps
+        return self._batches(sorted(self._ids, key=self._start) if dated else self._ids)
+
+    def _start(self, name: str) -> float:
+        window = self._cut.windows.get(name)
+        return window.start if window else self._cut.pieces[name].time().min()
+
+    def _batches(self, ids: list[str]) -> Iterator[Batch]:
+        whole = len(self._kept) == len(self._tags.names)
+        for name in ids:
+            if batch := self._examined.pop(name) if name in self._examined else self._built(name):
+                yield batch if whole else replace(batch, values=batch.values.take(self._kept, axis=1))
+
+    def _built(self, name: str) -> Batch | None:
+        pieces = self._cut.pieces.get(name)
+        if not (batch := self._builder.build(name, pieces) if pieces else None):
+            self._account.empty_batches.append(name)
+        return batch
 
     def collect(self, items: list[Batch]) -> Batches:
         """With an account of all that has been set aside so far."""
