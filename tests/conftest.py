@@ -20,6 +20,15 @@ def pytest_runtest_makereport(item, call):
 
 
 @pytest.fixture(scope="session")
+def postgres():
+    from live.databases import PostgresServer
+
+    server = PostgresServer()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(scope="session")
 def history():
     return penicillin(40, draw_faults(FAULTS, 3, seed=11, onset=(60, 250)), seed=11)
 

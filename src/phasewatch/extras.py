@@ -5,10 +5,10 @@ from importlib.util import find_spec
 from phasewatch.errors import InputError
 
 _MODULES = {
-    "live": ("fastapi", "httpx", "prometheus_client", "sqlalchemy", "uvicorn"),
+    "live": ("fastapi", "httpx", "prometheus_client", "uvicorn"),
     "opcua": ("asyncua",),
     "mqtt": ("paho", "google"),
-    "postgres": ("psycopg",),
+    "postgres": ("psycopg", "adbc_driver_postgresql", "nanoarrow"),
     "dask": ("distributed",),
 }
 

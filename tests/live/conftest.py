@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 from live import serving
-from live.databases import PostgresServer, SqliteFile
+from live.databases import SqliteFile
 from live.plant_floor import PASSWORD, PERIOD, TAGS, Mosquitto
 
 import phasewatch
@@ -15,13 +15,6 @@ def token():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PHASEWATCH_TOKEN", serving.TOKEN)
         yield
-
-
-@pytest.fixture(scope="package")
-def postgres():
-    server = PostgresServer()
-    yield server
-    server.remove()
 
 
 @pytest.fixture(scope="package", params=["sqlite", "postgres"])

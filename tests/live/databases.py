@@ -90,6 +90,12 @@ class PostgresServer:
         PostgresDatabase(f"{home}/postgres").rows(f"CREATE DATABASE {name} {options}")
         return PostgresDatabase(f"{home}/{name}")
 
+    def ask_for_password(self, user):
+        rules = self._folder / "data" / "pg_hba.conf"
+        rules.write_text(f"host all {user} 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
+        self.stop()
+        self.start()
+
     def _control(self, *arguments):
         command = [self._program, "-D", "data", "--silent", "--timeout=120", *arguments]
         subprocess.run(command, cwd=self._folder, user=self._user, check=True)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from live.plant_floor import TAGS
 from live.serving import in_thread
 
+from phasewatch.data.connectors.config import UnitConfig
 from phasewatch.data.holding import hold, sample_times
-from phasewatch.live.config import UnitConfig
 from phasewatch.live.domain.refusals import Unavailable
 from phasewatch.live.domain.silence import Liveness
 from phasewatch.live.sources import sampler as sampling

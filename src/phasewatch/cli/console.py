@@ -44,10 +44,14 @@ def showing_progress() -> Iterator[None]:
     def show(doing: str, done: int, total: int) -> None:
         if time.monotonic() - begun < PATIENCE:
             return
-        if sys.stderr.isatty():
+        if sys.stderr.isatty() and not total:
+            print(
+                f"\r{f'{_printable(doing)[:58]}: {done:,} rows':<78}\r", end="", file=sys.stderr, flush=True
+            )
+        elif sys.stderr.isatty():
             bar = f"{doing} [{'#' * (BAR_WIDTH * done // max(total, 1)):.<{BAR_WIDTH}}] {done}/{total}"
             print(f"\r{bar if done < total else '':<78}\r", end="", file=sys.stderr, flush=True)
-        elif doing not in announced and done < total:
+        elif doing not in announced and done != total:
             announced.add(doing)
             aside(f"{doing}...")
 

@@ -4,18 +4,21 @@ import zipfile
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from phasewatch.cli.console import say, say_json, say_table, some
-from phasewatch.cli.options import AsJson, check_outputs
+from phasewatch.cli.options import AsJson, check_outputs, table_option
 from phasewatch.cli.reading import reads_data
+from phasewatch.data.connectors.urls import is_url
 from phasewatch.errors import InputError
 
 
 @reads_data
 def inspect(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Files or folders of data, or a model.")],
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write the data as a tidy table.")] = None,
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", help="Data, as the other commands take it, or a model.")
+    ],
+    out: Annotated[str | None, table_option("--out", "Write the data as a tidy table.")] = None,
     as_json: AsJson = False,
     *,
     reading: dict[str, Any],
@@ -23,7 +26,7 @@ def inspect(
     """Show how data is read, or what a model holds."""
     import phasewatch
 
-    if any(map(_is_model, files)):
+    if any(_is_model(Path(each)) for each in files if not is_url(each)):
         from phasewatch.cli.fit import show_model
 
         if out or len(files) > 1:
@@ -36,7 +39,7 @@ def inspect(
     check_outputs([out], files)
     batches = phasewatch.read(files, **reading)
     if out:
-        write_table(tidy(batches), out)
+        write_table(tidy(batches), out, reading.get("unit"))
     (say_json if as_json else _show)(summarise(batches))
 
 

@@ -2,18 +2,28 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from phasewatch.data.connectors.urls import is_url, shown, sqlite_file
 from phasewatch.errors import InputError
 
-Data = Annotated[list[Path], Argument(metavar="DATA...", help="Files or folders of batch data.")]
+# Data and tables are text and not paths, since a database's URL may stand for a file.
+Data = Annotated[
+    list[str],
+    Argument(metavar="DATA...", help="Files or folders of batch data, a database's URL, or plant.toml."),
+]
+
+
+def table_option(flag: str, text: str) -> Any:
+    """For `Annotated[str | None, ...]`: a table that is read or written, as a file or as URL#TABLE."""
+    return Option(flag, metavar="FILE", help=text)
+
+
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `fit` or `learn` wrote.")]
 ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="Where to write the model.")]
-LabelsFile = Annotated[
-    Path | None, Option("--labels", metavar="FILE", help="A table of batch, label and, if known, onset.")
-]
+LabelsFile = Annotated[str | None, table_option("--labels", "A table of batch, label and, if known, onset.")]
 AsJson = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 Report = Annotated[
     Path | None, Option("--report", metavar="FILE.html", help="Write a self-contained report.")
@@ -23,10 +33,20 @@ Cluster = Annotated[
 ]
 
 
-def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+def check_outputs(outputs: Sequence[Path | str | None], inputs: Sequence[Path | str | None]) -> None:
     """Refuse, before any long work, an output that cannot be written or would replace another file in use."""
-    taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, outputs):
+    files = (
+        sqlite_file(str(each)) if is_url(each) else Path(each)
+        for each in (*inputs, *filter(is_url, outputs))
+        if each
+    )
+    taken, tables = (
+        {path.resolve() for path in files if path},
+        [str(each) for each in outputs if is_url(each)],
+    )
+    if twice := [table for table in tables if tables.count(table) > 1]:
+        raise InputError(f"{shown(twice[0])}: each result needs a table of its own, as in URL#verdicts")
+    for path in (Path(each) for each in outputs if each and not is_url(each)):
         if path.resolve() in taken:
             raise InputError(f"{path}: this command already reads or writes that file; choose another name")
         if path.is_dir() or not path.parent.is_dir():

@@ -25,7 +25,7 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "quality_codes": (str, "--quality-codes", "SYSTEM", "Whose codes: opc-da, opc-ua, wonderware and so on."),
     "keep": (list[str], "--keep", "NAME", "A tag, though it looks like a counter or id. May be repeated."),
     "ignore": (list[str], "--ignore", "NAME", "Leave out a column or tag. May be repeated."),
-    "batch_times": (Path, "--batch-times", "FILE", "A table of batch, start and end that cuts a log."),
+    "batch_times": (str, "--batch-times", "FILE", "A table of batch, start and end that cuts a log."),
     "period": (float, "--period", "N", "Hold readings and sample them every N (seconds, for timestamps)."),
     "day_first": (bool, "--day-first/--month-first", None, "How to read a date such as 01/02/2024."),
     "time_zone": (str, "--time-zone", "ZONE", "The zone of local timestamps, such as Europe/Berlin."),
@@ -35,6 +35,10 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "separator": (str, "--separator", "MARK", "What separates cells, such as ; or `tab`."),
     "header_row": (int, "--header-row", "N", "The row that names the columns, from 1; 0 for none."),
     "sheet": (str, "--sheet", "NAME", "Read only this sheet of a workbook."),
+    "query": (str, "--query", "SQL", "The SELECT, or the table, to read from a database's URL."),
+    "unit": (str, "--unit", "NAME", "The unit of plant.toml whose history to read."),
+    "start": (str, "--from", "TIME", "From when, for a unit or a query: 2024-03-01, or 90d for days ago."),
+    "end": (str, "--to", "TIME", "Until when. By default, now."),
 }
 
 
@@ -59,7 +63,7 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     return with_reading
 
 
-def read_data(paths: Sequence[Path], reading: dict[str, Any]) -> "Batches":
+def read_data(paths: Sequence[Path | str], reading: dict[str, Any]) -> "Batches":
     from phasewatch.data.reading import read
 
     batches = read(paths, **reading)

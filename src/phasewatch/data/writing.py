@@ -12,6 +12,7 @@ import polars as pl
 
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batches
+from phasewatch.data.connectors.urls import is_url
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike, replacing
 
@@ -22,15 +23,24 @@ _PLAIN_NUMBER = r"^-\d+(\.\d+)?$"
 _NOT_WRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".pwm")
 
 
-def write_table(frame: pl.DataFrame, path: PathLike) -> None:
-    """Write CSV, or Parquet, TSV or gzip if the extension says so."""
-    with table_writer(path) as append:
+def write_table(frame: pl.DataFrame, path: PathLike, unit: str | None = None) -> None:
+    """Write CSV, or Parquet, TSV or gzip if the extension says so. See `table_writer` for databases."""
+    with table_writer(path, unit) as append:
         append(frame)
 
 
 @contextmanager
-def table_writer(path: PathLike) -> Iterator[Append]:
-    """Yield a function that appends frames with the same columns. The file appears when the block ends."""
+def table_writer(path: PathLike, unit: str | None = None) -> Iterator[Append]:
+    """Yield a function that appends frames with the same columns. The file appears when the block ends.
+
+    `URL#table` is a table in a database, where these rows then replace any of the same `unit` and batch.
+    """
+    if is_url(path):
+        from phasewatch.data.connectors.sql.results import result_writer
+
+        with result_writer(str(path), unit or "") as append:
+            yield append
+        return
     name = Path(path).name.lower()
     if name.endswith(_NOT_WRITTEN):
         raise InputError(

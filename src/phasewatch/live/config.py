@@ -1,32 +1,39 @@
-"""plant.toml: the units, their sources, and where alarms go."""
+"""plant.toml as the service reads it. What history needs too is in `data/connectors/config.py`."""
 
-import os
 import re
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
 from urllib.parse import urlsplit
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainValidator,
-    SecretStr,
-    ValidationError,
     ValidationInfo,
     model_validator,
 )
 
-from phasewatch.data.cells import IDLE
+from phasewatch.data.connectors.config import (
+    Connection,
+    File,
+    Identified,
+    Name,
+    OpcUaConfig,
+    PiConfig,
+    Secret,
+    Section,
+    SqlConfig,
+    Topic,
+    UnitConfig,
+    from_environment,
+    load,
+    validated,
+)
+from phasewatch.data.connectors.urls import LOOPBACK, is_plant_file
 from phasewatch.errors import InputError
-from phasewatch.live.validation import in_words
 
 DEFAULT_UNIT = "default"
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 @dataclass(frozen=True)
@@ -64,60 +71,15 @@ def _database(given: Any, info: ValidationInfo) -> Location:
     return locate(given, info.context or Path())
 
 
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    return (info.context or Path()) / path
-
-
-def _existing(path: Path) -> Path:
-    if not path.is_file():
-        raise ValueError(f"there is no file {path}")
-    return path
-
-
-def _from_environment(name: Any) -> str:
-    if not isinstance(name, str) or not os.environ.get(name):
-        raise ValueError("must be the name of an environment variable that is set")
-    return os.environ[name]
-
-
-def _name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
-        raise ValueError("a name has up to 64 letters, digits, spaces, '_', '-' and '.'")
-    return name
-
-
-Place = Annotated[Path, AfterValidator(_beside_config)]
-File = Annotated[Place, AfterValidator(_existing)]
-Secret = Annotated[SecretStr, BeforeValidator(_from_environment)]
 Database = Annotated[Location, PlainValidator(_database)]
-Name = Annotated[str, AfterValidator(_name)]
 Port = Annotated[int, Field(ge=0, le=65535)]
-Seconds = Annotated[float, Field(ge=0.01, le=366 * 86400)]
-Topic = Annotated[str, Field(pattern=r"^[^#+\x00]+$")]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Identified(Section):
-    """What has a certificate of its own."""
-
-    certificate: File | None = None
-    private_key: File | None = None
-
-    @model_validator(mode="after")
-    def _paired(self) -> Self:
-        if (self.certificate is None) != (self.private_key is None):
-            raise ValueError("certificate and private_key go together")
-        return self
 
 
 class ServiceConfig(Identified):
     host: str = "127.0.0.1"
     port: Port = 8000
     db: Database = Field(cast(Location, "phasewatch.db"), validate_default=True)
-    secret_db: Annotated[Database, BeforeValidator(_from_environment)] | None = Field(None, alias="db_env")
+    secret_db: Annotated[Database, BeforeValidator(from_environment)] | None = Field(None, alias="db_env")
     open_batches: int = Field(5000, ge=1)
     keep_days: float | None = Field(None, gt=0, le=36_500)
 
@@ -132,38 +94,6 @@ class ServiceConfig(Identified):
         return self
 
 
-class Connection(Identified):
-    username: str | None = None
-    password: Secret | None = Field(None, alias="password_env")
-
-    @model_validator(mode="after")
-    def _named(self) -> Self:
-        if self.password and not self.username:
-            raise ValueError("password_env needs a username")
-        return self
-
-
-class OpcUaConfig(Connection):
-    url: str
-    security: Literal["Basic256Sha256", "Aes128Sha256RsaOaep", "Aes256Sha256RsaPss", "none"] = (
-        "Basic256Sha256"
-    )
-    server_certificate: File | None = None
-
-    @model_validator(mode="after")
-    def _safe(self) -> Self:
-        parts = urlsplit(self.url)
-        if parts.scheme != "opc.tcp" or not parts.hostname or not parts.port or "@" in parts.netloc:
-            raise ValueError("url must be like opc.tcp://host:4840, with no user or password in it")
-        if self.security != "none" and not (self.certificate and self.server_certificate):
-            raise ValueError(
-                'encryption needs certificate, private_key and server_certificate; or set security = "none"'
-            )
-        if self.security == "none" and self.password:
-            raise ValueError('a password is not sent with security = "none"')
-        return self
-
-
 class MqttConfig(Connection):
     host: str = Field(min_length=1)
     port: Annotated[Port, Field(ge=1)] | None = None
@@ -171,6 +101,7 @@ class MqttConfig(Connection):
     tls: bool = True
     ca_certificate: File | None = None
     alarm_topic: Topic | None = None
+    result_topic: Topic | None = None
     rebirth: bool = False
 
     @model_validator(mode="after")
@@ -218,57 +149,32 @@ class WebhookConfig(Section):
         return self
 
 
-class UnitConfig(Section):
+class ServedUnit(UnitConfig):
     model: File
-    formerly: Name | None = None  # the name under which the database knows its past
-    source: str = "http"  # or "opcua.NAME" or "mqtt.NAME"
-    format: Literal["samples", "changes", "sparkplug"] = "samples"
-    topic: Topic | None = None
-    tags: dict[str, str] = {}  # the source's address, by the model's name
-    batch_tag: str | None = None
-    idle: tuple[str, ...] = IDLE  # what the batch tag reads between batches
-    period: Seconds | None = None
-    silent_after: Seconds | None = None
-
-    @property
-    def protocol(self) -> str:
-        return self.source.partition(".")[0]
-
-    @property
-    def by_exception(self) -> bool:
-        return self.protocol == "opcua" or self.format != "samples"
-
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        given = self.model_fields_set
-        if self.protocol == "mqtt" and not self.topic:
-            raise ValueError("an MQTT source needs a topic")
-        if self.protocol != "mqtt" and given & {"topic", "format"}:
-            raise ValueError("topic and format are for MQTT sources")
-        if self.protocol == "http" and self.batch_tag:
-            raise ValueError("batch_tag is for OPC UA and MQTT sources; over HTTP the route names the batch")
-        if self.period and not self.by_exception:
-            raise ValueError("period is for sources that report by exception")
-        if self.format == "sparkplug" and not re.fullmatch(r"[^/$][^/]*(/[^/]+){1,2}", self.topic or ""):
-            raise ValueError("a Sparkplug topic is GROUP/NODE or GROUP/NODE/DEVICE")
-        if re.fullmatch(r"\$share(/[^/]*/?|//.*)?", self.topic or ""):
-            raise ValueError("a shared topic is $share/GROUP/TOPIC")
-        return self
 
 
 class PlantConfig(Section):
     service: ServiceConfig = Field(default={}, validate_default=True)
     opcua: dict[Name, OpcUaConfig] = {}
     mqtt: dict[Name, MqttConfig] = {}
+    sql: dict[Name, SqlConfig] = {}
+    pi: dict[Name, PiConfig] = {}
     webhooks: dict[Name, WebhookConfig] = {}
-    units: dict[Name, UnitConfig] = Field(min_length=1)
+    units: dict[Name, ServedUnit] = Field(min_length=1)
+
+    @property
+    def systems(self) -> dict[str, Section]:
+        """By the name that a unit's `source` gives."""
+        kinds = ("opcua", "mqtt", "sql", "pi")
+        return {f"{kind}.{name}": each for kind in kinds for name, each in getattr(self, kind).items()}
 
     @model_validator(mode="after")
     def _connected(self) -> Self:
-        known = ["http", *(f"opcua.{name}" for name in self.opcua), *(f"mqtt.{name}" for name in self.mqtt)]
+        known = ["http", *self.systems]
         for name, unit in self.units.items():
-            if unit.source not in known:
-                raise ValueError(f"units.{name}.source: {unit.source!r} is not one of {', '.join(known)}")
+            for key, own in (("source", unit), ("history.source", unit.history)):
+                if own and own.source not in known:
+                    raise ValueError(f"units.{name}.{key}: {own.source!r} is not one of {', '.join(known)}")
             heirs = [
                 other for other in self.units.values() if unit.formerly and other.formerly == unit.formerly
             ]
@@ -277,19 +183,10 @@ class PlantConfig(Section):
         return self
 
 
-def is_plant_file(path: Path) -> bool:
-    return path.suffix.lower() == ".toml"
-
-
 def read_config(path: Path) -> PlantConfig:
     """A plant.toml, or the plant of one unit that a model file stands for."""
+    if is_plant_file(path):
+        return validated(PlantConfig, load(path), path)
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
-    if not is_plant_file(path):
-        return PlantConfig(units={DEFAULT_UNIT: UnitConfig(model=path)})
-    try:
-        return PlantConfig.model_validate(tomllib.loads(path.read_text("utf-8-sig")), context=path.parent)
-    except ValidationError as error:
-        raise InputError(f"{path}: {in_words(error.errors())}") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read: {error}") from error
+    return PlantConfig(units={DEFAULT_UNIT: ServedUnit(model=path)})

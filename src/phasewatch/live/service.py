@@ -17,12 +17,13 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
+from phasewatch.data.connectors.urls import LOOPBACK, is_plant_file
 from phasewatch.errors import InputError
 from phasewatch.live.app.instance import run_instance
 from phasewatch.live.app.jobs import Jobs
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.app.wiring import wire
-from phasewatch.live.config import LOOPBACK, Location, ServiceConfig, is_plant_file, read_config
+from phasewatch.live.config import Location, ServiceConfig, read_config
 from phasewatch.live.store.database import Database
 from phasewatch.live.web.app import build_app
 from phasewatch.live.web.protocol import Protocol

@@ -8,11 +8,12 @@
 
 The first stages guess from names and first rows, and the later ones check against all the data. A check that
 fails raises a `Revision`, and reading starts again. `form` keeps what was settled, and `lists` reads the
-small tables that come with the data.
+small tables that come with the data. `plant` makes a table of a unit's history.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol, TypeAlias
@@ -23,15 +24,18 @@ import polars as pl
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.cells import OVERFLOW
+from phasewatch.data.connectors.failures import persisting
+from phasewatch.data.connectors.urls import is_plant_file, is_url
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.assembly.assembler import Assembler
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.form import Form
 from phasewatch.data.reading.lists.attributes import read_attributes, read_specs
 from phasewatch.data.reading.options import ReadOptions, Revision
-from phasewatch.data.reading.tables.finding import is_path
+from phasewatch.data.reading.tables.finding import is_path, source_name
 from phasewatch.data.reading.tables.frames import FrameStream
 from phasewatch.errors import InputError
+from phasewatch.extras import require
 from phasewatch.files import PathLike
 
 __all__ = ["Frame", "FrameStream", "Source", "read", "read_attributes", "read_in_parts", "read_specs"]
@@ -62,6 +66,9 @@ def read(
 ) -> Batches:
     """Read paths, a folder, data frames, a dict of frames by batch, or a (batches, samples, tags) array.
 
+    A database's URL stands for a path, with its `query`. So does a plant.toml, with a `unit` and the `start`
+    and `end` between which the batches began.
+
     `options` are the fields of `ReadOptions`; each overrides a guess. The batches of a C-contiguous float64
     array are views of it.
 
@@ -85,12 +92,13 @@ def read_in_parts(
     order of their ids, which is the only order that `read` knows.
 
     A large source is parsed once into a temporary folder. The last part's `set_aside` covers all of it.
+    A unit's batch that is still running is read too.
     """
     if isinstance(source, Batches | np.ndarray):
         yield read(source, **options)
         return
     with TemporaryDirectory(prefix="phasewatch-") as folder:
-        assembler = _assembler([source], options, known_tags, form, Path(folder))
+        assembler = _assembler([source], {"running": True} | options, known_tags, form, Path(folder))
         items: list[Batch] = []
         size = 0
         for batch in assembler.by_start():
@@ -109,7 +117,7 @@ def _assembler(
     form: Form | None,
     folder: Path | None = None,
 ) -> Assembler:
-    """Nearly all data is read once. Where it overturns a guess, it is read again without that guess."""
+    """A read that is cut off starts again, so that no part of a history passes for the whole."""
     sources: list[Any] = []
     for source in given:
         sources += source if isinstance(source, list | tuple) else [source]
@@ -117,10 +125,35 @@ def _assembler(
         raise InputError("there is no data to read")
     options = ReadOptions.of(keywords)
     options = replace(options, keep=(*options.keep, *known_tags))
+    if any(map(is_plant_file, sources)):
+        return _of_unit(sources, options, form or {}, folder)
+    if options.unit:
+        raise InputError(f"{source_name(sources)}: --unit is for a plant.toml")
+    if (options.query or options.start or options.end) and not any(map(is_url, sources)):
+        raise InputError(
+            f"{source_name(sources)}: --query, --from and --to are for a database's URL, or a unit"
+        )
+    return persisting(partial(_passes, sources, options, form or {}, folder))
+
+
+def _of_unit(sources: list[Any], options: ReadOptions, form: Form, folder: Path | None) -> Assembler:
+    """Of a model's form, only the step and campaign apply: the rest describes files."""
+    if len(sources) > 1:
+        raise InputError(f"{source_name(sources)}: a unit is read alone; `inspect --out` saves it as a file")
+    require("live")
+    from phasewatch.data.reading.plant.source import unit_log
+
+    roles = form.get("roles", {})
+    with unit_log(Path(sources[0]), options, roles) as (log, own):
+        return persisting(partial(_passes, [log], own, {"roles": roles} if roles else {}, folder))
+
+
+def _passes(sources: list[Any], options: ReadOptions, form: Form, folder: Path | None) -> Assembler:
+    """Nearly all data is read once. Where it overturns a guess, it is read again without that guess."""
     is_pipe = any(Path(each).is_fifo() or Path(each).is_char_device() for each in sources if is_path(each))
     for _ in range(MOST_PASSES):
         try:
-            return Assembler(Archive(sources, options, form or {}, folder), PART_BYTES)
+            return Assembler(Archive(sources, options, form, folder), PART_BYTES)
         except Revision as revision:
             message, options = str(revision), replace(options, **revision.changes)
         if is_pipe:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import polars as pl
 
 from phasewatch.data.batches import SECONDS
+from phasewatch.data.connectors.moments import Moment
 from phasewatch.data.quality import SYSTEMS
 from phasewatch.errors import InputError
 
@@ -50,6 +51,11 @@ class ReadOptions:
     header_row: int | None = None  # 0 if there is none
     sheet: str | None = None
     tags: Sequence[str] | None = None  # names the last axis of an array
+    query: str | None = None  # for a database's URL
+    unit: str | None = None  # of a plant.toml
+    start: Moment | None = None  # the range of time, for either
+    end: Moment | None = None
+    running: bool | None = None  # whether a unit's batch is read before it has ended
 
     # The rest is not for callers. It comes from a model's history, or from an earlier pass over the data.
     _: KW_ONLY
@@ -63,6 +69,8 @@ class ReadOptions:
     short_ids: bool | None = None  # of ids in several parts, the last will do if it is unique
     verdicts: Mapping[str, bool] = field(default_factory=dict)  # on quality codes
     namings: Mapping[str, Naming | None] | None = None  # by table; None sets it aside
+    complete: bool = False  # it is a unit's log, which covers its batch times even where no value changed
+    notes: tuple[str, ...] = ()  # of what was set aside before reading began
     hold: bool = False  # tables with other tags and other times make up one batch
 
     @classmethod

@@ -35,6 +35,7 @@ class Committer:
     def __init__(self, database: Database) -> None:
         self.active = False
         self.journal_end = 0  # the last entry that is committed
+        self.listeners: list[Callable[[list[Event]], None]] = []  # of each commit, until it is closed
         self._database = database
         self._failure: str | None = None
         self._waiting: list[_Change] = []
@@ -73,7 +74,7 @@ class Committer:
         self.active, self._failure = True, None
 
     def close(self) -> None:
-        self.active = False
+        self.active, self.listeners = False, []
         self._refuse_all(STANDBY)
 
     async def run(self) -> NoReturn:
@@ -92,7 +93,8 @@ class Committer:
                 await self._recover(str(error), _size(events))
                 continue
             metrics.COMMIT_SECONDS.observe(time.monotonic() - self._writing_since)
-            self._count(events)
+            for listener in (self._count, *self.listeners):
+                listener(events)
             for change in self._writing:
                 _settle(change.future, change.outcome)
             self._writing = []

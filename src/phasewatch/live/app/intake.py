@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from phasewatch.data.connectors.config import UnitConfig
 from phasewatch.errors import InputError
 from phasewatch.live.app.keeper import Keeper, Shared
 from phasewatch.live.app.models import ModelFile, stored_edition
-from phasewatch.live.config import UnitConfig
 from phasewatch.live.domain.alarms import Kind
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending, Follower, check_name
 from phasewatch.live.domain.editions import Edition, listing, unsupplied
@@ -232,10 +232,11 @@ class Intake(Keeper):
 
     def _fitting(self, edition: Edition) -> Edition:
         config = self.config
-        if config.protocol == "opcua" and (
-            unmapped := [tag for tag in edition.columns if tag not in config.tags]
-        ):
-            raise InputError(f"tags: no node is given for {', '.join(unmapped)}")
+        for key, own in (("tags", config), ("history.tags", config.history)):
+            needs_all = own and (own.protocol in ("opcua", "pi") or (own.protocol == "sql" and own.tags))
+            if own and needs_all and (unmapped := [tag for tag in edition.columns if tag not in own.tags]):
+                what = "node" if own.protocol == "opcua" else "address"
+                raise InputError(f"{key}: no {what} is given for {', '.join(unmapped)}")
         if config.by_exception and not (config.period or edition.period):
             raise InputError("period: is needed, in seconds, as the model does not know its unit of time")
         return edition

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import NoReturn
+from typing import Any, NoReturn, Protocol
 
 from phasewatch.live.app.commits import Committer
 from phasewatch.live.domain.alarms import State, Step
@@ -26,7 +26,24 @@ Send = Callable[[Record], Awaitable[None]]
 log = logging.getLogger(__name__)
 
 
-class Outlet:
+class Outlet(Protocol):
+    """Anything that goes out, as the dashboard and the metrics see it."""
+
+    name: str
+
+    @property
+    def unsent(self) -> int: ...
+
+    @property
+    def trouble(self) -> str | None: ...
+
+    async def open(self) -> None:
+        """Once this instance is the active one, and before anything is judged."""
+
+    async def run(self) -> Any: ...
+
+
+class Notices:
     """A notice is given up only if the receiver refuses it both before and after accepting a later one."""
 
     def __init__(self, name: str, send: Send, database: Database, committer: Committer) -> None:

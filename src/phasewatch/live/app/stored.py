@@ -3,20 +3,26 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import polars as pl
 from pydantic_core import from_json
 from sqlalchemy import Connection
 
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batch, Batches
+from phasewatch.data.writing import time_column
 from phasewatch.live.app.models import open_edition
 from phasewatch.live.domain.batch import BatchRecord
 from phasewatch.live.domain.editions import Edition
-from phasewatch.live.domain.samples import Judged
+from phasewatch.live.domain.samples import Judged, Key
 from phasewatch.live.store import history
 from phasewatch.model.schema import Schema
 
 BLOCK = 5000  # samples read at once
 KEPT_MODELS = 4
+LONGEST_BATCH = 2**31 - 1
+_VERDICT_TYPES = {
+    name: Judged.__annotations__[name] for name in Judged._fields[Judged._fields.index("time") + 1 :]
+}
 
 _editions: dict[str, Edition] = {}
 
@@ -29,6 +35,25 @@ def edition(sql: Connection, digest: str) -> Edition:
     while len(_editions) > KEPT_MODELS:
         del _editions[next(iter(_editions))]
     return _editions[digest]
+
+
+def verdicts(sql: Connection, record: BatchRecord, after: Key | None) -> tuple[pl.DataFrame, Key | None]:
+    """Those after a sample, with the columns that `monitor` gives them; and the last sample so far."""
+    samples = history.samples_after(sql, record.id, after, LONGEST_BATCH)
+    time = time_column(np.array([each.position for each in samples]), bool(record.stamped), "UTC")
+    rows = [each[-len(_VERDICT_TYPES) :] for each in samples]
+    table = pl.DataFrame(rows, _VERDICT_TYPES, orient="row").insert_column(0, time)
+    return table.insert_column(0, pl.repeat(record.batch, len(table), eager=True).alias("batch")), samples[
+        -1
+    ][:2] if samples else after
+
+
+def summary(sql: Connection, record: BatchRecord) -> pl.DataFrame:
+    """The batch's row, as `monitor` gives it."""
+    model = edition(sql, record.model).model
+    readings = Readings(record, model.schema)
+    readings.update(sql)
+    return model.monitor(readings.as_batches()).summary
 
 
 @dataclass

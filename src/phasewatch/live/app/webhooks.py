@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from phasewatch.data.connectors.urls import LOOPBACK
 from phasewatch.live.app.notices import Send
-from phasewatch.live.config import LOOPBACK, WebhookConfig
+from phasewatch.live.config import WebhookConfig
 from phasewatch.live.domain.alarms import State
 from phasewatch.live.domain.samples import Record
 

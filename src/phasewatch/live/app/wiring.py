@@ -1,17 +1,25 @@
 """From plant.toml to the sources and outlets that run. An extra is imported only if it is used."""
 
+import asyncio
 import json
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
+from phasewatch.data.connectors.config import POLLED, Polling, Section
+from phasewatch.errors import InputError
 from phasewatch.extras import require
-from phasewatch.live.app.notices import Outlet
+from phasewatch.live.app.notices import Notices, Outlet
 from phasewatch.live.app.plant import Plant
+from phasewatch.live.app.results import ResultTables
 from phasewatch.live.app.webhooks import webhook
 from phasewatch.live.config import MqttConfig
 from phasewatch.live.domain.samples import Record
+from phasewatch.live.sources.back_fill import BackFill
 from phasewatch.live.sources.inlet import Inlet
+from phasewatch.live.sources.past import Past
+from phasewatch.live.sources.polling import Poller
+from phasewatch.live.sources.sampler import Sampler
 
 Worker = Callable[[], Coroutine[Any, Any, Any]]
 
@@ -28,39 +36,82 @@ async def wire(plant: Plant) -> Wiring:
     def units_on(source: str) -> list[Inlet]:
         return [unit for unit in plant.units.values() if unit.config.source == source]
 
-    config, wiring = plant.config, Wiring()
+    config, wiring, histories = plant.config, Wiring(), _Histories(plant.config.systems)
     for name, server in config.opcua.items():
         if units := units_on(f"opcua.{name}"):
             require("opcua")
             from phasewatch.live.sources.opcua import OpcUaSource
 
-            source = OpcUaSource(name, server, units)
+            source = OpcUaSource(name, server, list(map(histories.sampler, units)))
             await source.check()
             wiring.workers.append(source.run)
+    wiring.workers += [
+        histories.poller(unit).run for unit in plant.units.values() if unit.config.protocol in POLLED
+    ]
     for name, broker in config.mqtt.items():
-        _wire_broker(name, broker, units_on(f"mqtt.{name}"), plant, wiring)
+        _wire_broker(name, broker, units_on(f"mqtt.{name}"), plant, wiring, histories.sampler)
     for name, hook in config.webhooks.items():
-        wiring.outlets.append(Outlet(f"webhooks.{name}", webhook(hook), plant.database, plant.committer))
+        wiring.outlets.append(Notices(f"webhooks.{name}", webhook(hook), plant.database, plant.committer))
+    for name, sql in config.sql.items():
+        if sql.verdict_table or sql.summary_table:
+            wiring.outlets.append(ResultTables(f"sql.{name}", sql, plant.database, plant.committer))
     wiring.workers += [outlet.run for outlet in wiring.outlets]
     return wiring
 
 
-def _wire_broker(name: str, config: MqttConfig, units: list[Inlet], plant: Plant, wiring: Wiring) -> None:
+class _Histories:
+    def __init__(self, systems: dict[str, Section]) -> None:
+        self._systems = systems
+        # An OPC UA server has few sessions, and each unit that reads its history takes one.
+        self._turns = {name: asyncio.Semaphore(2 if name.startswith("opcua") else 4) for name in systems}
+
+    def poller(self, inlet: Inlet) -> Poller:
+        system = self._systems[inlet.config.source]
+        assert isinstance(system, Polling)
+        return Poller(self._past(inlet, system), system, self._turns[inlet.config.source])
+
+    def sampler(self, inlet: Inlet) -> Sampler:
+        if not (inlet.config.back_fill and (signals := inlet.config.past)):
+            return Sampler(inlet)
+        system = self._systems[signals.source]
+        delay = system.delay if isinstance(system, Polling) else 0.0
+        return Sampler(inlet, BackFill(self._past(inlet, system), self._turns[signals.source], delay))
+
+    @staticmethod
+    def _past(inlet: Inlet, system: Section) -> Past:
+        try:
+            return Past(inlet, system)
+        except InputError as error:
+            raise InputError(f"unit {inlet.name}: {error}") from None
+
+
+def _wire_broker(
+    name: str,
+    config: MqttConfig,
+    units: list[Inlet],
+    plant: Plant,
+    wiring: Wiring,
+    sampler: Callable[[Inlet], Sampler],
+) -> None:
     """A connection for each use: JSON needs a session that lasts, and Sparkplug forbids one."""
     require("mqtt")
+    from phasewatch.live.app.result_messages import ResultMessages, status_topic
     from phasewatch.live.sources.broker import Broker
     from phasewatch.live.sources.mqtt import JsonSource
     from phasewatch.live.sources.sparkplug import SparkplugSource
 
-    def connection(use: str) -> Broker:
+    def connection(use: str, will: tuple[str, bytes] | None = None) -> Broker:
         # A client evicts any other of its id, so it connects only once a commit has shown it to be active.
         client_id = f"phasewatch-{plant.database.id}-{name}-{use}"
-        return Broker(name, config, client_id, lambda: plant.committer.submit([]), durable=use == "json")
+        return Broker(name, config, client_id, lambda: plant.committer.submit([]), use == "json", will)
 
     if plain := [unit for unit in units if unit.config.format != "sparkplug"]:
         wiring.workers.append(JsonSource(connection("json"), plain).run)
-    if sparkplug := [unit for unit in units if unit.config.format == "sparkplug"]:
+    if sparkplug := [sampler(unit) for unit in units if unit.config.format == "sparkplug"]:
         wiring.workers.append(SparkplugSource(connection("sparkplug"), sparkplug, config.rebirth).run)
+    if topic := config.result_topic:
+        results = connection("results", (status_topic(topic), b"false"))
+        wiring.outlets.append(ResultMessages(f"mqtt.{name} results", topic, results, plant))
     if config.alarm_topic:
         broker = connection("alarms")
 
@@ -68,4 +119,4 @@ def _wire_broker(name: str, config: MqttConfig, units: list[Inlet], plant: Plant
             await broker.deliver(f"{config.alarm_topic}/{notice['unit']}", json.dumps(notice).encode())
 
         wiring.workers.append(broker.run)
-        wiring.outlets.append(Outlet(f"mqtt.{name}", publish, plant.database, plant.committer))
+        wiring.outlets.append(Notices(f"mqtt.{name}", publish, plant.database, plant.committer))

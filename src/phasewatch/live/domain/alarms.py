@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -64,6 +65,7 @@ class Alarm:
     shelved_until: float | None = None
     causes: tuple[str, ...] = ()  # those that the operator has been told of, such as tags
     level: float | None = None  # how bad it was by then, if the kind has a measure
+    late: bool = False  # it was raised for a sample that was caught up on
 
     def is_news(self, causes: Iterable[str], level: float | None) -> bool:
         worse = level is not None and self.level is not None and level >= MUCH_WORSE * self.level
@@ -103,8 +105,14 @@ class Alarms:
         now: float,
         causes: Iterable[str] = (),
         level: float | None = None,
+        late: float | None = None,
     ) -> None:
-        """The condition holds. If it did already, a new cause or a much higher level raises it afresh."""
+        """The condition holds. If it did already, a new cause or a much higher level raises it afresh.
+
+        If it is only now found to have held at some earlier time, `late` is that time.
+        """
+        if late is not None:
+            message = f"Late, from {datetime.fromtimestamp(late, UTC):%Y-%m-%d %H:%M:%S} UTC: {message}"
         alarm = self.listed.get((kind, batch)) or Alarm(self._new_id(), self._unit, batch, kind)
         causes = tuple(causes)
         news = not alarm.active or alarm.is_news(causes, level)
@@ -117,7 +125,7 @@ class Alarms:
         alarm = replace(alarm, active=True, message=message, causes=causes, level=level)
         if afresh:
             state = State.SHELVED if alarm.shelved_until else State.UNACKNOWLEDGED
-            self._move(replace(alarm, raised=now, state=state), now, Step.RAISED)
+            self._move(replace(alarm, raised=now, state=state, late=late is not None), now, Step.RAISED)
         else:
             self._move(alarm, now, Step.UPDATED)
 

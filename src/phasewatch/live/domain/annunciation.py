@@ -11,7 +11,14 @@ from phasewatch.model.verdicts import Verdict
 ABSENT_FOR = 3  # samples that tags must stay lost before they raise an alarm
 
 
-def annunciate(batch: Batch, verdict: Verdict, symptoms: Symptoms | None, alarms: Alarms, now: float) -> None:
+def annunciate(
+    batch: Batch,
+    verdict: Verdict,
+    symptoms: Symptoms | None,
+    alarms: Alarms,
+    now: float,
+    late: float | None = None,
+) -> None:
     """Raise or clear the process alarm, and tell of it again when more goes wrong or it gets much worse."""
     if not verdict.alarm:
         alarms.clear(Kind.PROCESS, batch.name, now)
@@ -19,7 +26,9 @@ def annunciate(batch: Batch, verdict: Verdict, symptoms: Symptoms | None, alarms
         return
     if not (alarm := alarms.active(Kind.PROCESS, batch.name)):
         causes = symptoms.causes or filter(None, [verdict.tag])
-        alarms.appear(Kind.PROCESS, batch.name, _words(batch, verdict, symptoms), now, causes, symptoms.peak)
+        alarms.appear(
+            Kind.PROCESS, batch.name, _words(batch, verdict, symptoms), now, causes, symptoms.peak, late
+        )
     elif alarm.level is None:  # the first release kept no level and no causes
         alarms.adopt(alarm, symptoms.causes, symptoms.peak)
     else:
@@ -29,7 +38,9 @@ def annunciate(batch: Batch, verdict: Verdict, symptoms: Symptoms | None, alarms
             told = [tag for tag in alarm.causes if tag in symptoms.abnormal]
             others = [tag for tag in dict.fromkeys(new + symptoms.crept + told) if tag != verdict.tag]
             words = _words(batch, verdict, symptoms, others, worse)
-            alarms.appear(Kind.PROCESS, batch.name, words, now, new, symptoms.peak if new or worse else None)
+            alarms.appear(
+                Kind.PROCESS, batch.name, words, now, new, symptoms.peak if new or worse else None, late
+            )
 
 
 def _words(

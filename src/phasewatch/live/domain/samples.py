@@ -16,11 +16,12 @@ class Sample(NamedTuple):
     stamped: bool
     time: GivenTime
     values: Values
+    late: bool = False  # it is judged well after its time, from the plant's history
 
     @classmethod
-    def at(cls, time: GivenTime, values: Values, seq: int = 0) -> Self:
+    def at(cls, time: GivenTime, values: Values, seq: int = 0, late: bool = False) -> Self:
         position, stamped = as_number(time)
-        return cls(position, seq, stamped, time, values)
+        return cls(position, seq, stamped, time, values, late)
 
 
 class Judged(NamedTuple):

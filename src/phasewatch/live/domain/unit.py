@@ -72,11 +72,12 @@ class Unit:
         if batch.record.stamped is None:
             self._change(batch, replace(batch.record, stamped=fresh[0][0].stamped))
         tags, samples = self._watches[batch.name], []
-        for sample, verdict, symptoms in batch.judge(fresh, now):
+        for (given, _), (sample, verdict, symptoms) in zip(fresh, batch.judge(fresh, now), strict=True):
             samples.append(sample)
-            annunciate(batch, verdict, symptoms, self.alarms, now)
+            late = given.position if given.late else None
+            annunciate(batch, verdict, symptoms, self.alarms, now, late)
             if tags.step(verdict.status, batch.edition):
-                self._tell_of_lost_tags(now)
+                self._tell_of_lost_tags(now, late)
         self.events.append(SamplesJudged(batch, samples))
         return samples
 
@@ -145,10 +146,10 @@ class Unit:
         alarm = self.alarms.active(Kind.TAGS)
         return TagWatch(frozenset(alarm.causes if alarm else ()))
 
-    def _tell_of_lost_tags(self, now: float) -> None:
+    def _tell_of_lost_tags(self, now: float, late: float | None = None) -> None:
         if lost := _union(tags.lost for tags in self._watches.values()):
             self.alarms.appear(
-                Kind.TAGS, None, f"Not judged, for lack of readings: {listing(lost)}.", now, lost
+                Kind.TAGS, None, f"Not judged, for lack of readings: {listing(lost)}.", now, lost, late=late
             )
         else:
             self.alarms.clear(Kind.TAGS, None, now)

@@ -64,7 +64,10 @@ class Broker:
         client_id: str,
         may_connect: Callable[[], Awaitable[object]],
         durable: bool = False,
+        will: tuple[str, bytes] | None = None,
     ) -> None:
+        """A `will` is a topic and what is retained there once this connection is gone."""
+        self._will = will
         self.name = name
         self.client_id = client_id
         self._config = config
@@ -94,6 +97,8 @@ class Broker:
             finally:
                 self._link = None
                 self._linked.clear()
+                if self._will:  # a broker drops the will of a client that takes its leave
+                    link.client.publish(*self._will, retain=True)
                 await link.close()
             wait = min(2 * wait + 0.25, LONGEST_WAIT)
 
@@ -102,14 +107,14 @@ class Broker:
         if self._link:
             self._link.client.publish(topic, payload)
 
-    async def deliver(self, topic: str, payload: bytes) -> None:
+    async def deliver(self, topic: str, payload: bytes, retain: bool = False) -> None:
         """Publish, and return once the broker has accepted it."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._linked.wait(), 1)
         if not (link := self._link):
             raise ConnectionError("no connection to the broker")
         try:
-            reason = await link.answer(link.client.publish(topic, payload, link.highest_qos).mid)
+            reason = await link.answer(link.client.publish(topic, payload, link.highest_qos, retain).mid)
         except (ConnectionError, TimeoutError) as error:  # MQTT 3.1.1 has no other way to refuse
             self._cut_off += 1
             self._linked.clear()
@@ -134,6 +139,8 @@ class Broker:
             client.username_pw_set(
                 config.username, config.password.get_secret_value() if config.password else None
             )
+        if self._will:
+            client.will_set(*self._will, retain=True)
         if self._tls:
             client.tls_set_context(self._tls)
         return client

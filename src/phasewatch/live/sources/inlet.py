@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeVar
 
-from phasewatch.live.config import UnitConfig
+from phasewatch.data.connectors.config import UnitConfig
 from phasewatch.live.domain.batch import Batch, BatchRecord
+from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.samples import Record, Sample
 from phasewatch.live.domain.silence import Liveness
 from phasewatch.live.domain.unit import Unit
@@ -21,6 +22,7 @@ class Inlet(Protocol):
     config: UnitConfig
     liveness: Liveness  # the source keeps its `trouble` and `refusing` up to date
     unit: Unit
+    edition: Edition  # the model of its latest batch
 
     @property
     def addresses(self) -> set[str]:

@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from phasewatch.errors import InputError
 from phasewatch.live.domain.samples import Sample
-from phasewatch.live.validation import in_words
 from phasewatch.model.clock import as_number
+from phasewatch.validation import in_words
 
 MOST_BYTES = 8 << 20
 MOST_SAMPLES = 50_000

@@ -6,12 +6,10 @@ from contextlib import closing, suppress
 from typing import NoReturn
 
 from asyncua import Client, ua
-from asyncua.crypto import security_policies, uacrypto
-from asyncua.crypto.validator import CertificateValidator, CertificateValidatorOptions
-from cryptography import x509
 
+from phasewatch.data.connectors.config import OpcUaConfig
+from phasewatch.data.connectors.opcua import new_client, node_id
 from phasewatch.errors import InputError
-from phasewatch.live.config import OpcUaConfig
 from phasewatch.live.sources.inlet import Inlet
 from phasewatch.live.sources.opcua_session import TIMEOUT, Session, Wanted
 from phasewatch.live.sources.sampler import LAG, Sampler
@@ -19,14 +17,13 @@ from phasewatch.live.sources.sampler import LAG, Sampler
 LONGEST_WAIT = 5.0  # seconds between attempts to connect
 
 log = logging.getLogger(__name__)
-logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # each failure is reported here, once
 
 
 class OpcUaSource:
-    def __init__(self, name: str, config: OpcUaConfig, inlets: list[Inlet]) -> None:
+    def __init__(self, name: str, config: OpcUaConfig, samplers: list[Sampler]) -> None:
         self._name = name
         self._config = config
-        self._samplers = [Sampler(inlet) for inlet in inlets]
+        self._samplers = samplers
         self._wanted = [
             Wanted(sampler, address, _node_id(sampler.inlet, address))
             for sampler in self._samplers
@@ -34,12 +31,7 @@ class OpcUaSource:
         ]
 
     async def check(self) -> None:
-        try:
-            await self._client()
-        except (OSError, ValueError, TypeError, x509.ExtensionNotFound, IndexError) as error:
-            raise InputError(
-                f"opcua.{self._name}: the certificates or the key cannot be used: {error}"
-            ) from error
+        await self._client()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -73,30 +65,11 @@ class OpcUaSource:
                     client.disconnect_socket()
 
     async def _client(self) -> Client:
-        config = self._config
-        client = Client(config.url, timeout=TIMEOUT, watchdog_intervall=TIMEOUT)
-        client.name = client.description = "phasewatch"
-        client.session_timeout = 60_000  # servers have few sessions, so a killed service's must not linger
-        if config.username:
-            client.set_user(config.username)
-        if config.password:
-            client.set_password(config.password.get_secret_value())
-        if config.security != "none" and config.certificate and config.private_key:
-            own = await uacrypto.load_certificate(config.certificate)
-            names = own.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-            client.application_uri = names.get_values_for_type(x509.UniformResourceIdentifier)[0]
-            client.certificate_validator = CertificateValidator(CertificateValidatorOptions.TIME_RANGE)
-            policy = getattr(security_policies, f"SecurityPolicy{config.security}")
-            await client.set_security(
-                policy, config.certificate, config.private_key, None, str(config.server_certificate)
-            )
-        return client
+        return await new_client(f"opcua.{self._name}", self._config, TIMEOUT)
 
 
 def _node_id(inlet: Inlet, address: str) -> ua.NodeId:
     try:
-        return ua.NodeId.from_string(address)
-    except ua.UaError as error:
-        raise InputError(
-            f"unit {inlet.name}: {address!r} is not a node id, such as ns=2;s=Reactor.pH"
-        ) from error
+        return node_id(address)
+    except InputError as error:
+        raise InputError(f"unit {inlet.name}: {error}") from None

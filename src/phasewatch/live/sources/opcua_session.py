@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from asyncua import Client, Node, ua
 from asyncua.common.subscription import Subscription
 
-from phasewatch.data.quality import is_good
+from phasewatch.data.connectors.opcua import cell_of, resolved, time_of
 from phasewatch.live.sources.sampler import LAG, Sampler
 
 TIMEOUT = 5.0  # seconds, as are the next two
@@ -53,7 +53,7 @@ class Session:
         for sampler in self._samplers:
             sampler.confirmed = time.time()
         for wanted in self._wanted:
-            if node_id := self._resolved(wanted.node_id, self._namespaces):
+            if node_id := resolved(wanted.node_id, self._namespaces):
                 self._readers[node_id].append(wanted)
             else:
                 self._refuse([wanted], "it has no such namespace")
@@ -88,12 +88,8 @@ class Session:
         code = reading.StatusCode.value if reading.StatusCode else 0
         if code & 0xFFFF0000 in GONE:
             self._gone.add(node.nodeid)
-        stamp = reading.SourceTimestamp or reading.ServerTimestamp
-        cell = "" if value is None else getattr(value, "Text", value)
         for sampler, address, _ in self._readers.get(node.nodeid, ()):
-            sampler.put(
-                address, cell if is_good(code, "opc-ua") else None, stamp.timestamp() if stamp else None
-            )
+            sampler.put(address, cell_of(reading), time_of(reading))
 
     def status_change_notification(self, change: ua.StatusChangeNotification) -> None:
         self._ended = change.Status.name
@@ -101,7 +97,7 @@ class Session:
     async def _retry(self) -> None:
         namespaces = await self._client.get_namespace_array()
         if any(
-            self._resolved(each.node_id, namespaces) != self._resolved(each.node_id, self._namespaces)
+            resolved(each.node_id, namespaces) != resolved(each.node_id, self._namespaces)
             for each in self._wanted
         ):
             raise ConnectionError("the server's namespaces have changed")
@@ -177,9 +173,3 @@ class Session:
                 log.warning("%s: %s", wanted.sampler.inlet.name, reason)
                 wanted.sampler.inlet.report(reason)
             self._refused[wanted] = reason
-
-    @staticmethod
-    def _resolved(node_id: ua.NodeId, namespaces: list[str]) -> ua.NodeId | None:
-        if not (uri := getattr(node_id, "NamespaceUri", None)):
-            return node_id
-        return ua.NodeId(node_id.Identifier, ua.Int16(namespaces.index(uri))) if uri in namespaces else None

@@ -9,7 +9,6 @@ from typing import NoReturn
 from google.protobuf.message import DecodeError
 
 from phasewatch.live.sources.broker import Broker, Delivery, Subscriber
-from phasewatch.live.sources.inlet import Inlet
 from phasewatch.live.sources.sampler import Sampler
 from phasewatch.live.sources.sparkplug_node import NO_BIRTH, REORDER_TIMEOUT, EdgeNode
 from phasewatch.live.sources.sparkplug_payload import decode, rebirth_request
@@ -20,10 +19,10 @@ REBIRTH_EVERY = 5.0  # seconds
 
 
 class SparkplugSource(Subscriber):
-    def __init__(self, broker: Broker, inlets: list[Inlet], rebirth: bool) -> None:
+    def __init__(self, broker: Broker, samplers: list[Sampler], rebirth: bool) -> None:
         self._broker = broker
         self._rebirth = rebirth
-        self._samplers = [Sampler(inlet) for inlet in inlets]
+        self._samplers = samplers
         self._nodes: dict[tuple[str, str], EdgeNode] = defaultdict(EdgeNode)
         self._asked: dict[
             tuple[str, str], float

@@ -41,6 +41,17 @@ def newest_batches(sql: Connection, unit: str | None, before: int, limit: int) -
     return records(sql, query if unit is None else query.where(batches.c.unit == unit))
 
 
+def batches_by_id(sql: Connection, ids: Collection[int]) -> list[BatchRecord]:
+    return records(sql, select(batches).where(batches.c.id.in_(ids)).order_by(batches.c.id))
+
+
+def unfinished_since(sql: Connection, time: float) -> list[int]:
+    """The batches that had not ended by then."""
+    return list(
+        sql.scalars(select(batches.c.id).where(batches.c.ended.is_(None) | (batches.c.ended >= time)))
+    )
+
+
 def labelled(sql: Connection, unit: str) -> list[BatchRecord]:
     kept = (batches.c.label.is_not(None), batches.c.samples > 0, batches.c.purged.is_(None))
     return records(sql, select(batches).where(batches.c.unit == unit, *kept).order_by(batches.c.id))

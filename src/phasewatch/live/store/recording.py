@@ -68,7 +68,8 @@ def _alarms(sql: Connection, backend: Backend, events: list[AlarmChanged]) -> No
     put(sql, backend, tables.alarms, (vars(event.alarm) for event in events))
     entries = [
         event._asdict()
-        | {"alarm": event.alarm.id, "state": event.alarm.state, "message": event.alarm.message}
+        | {"alarm": event.alarm.id}
+        | {name: getattr(event.alarm, name) for name in ("state", "message", "late")}
         for event in events
     ]
     _append_numbered(sql, tables.journal, entries)

@@ -19,6 +19,7 @@ from sqlalchemy import (
     TypeDecorator,
     UnicodeText,
     UniqueConstraint,
+    false,
     text,
 )
 
@@ -163,6 +164,7 @@ alarms = Table(
     Column("shelved_until", Double),
     _required("causes", Json, server_default="[]"),
     Column("level", Double),
+    _required("late", Boolean, server_default=false()),
     _partial("listed_alarms", "unit", "state != 'normal'"),
 )
 
@@ -177,6 +179,7 @@ journal = Table(
     _required("message", Text),
     Column("operator", Text),
     Column("comment", Text),
+    _required("late", Boolean, server_default=false()),
     Index("alarm_journal", "alarm"),
 )
 
@@ -192,7 +195,7 @@ outlets = Table(
     "outlets",
     metadata,
     Column("name", Text, primary_key=True),
-    _required("delivered", BigInteger),  # the journal has gone out up to this entry
+    _required("delivered", BigInteger),  # up to this entry of the journal; for results, this time
 )
 
 rejects = Table(

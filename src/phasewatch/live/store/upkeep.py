@@ -50,10 +50,10 @@ def delete_samples(sql: Connection, batch_id: int, most: int) -> int:
     ).rowcount
 
 
-def open_outlet(sql: Connection, backend: Backend, name: str) -> int:
-    """How far the journal has gone out to it. A new outlet gets nothing from before its time."""
+def open_outlet(sql: Connection, backend: Backend, name: str, first: int | None = None) -> int:
+    """How far it has got. A new one gets nothing from before `first`, or before the journal's end."""
     if (delivered := sql.scalar(select(outlets.c.delivered).where(outlets.c.name == name))) is None:
-        set_delivered(sql, backend, name, delivered := history.last_id(sql, journal))
+        set_delivered(sql, backend, name, delivered := first or history.last_id(sql, journal))
     return delivered
 
 

@@ -60,12 +60,13 @@ VIEWS: dict[str, Select[Any]] = {
         alarms.c.id.label("alarm_id"),
         *alarms.c["unit", "batch", "kind", "state", "active", "message"],
         *_moments(alarms.c.raised, alarms.c.shelved_until),
+        alarms.c.late,
     ),
     "report_journal": select(
         journal.c.id.label("entry_id"),
         journal.c.alarm.label("alarm_id"),
         *alarms.c["unit", "batch", "kind"],
         *_moments(journal.c.at),
-        *journal.c["event", "state", "message", "operator", "comment"],
+        *journal.c["event", "state", "message", "operator", "comment", "late"],
     ).join_from(journal, alarms),
 }

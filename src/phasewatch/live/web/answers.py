@@ -14,7 +14,7 @@ from phasewatch.live.app.keeper import Keeper
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.domain.refusals import Conflict, NotFound, TooMany, Unavailable
 from phasewatch.live.store.history import LAST_ID
-from phasewatch.live.validation import in_words
+from phasewatch.validation import in_words
 
 STATUSES = {NotFound: 404, Conflict: 409, TooMany: 429, Unavailable: 503}  # other bad input is 422
 

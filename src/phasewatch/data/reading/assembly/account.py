@@ -30,6 +30,7 @@ class Account:
         for why in dict.fromkeys(self.unused.values()):
             names = [name for name, reason in self.unused.items() if reason == why]
             yield f"{plural('column', len(names))} {listed(names, 20)} ({why})"
+        yield from archive.options.notes
         if archive.skipped:
             yield f"{listed(archive.skipped)} (no batch data)"
         yield from (f"{counted(count, 'row')} {why}" for why, count in archive.tally.rows.items() if count)

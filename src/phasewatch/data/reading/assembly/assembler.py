@@ -127,4 +127,5 @@ def _form(archive: Archive, dates: DateOrder, columns: dict[str, str]) -> Form:
         clock_unit=clock_unit,
         short_ids=archive.shortened or None,
     )
-    return form_of(settled, archive.headers, {r: columns[r] for r in columns if r in ("step", "campaign")})
+    headers = [] if options.complete else archive.headers  # no file has the form of a unit's log
+    return form_of(settled, headers, {r: columns[r] for r in columns if r in ("step", "campaign")})

@@ -39,7 +39,7 @@ def cut_into_batches(archive: Archive, batch_tag: str | None, day_first: bool) -
         for batch, number, rows in _carried_in(archive, windows, day_first):
             spans[number][batch] = np.concatenate([rows, spans[number].get(batch, rows[:0])])
     pieces = _gathered(blocks, spans, day_first)
-    last = max(block.time[day_first][:].max() for block in blocks)
+    last = np.inf if archive.options.complete else max(block.time[day_first][:].max() for block in blocks)
     for batch, own in pieces.items():
         own.window = Window(windows[batch].start, min(windows[batch].end, last))
     return Cut(pieces, windows, sum(map(_left_out, blocks, spans)))

@@ -18,7 +18,7 @@ from phasewatch.data.reading.blocks.naming import Namings, Outline, namings_of
 from phasewatch.data.reading.blocks.values import Tally
 from phasewatch.data.reading.form import MOST_TABLES, Form, Memory
 from phasewatch.data.reading.layout.guessing import Layout, holds_only_text, layout_of
-from phasewatch.data.reading.lists.batch_times import BatchTimes, lists_batch_times, read_batch_times
+from phasewatch.data.reading.lists.batch_times import given_batch_times, lists_batch_times, read_batch_times
 from phasewatch.data.reading.options import Naming, ReadOptions, Revision
 from phasewatch.data.reading.parsing.stamps import any_order
 from phasewatch.data.reading.tables.finding import find_tables, reporting, source_name
@@ -36,7 +36,7 @@ class Archive:
         self._given, self._memory = options, Memory(options, form)
         self.options = self._memory.for_any_form  # until a table has the history's form
         self.tally = Tally(options.day_first)
-        self.batch_times = _given_batch_times(options)
+        self.batch_times = given_batch_times(options)
         self.columns: dict[str, str] = {}  # the name that each role has in the first table with it
         self.time_unit: str | None = None
         self.zoned = False
@@ -234,14 +234,3 @@ class Archive:
             sheet = re.search(", sheet (.+?)(, table \\d+)?$", earlier)
             advice = f"; read one sheet, as in {option('sheet', sheet[1])}" if sheet else "; read them apart"
             raise InputError(f"{source}: it has {trait}, but {earlier} has {known}{advice}")
-
-
-def _given_batch_times(options: ReadOptions) -> BatchTimes | None:
-    if options.batch_times is None:
-        return None
-    shared = ("batch", "day_first", "time_unit", "time_format", "decimal")
-    own = ReadOptions(**{name: getattr(options, name) for name in shared}, plain_list=True)
-    for found in find_tables([options.batch_times], own):
-        with reporting(found.source):
-            return read_batch_times(found.open(own)[0], own)
-    return None

@@ -8,6 +8,7 @@ from phasewatch.data.reading.layout.columns import Columns
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.parsing.stamps import Orders, Times, any_order
 from phasewatch.data.reading.parsing.times import DATED, Kind, as_times, clock_kind, kind_of
+from phasewatch.data.reading.tables.finding import find_tables, reporting
 from phasewatch.data.reading.tables.table import Table, as_text
 from phasewatch.errors import InputError
 
@@ -25,6 +26,17 @@ def lists_batch_times(table: Table, options: ReadOptions) -> bool:
     """Whether a table among the data is one, though nobody said so."""
     columns = _columns(table, options)
     return {"batch", "end"} <= set(columns.roles) and bool(_kind(columns)) and not columns.candidates("time")
+
+
+def given_batch_times(options: ReadOptions) -> BatchTimes | None:
+    if options.batch_times is None:
+        return None
+    shared = ("batch", "day_first", "time_unit", "time_format", "decimal", "time_zone", "start", "end")
+    own = ReadOptions(**{name: getattr(options, name) for name in shared}, plain_list=True)
+    for found in find_tables([options.batch_times], own):
+        with reporting(found.source):
+            return read_batch_times(found.open(own)[0], own)
+    return None
 
 
 def read_batch_times(table: Table, options: ReadOptions) -> BatchTimes:

@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, TypeVar
 
+from phasewatch.data.connectors.failures import persisting
 from phasewatch.data.names import counted
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.tables.finding import find_tables, reporting
-from phasewatch.data.reading.tables.table import Table
+from phasewatch.data.reading.tables.table import Found, Table
 from phasewatch.errors import InputError
 
 T = TypeVar("T")
@@ -20,10 +22,14 @@ def each_table(source: Any, read: Callable[[Table], T]) -> list[T]:
     results: list[T] = []
     refusals = []
     options = ReadOptions(plain_list=True)
+
+    def all_read(found: Found) -> list[T]:
+        return list(map(read, found.open(options)))
+
     for found in find_tables([source], options):
         try:
             with reporting(found.source):
-                results += map(read, found.open(options))
+                results += persisting(partial(all_read, found))
         except InputError as refusal:
             refusals.append(refusal)
     if not results:

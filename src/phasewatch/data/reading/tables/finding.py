@@ -16,10 +16,12 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from phasewatch.data.batches import natural_order
+from phasewatch.data.connectors.urls import is_url, shown
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.tables import workbooks
 from phasewatch.data.reading.tables.frames import FrameStream, frame_table, parquet_table
+from phasewatch.data.reading.tables.queries import query_stream
 from phasewatch.data.reading.tables.table import Found, Origin
 from phasewatch.data.reading.tables.text import TextFile
 from phasewatch.errors import InputError
@@ -97,17 +99,19 @@ def find_tables(
     for file, origin in track(files.items(), "Reading", len(files)):
         with reporting(str(file.path)):
             yield from _in_file(file, origin, len(files) == 1, options, most_bytes)
-    yield from _in_frames(sources)
+    yield from _in_frames([query_stream(each, options) if is_url(each) else each for each in sources])
 
 
 def is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
+    return isinstance(source, str | os.PathLike) and not is_url(source)
 
 
 def source_name(sources: Sequence[Any]) -> str:
     """Names them all in messages."""
-    paths = [each.name if isinstance(each, FrameStream) else each for each in sources]
-    if not (paths := list(filter(is_path, paths))):
+    names = (each.name if isinstance(each, FrameStream) else each for each in sources)
+    if not (
+        paths := [shown(each) if is_url(each) else each for each in names if is_url(each) or is_path(each)]
+    ):
         return "the data"
     return f"{paths[0]} and {len(sources) - 1} more" if len(sources) > 1 else str(paths[0])
 

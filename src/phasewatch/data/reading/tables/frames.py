@@ -24,6 +24,7 @@ class FrameStream:
 
     name: str  # in messages, and of its batch if it has no batch column
     open: Callable[[], Iterable[pl.DataFrame]]
+    form: str = "frames"  # for `inspect`
 
 
 def parquet_table(path: Path, origin: Origin, most_bytes: int) -> Table:
@@ -37,7 +38,7 @@ def parquet_table(path: Path, origin: Origin, most_bytes: int) -> Table:
 
 def frame_table(frame: Any, source: str, origin: Origin) -> Table:
     if isinstance(frame, FrameStream):
-        return _typed_table(iter(frame.open()), source, origin, "frames")
+        return _typed_table(iter(frame.open()), source, origin, frame.form)
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         frame = _from_pandas(frame, source)
     elif isinstance(frame, pl.LazyFrame):

@@ -1,0 +1,44 @@
+"""A database's URL, with its query, as one table."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import polars as pl
+
+from phasewatch.data.connectors.moments import time_range
+from phasewatch.data.connectors.urls import shown
+from phasewatch.data.reading.options import ReadOptions
+from phasewatch.data.reading.tables.frames import FrameStream
+from phasewatch.errors import InputError
+from phasewatch.progress import count_rows
+
+MOST_TABLES = 8  # that a message lists
+
+
+def query_stream(url: str, options: ReadOptions) -> FrameStream:
+    """The query follows a `#` in the URL, or else it is the option."""
+    from phasewatch.data.connectors.sql.database import Database
+    from phasewatch.data.connectors.sql.query import Query
+
+    address, _, own = url.partition("#")
+    name, within = shown(url), time_range(options.start, options.end, options.time_zone)
+    if name != shown(address):
+        raise InputError(f"{name}: within a password, write # as %23")
+    database = Database(address)
+    if not (given := own or options.query):
+        with closing(database):
+            tables = database.tables()
+        known = f"; it has {', '.join(tables[:MOST_TABLES])}{', ...' * (len(tables) > MOST_TABLES)}" * bool(
+            tables
+        )
+        how = "add #TABLE or #SELECT ... to the URL" if options.plain_list else 'say --query "SELECT ..."'
+        raise InputError(f"{name}: a database needs a query, so {how}{known}")
+    query = Query(database, given, options.time_zone)
+    if within and not own and not query.statement.parameters:
+        raise InputError(f"{name}: for --from and --to, the query must use :start and :end")
+
+    def pages() -> Iterator[pl.DataFrame]:
+        with closing(database):
+            yield from count_rows(query.pages(within), f"Reading {name}")
+
+    return FrameStream(f"{name}#{own}" if own.isidentifier() else name, pages, "a query")

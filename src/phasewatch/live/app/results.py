@@ -1,0 +1,137 @@
+"""Verdicts and summaries going back to a plant's database. The service's own database is the queue.
+
+Rows are added as samples are judged. Whenever it is not certain what has arrived, as after a restart or a
+failure, a batch is written again whole, which replaces its rows. So none is lost, and none is there twice.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from typing import NoReturn
+
+import polars as pl
+from sqlalchemy import Connection
+
+from phasewatch.data.connectors.config import SqlConfig
+from phasewatch.data.connectors.sql import database as plant_side
+from phasewatch.data.connectors.sql.results import ResultTable, with_unit
+from phasewatch.errors import InputError
+from phasewatch.live.app import stored
+from phasewatch.live.app.commits import Committer
+from phasewatch.live.domain.batch import BatchRecord
+from phasewatch.live.domain.events import BatchChanged, Event, SamplesJudged
+from phasewatch.live.domain.refusals import Unavailable
+from phasewatch.live.domain.samples import Key
+from phasewatch.live.sources.threads import in_thread
+from phasewatch.live.store import history, upkeep
+from phasewatch.live.store.database import Database
+
+WRITE_EVERY = 1.0  # seconds, as are the next three
+LONGEST_WAIT = 30.0
+NOTE_EVERY = 60.0  # how far the results have got
+MARGIN = 600.0  # by which a standby's clock may differ, or a batch's end be older than its commit
+BATCHES_AT_ONCE = 50
+
+log = logging.getLogger(__name__)
+
+
+class ResultTables:
+    def __init__(self, name: str, config: SqlConfig, database: Database, committer: Committer) -> None:
+        self.name = name
+        self.trouble: str | None = None
+        self._database, self._committer = database, committer
+        self._target = target = plant_side.Database(*config.access, writes=True)
+        self._verdicts = ResultTable(target, config.verdict_table) if config.verdict_table else None
+        # Tables with rows for an ended batch, and what makes those from the store.
+        whole: dict[str | None, Callable[[Connection, BatchRecord], pl.DataFrame]] = {
+            config.summary_table: stored.summary
+        }
+        self._of_ended = {ResultTable(target, table): make for table, make in whole.items() if table}
+        self._due: set[int] = set()  # batches, as are the keys of the next
+        self._written: dict[int, Key] = {}  # the last sample that has certainly arrived
+        self._writing = 0
+
+    @property
+    def unsent(self) -> int:
+        return len(self._due) + self._writing
+
+    async def open(self) -> None:
+        """New tables get the batches that are running, and none that have ended."""
+        database = self._database
+        since = await database.write(upkeep.open_outlet, database.backend, self.name, int(time.time()))
+        self._due = set(await database.recall(history.unfinished_since, since))
+        self._committer.listeners.append(self._note)
+
+    async def run(self) -> NoReturn:
+        wait, noted, began = WRITE_EVERY, time.monotonic(), time.time()
+        with closing(self._target):
+            while True:
+                try:
+                    round_began = time.time()
+                    await self._write_due()
+                    wait, self.trouble = WRITE_EVERY, None
+                    if time.monotonic() - noted > NOTE_EVERY and round_began - MARGIN > began:
+                        done = int(round_began - MARGIN)
+                        await self._database.write(
+                            upkeep.set_delivered, self._database.backend, self.name, done
+                        )
+                        noted = time.monotonic()
+                except Unavailable:
+                    pass
+                except Exception as error:  # results must not take the monitoring down with them
+                    if self.trouble != (trouble := f"Results are not reaching {self.name}: {error}."):
+                        log.warning(trouble, exc_info=not isinstance(error, InputError))
+                    wait, self.trouble = min(2 * wait, LONGEST_WAIT), trouble
+                await asyncio.sleep(wait)
+
+    def _note(self, events: Iterable[Event]) -> None:
+        self._due.update(
+            each.batch.record.id for each in events if isinstance(each, SamplesJudged | BatchChanged)
+        )
+
+    async def _write_due(self) -> None:
+        due = sorted(self._due)
+        for first in range(0, len(due), BATCHES_AT_ONCE):
+            some = due[first : first + BATCHES_AT_ONCE]
+            await self._committer.submit([])  # an instance that has been replaced must stay quiet
+            self._due.difference_update(some)
+            self._writing = len(some)
+            try:
+                await self._write(await self._database.read(history.batches_by_id, some))
+            except BaseException:
+                self._due.update(some)
+                raise
+            finally:
+                self._writing = 0
+
+    async def _write(self, records: list[BatchRecord]) -> None:
+        records = [record for record in records if record.stamped is not None and not record.purged]
+        if self._verdicts:
+            after = {record.id: self._written.pop(record.id, None) for record in records}
+            found = [
+                await self._database.read(stored.verdicts, record, after[record.id]) for record in records
+            ]
+            frames = [
+                with_unit(frame, record.unit) for record, (frame, _) in zip(records, found, strict=True)
+            ]
+            afresh = [(record.unit, record.batch) for record in records if not after[record.id]]
+            await in_thread(self._verdicts.write, _joined(frames), afresh)
+            self._written |= {
+                record.id: last
+                for record, (_, last) in zip(records, found, strict=True)
+                if last and not record.ended
+            }
+        ended = [record for record in records if record.ended]
+        for table, make in self._of_ended.items() if ended else ():
+            frames = [with_unit(await self._database.read(make, record), record.unit) for record in ended]
+            await in_thread(table.write, _joined(frames), [(record.unit, record.batch) for record in ended])
+
+
+def _joined(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Those with the same columns as one. Units may differ in their kind of time."""
+    alike: dict[str, list[pl.DataFrame]] = {}
+    for frame in frames:
+        alike.setdefault(str(frame.schema), []).append(frame)
+    return [pl.concat(group) for group in alike.values()]

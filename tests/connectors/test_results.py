@@ -1,0 +1,147 @@
+"""Results going back: to tables from the commands and the service, and to a broker."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+from live.databases import SqliteFile
+from live.plant_floor import PASSWORD, Mosquitto
+from live.serving import TOKEN, batch_path, eventually, in_thread, samples_of
+from plants import faulty, gather, make_batches
+
+import phasewatch
+from phasewatch.data.writing import table_writer, write_table
+from phasewatch.live.app import results
+
+NEW = gather(make_batches(1, seed=4, prefix="it's ; --"), faulty("leak", 1, seed=5)[0])
+
+
+@pytest.fixture(scope="module")
+def model_file(tmp_path_factory):
+    phasewatch.fit(make_batches(10)).save(path := tmp_path_factory.mktemp("model") / "r1.pwm")
+    return path
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def target(request, tmp_path):
+    if request.param == "sqlite":
+        db = SqliteFile(tmp_path / "plant.db")
+        db.url = f"sqlite:///{db.given}"
+        return db
+    db = request.getfixturevalue("postgres").new_database()
+    db.rows("CREATE SCHEMA phasewatch")
+    db.url = f"{db.given}?options=-csearch_path%3Dphasewatch"
+    return db
+
+
+def test_a_table_follows_new_columns_and_kinds_of_time_and_keeps_units_apart(target):
+    rows = pl.DataFrame({"batch": ["A", "B"], "time": [0.5, 1.5], "target": ["titre", ""]})
+    stamped = rows.with_columns(time=datetime(2024, 3, 1, tzinfo=UTC), in_spec=pl.Series([0.9, float("nan")]))
+    write_table(rows, f"{target.url}#forecasts", "R1")
+    write_table(stamped, f"{target.url}#forecasts", "R2")
+    write_table(rows.head(1).with_columns(time=7.0), f"{target.url}#forecasts", "R1")
+    found = target.rows(
+        'SELECT unit, batch, "time", time_stamp IS NULL, target, in_spec FROM forecasts ORDER BY 1, 2'
+    )
+    assert found == [
+        ("R1", "A", 7, True, "titre", None),
+        ("R1", "B", 1.5, True, "", None),
+        ("R2", "A", None, False, "titre", 0.9),
+        ("R2", "B", None, False, "", None),
+    ]
+
+
+def test_other_tables_and_a_failed_run_change_nothing(target):
+    rows = pl.DataFrame({"batch": ["A"], "time": [0.5], "score": [1.0]})
+    target.rows("CREATE TABLE readings AS SELECT 'R1' AS unit, 'A' AS batch")
+    write_table(rows, f"{target.url}#verdicts")
+    for table, frame, words in [
+        ("readings", rows, "did not make this table"),
+        ("verdicts", rows.rename({"time": "samples"}), "another kind"),
+        ("a;b", rows, "name the table"),
+    ]:
+        with pytest.raises(phasewatch.InputError, match=words):
+            write_table(frame, f"{target.url}#{table}")
+    with pytest.raises(KeyError), table_writer(f"{target.url}#verdicts") as append:
+        append(rows.with_columns(score=2.0))
+        raise KeyError
+    assert (target.rows("SELECT batch FROM readings"), target.rows("SELECT score FROM verdicts")) == (
+        [("A",)],
+        [(1.0,)],
+    )
+
+
+@pytest.fixture
+def serving(tmp_path, monkeypatch):
+    monkeypatch.setenv("PHASEWATCH_TOKEN", TOKEN)
+    monkeypatch.setattr(results, "WRITE_EVERY", 0.02)
+    return lambda path: in_thread(path, SqliteFile(tmp_path / "service.db"))
+
+
+def test_the_service_writes_each_verdict_once_through_a_restart_and_a_failure(
+    target, model_file, plant, serving
+):
+    def written(table="verdicts"):
+        try:
+            return target.rows(
+                f'SELECT score FROM {table} ORDER BY "time"'
+                if table == "verdicts"
+                else f"SELECT samples, alarm FROM {table}"
+            )
+        except Exception:  # there is no table yet
+            return []
+
+    start = datetime(2024, 3, 1, tzinfo=UTC)
+    samples = [
+        each | {"time": (start + timedelta(seconds=each["time"])).isoformat()}
+        for each in samples_of(NEW, "leak0")
+    ]
+    section = f"[sql.site]\nurl = '{target.url}'\nverdict_table = 'verdicts'\nsummary_table = 'summaries'"
+    path = plant(section, f"[units.R1]\nmodel = '{model_file}'")
+    with serving(path) as client:
+        for done in (10, 20):
+            client.add("B7", samples[done - 10 : done], "R1")
+            eventually(lambda done=done: len(written()) == done)
+    target.rows("CREATE TABLE summaries (theirs int)")
+    with serving(path) as client:
+        client.add("B7", samples[20:], "R1")
+        client.post(f"{batch_path('B7', 'R1')}/end").raise_for_status()
+        assert (
+            "Results are not reaching sql.site"
+            in eventually(lambda: client.read("/api/status")["troubles"])[0]
+        )
+        target.rows("DROP TABLE summaries")
+        eventually(lambda: not client.read("/api/status")["troubles"])
+        assert written() == [(each["score"],) for each in client.verdicts("B7", "R1")]
+        assert written("summaries") == [(len(samples), True)]
+
+
+def test_verdicts_and_states_go_to_the_broker_which_tells_when_the_service_is_gone(
+    model_file, plant, serving, tmp_path, monkeypatch
+):
+    def heard(topic):
+        return [json.loads(message.payload) for message in screen.heard if message.topic == f"pw/{topic}"]
+
+    monkeypatch.setenv("BROKER_PASSWORD", PASSWORD)
+    (broker := Mosquitto(tmp_path)).start()
+    path = plant(broker.section, "result_topic = 'pw'", f"[units.R1]\nmodel = '{model_file}'")
+    try:
+        with broker.client("pw/#") as screen:
+            with serving(path) as client:
+                assert eventually(lambda: heard("R1/state"))[0]["condition"] == "idle"
+                verdicts = client.add("B7", samples_of(NEW, "leak0"), "R1")
+                eventually(
+                    lambda: (
+                        len(heard("R1/verdict")) >= len(verdicts)
+                        and heard("R1/state")[-1]["score"] == verdicts[-1]["score"]
+                    )
+                )
+                assert heard("R1/verdict") == [{"unit": "R1"} | each for each in verdicts]
+            eventually(lambda: heard("online")[-2:] == [True, False])
+        with broker.client("pw/R1/state") as screen:
+            assert eventually(lambda: heard("R1/state")) == [
+                {"unit": "R1", "condition": "alarm"} | verdicts[-1]
+            ]
+    finally:
+        broker.stop()
