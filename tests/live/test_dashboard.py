@@ -3,7 +3,7 @@
 import asyncio
 
 import browser
-from live.serving import TOKEN, batch_path, eventually, free_port, in_thread
+from live.serving import TOKEN, batch_path, eventually, free_port, in_thread, one_database
 from playwright.sync_api import expect
 
 from phasewatch.live.app import simulated
@@ -13,6 +13,7 @@ MARKUP = "<img src=x onerror=alert(1)>/7"
 expect.set_options(timeout=30_000)
 
 
+@one_database
 def test_an_operators_round(tmp_path, db, penicillin_model_file, good, faulty):
     config, port = tmp_path / "plant.toml", free_port()
     config.write_text(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 from live.plant_floor import TAGS, certificate, stored_readings, strict_gateway
-from live.serving import as_process, batch_path, eventually, in_thread, replayed
+from live.serving import as_process, batch_path, eventually, in_thread, one_database, replayed
 
 
 def unit_on_broker(model, name="R1"):
@@ -117,6 +117,7 @@ def test_changes_stay_held_over_a_restart(broker, tmp_path, db, quick_model_file
     assert stored_readings(db, "41") == [[8.6, 30], [8.7, 30], [None, 30]]
 
 
+@one_database
 def test_a_wrong_password_or_an_unknown_broker_gets_no_connection(
     broker, serve, tmp_path, quick_model_file, monkeypatch, caplog
 ):
@@ -161,6 +162,7 @@ def test_a_sample_from_a_wrong_clock_is_refused_alone_and_batch_tags_are_read_as
 
 
 @pytest.mark.parametrize(("kept", "words"), [(False, "has lost the session"), (True, "may have overflowed")])
+@one_database
 def test_samples_that_the_broker_dropped_raise_an_alarm(broker, serve, quick_model_file, kept, words):
     broker.configure("max_queued_messages 5")
     plant = broker.section + unit_on_broker(quick_model_file)
@@ -184,6 +186,7 @@ def test_samples_that_the_broker_dropped_raise_an_alarm(broker, serve, quick_mod
 
 
 @pytest.mark.parametrize("hang_up", [False, True], ids=["refuses MQTT 5", "hangs up on it"])
+@one_database
 def test_a_broker_of_version_3_with_few_topics_a_request_and_shared_topics(
     broker, serve, quick_model_file, hang_up
 ):

@@ -80,6 +80,7 @@ def config(plc, model, name="R1", trusted="server", password="PLC_PASSWORD", bat
     """
 
 
+@one_database
 def test_a_batch_is_followed_through_bad_quality_and_a_restart(serve, plc, quick_model_file, db, monkeypatch):
     def stored_until(*last):
         eventually(lambda: stored_readings(db, "B7")[-1:] == [list(last)])

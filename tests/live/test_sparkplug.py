@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from google.protobuf.message import DecodeError
 from live.plant_floor import stored_readings
-from live.serving import eventually
+from live.serving import eventually, one_database
 
 from phasewatch.live.domain.silence import Liveness
 from phasewatch.live.sources import sparkplug_node, sparkplug_payload
@@ -167,6 +167,7 @@ def test_a_device_may_die_alone(node):
     )
 
 
+@one_database
 def test_a_batch_through_a_real_broker_with_rebirth_only_where_allowed(broker, serve, db, quick_model_file):
     def tell(topic, seq, *metrics):
         payload = Payload(timestamp=int(1000 * time.time()), seq=seq, metrics=metrics)
