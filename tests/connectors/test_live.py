@@ -8,6 +8,7 @@ from datetime import datetime
 
 import polars as pl
 import pytest
+from asyncua import ua
 from connectors.servers import asyncua_server, moment, pi_server, rows_of, write_sqlite
 from live.databases import SqliteFile
 from live.serving import TOKEN, eventually, in_thread
@@ -15,7 +16,7 @@ from plants import LENGTH, TAGS, changed, gather, make_batches
 from polars.testing import assert_frame_equal
 
 import phasewatch
-from phasewatch.live.sources import back_fill, polling
+from phasewatch.live.sources import back_fill, past, polling, sampler
 
 PERIOD, QUICK = 10, 0.04
 RANGE = "WHERE time >= :start AND time < :end"
@@ -41,6 +42,7 @@ def models(tmp_path_factory):
 def serving(tmp_path, monkeypatch):
     monkeypatch.setenv("PHASEWATCH_TOKEN", TOKEN)
     monkeypatch.setattr(polling, "SWEEP_EVERY", 2)
+    monkeypatch.setattr(past, "SAMPLES_AT_ONCE", 13)
     return lambda path: in_thread(path, SqliteFile(tmp_path / "service.db"))
 
 
@@ -175,6 +177,26 @@ def test_a_polled_batch_that_is_joined_late_and_left_for_a_third_ends_as_its_rep
         assert ([each["joined"] for each in client.read("/api/batches")], client.rejects()) == ([False], [])
 
 
+@on("a row per reading", "a batch in each reading", "a row per sample", "pi with event frames")
+def test_whole_batches_that_ran_in_an_outage_are_judged_too(logger, models, plant, serving):
+    start = round(time.time()) - 20_000
+    path = plant(logger.section, unit(models[PERIOD], logger.source, logger.keys))
+    logger.switch(start, "A")
+    logger.write(readings(start, range(5)), "A")
+    with serving(path) as client:
+        judged(client, 5, "A")
+    logger.write(readings(start, range(5, 20)), "A")
+    for lot, since in (("B", 200), ("A", 15_003)):  # with no pause, and after a long one
+        logger.switch(start + since, lot)
+        logger.write(readings(start + since, [*range(10), *range(25, 30)]), lot)
+        if lot == "A" or "batch in" not in logger.kind:
+            logger.switch(start + since + 300, "")
+    with serving(path) as client:
+        eventually(lambda: len(has_ended(client)) == 3)
+        lengths = [len(assert_as_replayed(client, path, models[PERIOD], lot)) for lot in ("A", "B", "A~2")]
+        assert lengths == ([20, 15, 15] if logger.kind == "a row per sample" else [20, 30, 30])
+
+
 @on("a batch in each reading")
 def test_a_row_that_commits_after_later_ones_is_waited_for(logger, models, plant, serving):
     start = round(time.time()) - 300
@@ -289,6 +311,7 @@ def test_another_system_fills_in_for_a_server_with_no_history(
     plc, models, plant, serving, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(back_fill, "WAITS", (0,))
+    monkeypatch.setattr(sampler, "LAG", 0.2)
     start = round(time.time()) - 30 * PERIOD
     log = readings(start, range(30)) | {"Lot": [(start - 99, ""), (start, "B7")]}
     plc.do(plc.add({f"plain.{tag}": [] for tag in log}))
@@ -325,3 +348,21 @@ def test_another_system_fills_in_for_a_server_with_no_history(
                 "could not be read from history. pi.site"
                 in eventually(lambda: client.alarms("loss"))[0]["message"]
             )
+
+
+def test_nothing_is_held_through_the_time_in_which_the_server_itself_was_down(
+    plc, models, plant, serving, monkeypatch
+):
+    monkeypatch.setattr(sampler, "LAG", 0.2)
+    start, rows = round(time.time()) - 30 * PERIOD, [*range(5), *range(9, 15), *range(20, 30)]
+    log = readings(start, rows) | {"Lot": [(start - 99, ""), (start, "B7")], "jacket": []}
+    plc.do(plc.add({f"down.{tag}": own for tag, own in log.items()}))
+    restarted = plc.server.get_node(ua.ObjectIds.Server_ServerStatus_StartTime)
+    plc.do(restarted.write_value(moment(start + 18 * PERIOD)))
+    own = unit(models[PERIOD], "opcua.site", "batch_tag = 'ns=2;s=down.Lot'", address="ns=2;s=down.{}".format)
+    with serving(plant(plc.section, own)) as client:
+        judged(client, 24)
+        live = client.verdicts("B7", "R1")[:24]
+        assert "no history of ns=2;s=down.jacket" in eventually(client.rejects)[0]
+    times = [(datetime.fromisoformat(each["time"]).timestamp() - start) / PERIOD for each in live]
+    assert (times, all("jacket" in each["status"] for each in live)) == ([*range(14), *range(20, 30)], True)

@@ -12,6 +12,7 @@ from phasewatch.live.config import read_config
 UNIT = "[units.R1]\nmodel = MODEL\n"
 PLC = "[opcua.plc]\nurl = 'opc.tcp://127.0.0.1:1'\n"
 BROKER = "[mqtt.site]\nhost = '127.0.0.1'\n"
+SQL = "[sql.a]\nurl = 'sqlite:///plant.db'\n"
 ON_PLC = f"{PLC}security = 'none'\n{UNIT}source = 'opcua.plc'\n"
 
 MISTAKES = {
@@ -40,6 +41,14 @@ MISTAKES = {
     f"service.db = 'postgresql://plant:hu@sh@127.0.0.1/plant'\n{UNIT}": "write @ as %40",
     f"service.db = 'mysql://plant:hush@127.0.0.1/plant'\n{UNIT}": "a file, or a URL like postgresql",
     f"service = {{db = 'a.db', db_env = 'PATH'}}\n{UNIT}": "either db or db_env",
+    f"[sql.a]\nurl = 'postgresql://u:hush@127.0.0.1/x'\n{UNIT}": "url must hold no password",
+    f"{SQL}{UNIT}source = 'sql.a'": "a SQL source needs a query",
+    f"{SQL}{UNIT}source = 'sql.a'\nquery = 'log'": "unit R1: query: must keep to a range of time",
+    f"{SQL}{UNIT}source = 'sql.a'\nquery = 'DELETE FROM log'": "must be one SELECT",
+    f"{SQL}verdict_table = 'a b'\n{UNIT}": "name the table to write",
+    f"{SQL}time_zone = 'Berlin'\n{UNIT}": "sql.a.time_zone",
+    f"{UNIT}history.source = 'pi.a'": "history.source: 'pi.a' is not one of",
+    f"{ON_PLC}batch_tag = 'i=1'\nhistory.source = 'opcua.plc'": "history needs its own batch_tag",
     f"service.keep_days = 0\n{UNIT}": "service.keep_days",
     f"{UNIT}formerly = 'R1'": "another unit has or had the name 'R1'",
     f"{BROKER}{UNIT}source = 'mqtt.site'\ntopic = '$share/a'": "a shared topic is",

@@ -15,7 +15,6 @@ from pydantic import (
 )
 
 from phasewatch.data.connectors.config import (
-    Connection,
     File,
     Identified,
     Name,
@@ -24,6 +23,7 @@ from phasewatch.data.connectors.config import (
     Secret,
     Section,
     SqlConfig,
+    TlsConnection,
     Topic,
     UnitConfig,
     from_environment,
@@ -94,12 +94,11 @@ class ServiceConfig(Identified):
         return self
 
 
-class MqttConfig(Connection):
+class MqttConfig(TlsConnection):
     host: str = Field(min_length=1)
     port: Annotated[Port, Field(ge=1)] | None = None
     version: Literal["auto", "5", "3.1.1"] = "auto"
     tls: bool = True
-    ca_certificate: File | None = None
     alarm_topic: Topic | None = None
     result_topic: Topic | None = None
     rebirth: bool = False

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -96,6 +97,19 @@ class Connection(Identified):
         return self
 
 
+class TlsConnection(Connection):
+    ca_certificate: File | None = None
+
+    def tls_context(self, name: str) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.ca_certificate)
+            if self.certificate:
+                context.load_cert_chain(self.certificate, self.private_key, password="")
+        except OSError as error:
+            raise InputError(f"{name}: the certificates or the key cannot be used: {error}") from error
+        return context
+
+
 class OpcUaConfig(Connection):
     url: str
     security: Literal["Basic256Sha256", "Aes128Sha256RsaOaep", "Aes256Sha256RsaPss", "none"] = (
@@ -153,11 +167,10 @@ class SqlConfig(Polling):
         return self
 
 
-class PiConfig(Connection, Polling):
+class PiConfig(TlsConnection, Polling):
     url: str
     server: Text | None = None  # the Data Archive of tags that are given by name alone
     token: Secret | None = Field(None, alias="token_env")
-    ca_certificate: File | None = None
     page: int = Field(50_000, ge=2, le=150_000)
 
     @model_validator(mode="after")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from phasewatch.errors import InputError
+from phasewatch.progress import track
 
 Result = TypeVar("Result")
 
@@ -30,4 +31,5 @@ def persisting(attempt: Callable[[], Result]) -> Result:
                 raise
             if (wait := next(waits, None)) is None:
                 raise Unreachable(f"{error} (tried {len(WAITS) + 1} times)") from None
-        time.sleep(wait)
+        for pause in track([wait], "Waiting to try again", 1):
+            time.sleep(pause)

@@ -1,7 +1,6 @@
 """PI Web API: recorded values and event frames. Every request is a GET."""
 
 import math
-import ssl
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
@@ -49,7 +48,7 @@ class PiHistory(History):
         """`persist` makes an attempt, as often as it sees fit."""
         self.name = name
         self._config, self._frames, self._persist = config, frames, persist
-        self._tls = self._tls_context()
+        self._tls = config.tls_context(name)
         self._client: httpx.Client | None = None
         self._streams: dict[str, _Stream] = {}
         self._element: str | None = None
@@ -239,16 +238,6 @@ class PiHistory(History):
         elif config.username and config.password:
             client.auth = (config.username, config.password.get_secret_value())
         return client
-
-    def _tls_context(self) -> ssl.SSLContext:
-        config = self._config
-        try:
-            context = ssl.create_default_context(cafile=config.ca_certificate)
-            if config.certificate:
-                context.load_cert_chain(config.certificate, config.private_key, password="")
-        except OSError as error:
-            raise InputError(f"{self.name}: the certificates or the key cannot be used: {error}") from error
-        return context
 
 
 def _groups(tags: Collection[str]) -> list[list[str]]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -14,7 +13,6 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from phasewatch.errors import InputError
 from phasewatch.live.config import MqttConfig
 from phasewatch.live.domain.refusals import Unavailable
 
@@ -73,7 +71,7 @@ class Broker:
         self._config = config
         self._may_connect = may_connect
         self._durable = durable
-        self._tls = self._tls_context() if config.tls else None
+        self._tls = config.tls_context(f"mqtt.{name}") if config.tls else None
         self._versions = {"auto": [MQTTv5, MQTTv311], "5": [MQTTv5], "3.1.1": [MQTTv311]}[config.version]
         self._link: _Link | None = None
         self._linked = asyncio.Event()
@@ -189,18 +187,6 @@ class Broker:
         self._cause = cause
         for topic in subscriber.topics:
             subscriber.set_trouble(topic, f"No connection to the MQTT broker {self.name}.")
-
-    def _tls_context(self) -> ssl.SSLContext:
-        config = self._config
-        try:
-            context = ssl.create_default_context(cafile=config.ca_certificate)
-            if config.certificate:
-                context.load_cert_chain(config.certificate, config.private_key, password="")
-        except OSError as error:
-            raise InputError(
-                f"mqtt.{self.name}: the certificates or the key cannot be used: {error}"
-            ) from error
-        return context
 
 
 class _Link:

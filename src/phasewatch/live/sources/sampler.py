@@ -14,6 +14,7 @@ from phasewatch.live.sources.feed import Update, feed
 from phasewatch.live.sources.inlet import NOT_YET_CONNECTED, Inlet
 
 LAG = 1.0  # seconds that a reading has to arrive before its sample is taken
+PARTLY_BACK = 5.0  # seconds after its first reading, when a source counts as back whatever its trouble
 MOST_WAITING = 20_000  # updates kept while the database cannot be written
 
 
@@ -34,7 +35,10 @@ class Sampler:
     def put(self, address: str, value: object, stamp: float | None) -> None:
         """A reading, None if it is bad. If it is late, or from the future, it counts as soon as it can."""
         now = time.time()
-        at = max(self._passed, min(stamp or now, now))
+        at, self._back_since = (
+            max(self._passed, min(stamp or now, now)),
+            min(self._back_since, now + PARTLY_BACK),
+        )
         if stamp and stamp < self._passed and self.inlet.liveness.trouble is None:
             metrics.LATE_READINGS.labels(self.inlet.name).inc()
         cell = value if isinstance(value, int | float | str) else None
@@ -80,12 +84,10 @@ class Sampler:
 
     def _is_back(self, until: float) -> bool:
         """Whether the source was back by this time. Until then no sample is taken: none can be redone."""
-        if self.inlet.liveness.trouble:
-            self._back_since = math.inf
-            if len(self._waiting) >= MOST_WAITING:
-                self._waiting = _merged(sorted(self._waiting, key=attrgetter("time")))
-        else:
+        if not self.inlet.liveness.trouble:
             self._back_since = min(self._back_since, time.time())
+        if len(self._waiting) >= MOST_WAITING:
+            self._waiting = _merged(sorted(self._waiting, key=attrgetter("time")))
         return until >= self._back_since
 
 

@@ -1,5 +1,6 @@
 """`odbc://DSN`, for historians whose SQL is their own. It sends nothing but the user's query."""
 
+import re
 from typing import Any
 
 from sqlalchemy import URL
@@ -21,4 +22,5 @@ class OdbcDialect(PyODBCConnector, DefaultDialect):
 
 
 def _quoted(value: str) -> str:
-    return value if value.replace("_", "").isalnum() else "{" + value.replace("}", "}}") + "}"
+    """Only where it must be, since some drivers take braces as part of a value."""
+    return "{" + value.replace("}", "}}") + "}" if re.search(r"[;{}]|^\s|\s$", value) else value

@@ -2,7 +2,9 @@
 
 import os
 import ssl
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -82,13 +84,13 @@ def bulk_pages(
     with adbc_driver_postgresql.connect(address) as server, AdbcConnection(server) as connection:
         _set(
             connection,
-            settings | {"default_transaction_read_only": "on"} | ({"TimeZone": zone} if zone else {}),
+            settings | {"transaction_read_only": "on"} | ({"TimeZone": zone} if zone else {}),
         )
         with AdbcStatement(connection) as copy:
             copy.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(PAGE_BYTES)})
             copy.set_sql_query(f"SELECT {selected} FROM ({query}\n) AS q({', '.join(own)})")
-            with nanoarrow.c_array_stream(copy.execute_query()[0]) as stream:
-                for page in map(pl.DataFrame, stream):
+            with closing(_streamed(copy)) as pages:
+                for page in pages:
                     yield pl.DataFrame(dict(zip(names, map(_converted, page, kinds), strict=True)))
 
 
@@ -103,6 +105,25 @@ def copy_into(sql: Connection, table: Table, rows: pl.DataFrame) -> None:
         )
 
 
+def _streamed(statement: AdbcStatement) -> Generator[pl.DataFrame, None, None]:
+    """The waiting is done in a thread, so that Ctrl-C can cancel a slow query."""
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        try:
+            handle, _ = _awaited(pool.submit(statement.execute_query))
+            stream = iter(stack.enter_context(nanoarrow.c_array_stream(handle)))
+            while (page := _awaited(pool.submit(next, stream, None))) is not None:
+                yield pl.DataFrame(page)
+        except KeyboardInterrupt:
+            statement.cancel()
+            raise
+
+
+def _awaited(future: Future[Any]) -> Any:
+    while not wait([future], 0.2).done:  # under polars' signal handler, no endless wait is interrupted
+        pass
+    return future.result()
+
+
 def _cursor(sql: Connection) -> Any:
     driver: Any = sql.connection.driver_connection
     return driver.cursor()
@@ -113,8 +134,10 @@ def _type_of(parameter: str) -> str:
 
 
 def _set(connection: AdbcConnection, settings: dict[str, str]) -> None:
+    """For one transaction, since a pooler may give the session to another program afterwards."""
+    connection.set_autocommit(False)
     with AdbcStatement(connection) as statement:
-        statement.set_sql_query("SELECT set_config($1, $2, false)")
+        statement.set_sql_query("SELECT set_config($1, $2, true)")
         columns = [
             nanoarrow.c_array(list(each), nanoarrow.string()) for each in (settings, settings.values())
         ]

@@ -48,13 +48,16 @@ class ResultTable:
             for frame in frames:
                 table, frame = self._fitted(sql, table, frame.with_columns(now))
                 if doomed:
-                    sql.execute(
-                        sa.delete(table).where(*(table.c[key] == sa.bindparam(key) for key in KEYS)), doomed
-                    )
+                    sql.execute(sa.delete(table).where(*(self._is_of(table, key) for key in KEYS)), doomed)
                     doomed = []
                 for rows in frame.iter_slices(ROWS_AT_ONCE):
                     self._insert(sql, table, rows)
             sql.commit()
+
+    def _is_of(self, table: sa.Table, key: str) -> sa.ColumnElement[bool]:
+        if self._database.kind == "oracle":  # it stores empty text as null
+            return sa.func.coalesce(table.c[key], " ") == sa.func.coalesce(sa.bindparam(key), " ")
+        return table.c[key] == sa.bindparam(key)
 
     def _take_turn(self, sql: sa.Connection) -> None:
         """Two runs at once would each miss the rows that the other is adding."""

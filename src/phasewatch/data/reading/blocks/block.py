@@ -47,6 +47,23 @@ def coded(column: pl.Series) -> Coded:
     return Coded(each.to_numpy(writable=True), list(names))
 
 
+def together(parts: list[Coded], between: str) -> Coded | None:
+    """Names made of several columns. A row has none only if all are empty."""
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    sizes = [len(part.names) + 1 for part in parts]
+    distinct, codes = np.unique(
+        np.ravel_multi_index([part.codes + 1 for part in parts], sizes), return_inverse=True
+    )
+    combinations = zip(*np.unravel_index(distinct, sizes), strict=True)
+    names = Codes()
+    joined = (
+        between.join(part.names[n - 1] for part, n in zip(parts, each, strict=True) if n)
+        for each in combinations
+    )
+    return Coded(names.lookup(name or None for name in joined)[codes], list(names))
+
+
 @dataclass(eq=False)
 class Block:
     """Each row has a code for its step and campaign, if the table has such columns.

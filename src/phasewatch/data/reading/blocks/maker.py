@@ -11,7 +11,7 @@ import polars as pl
 
 from phasewatch.arrays import Flags
 from phasewatch.data.cells import as_name
-from phasewatch.data.reading.blocks.block import KEY, NONE, Block, Coded, Codes, coded, rows_of
+from phasewatch.data.reading.blocks.block import KEY, NONE, Block, Coded, coded, rows_of, together
 from phasewatch.data.reading.blocks.timing import RowTimes
 from phasewatch.data.reading.blocks.values import Tally, ValueReader
 from phasewatch.data.reading.layout.guessing import Layout
@@ -54,8 +54,8 @@ class BlockMaker:
         """One, or with a row per reading one for each column of values."""
         layout, times = self.layout, cache(partial(self.times.read, chunk))
         time, timed = times(layout.clock)
-        batch = _together([self._batch_ids(chunk, part, time) for part in layout.batch], ID_PARTS)
-        tag = _together([coded(chunk.cells[n]) for n in layout.tag], " ")
+        batch = together([self._batch_ids(chunk, part, time) for part in layout.batch], ID_PARTS)
+        tag = together([coded(chunk.cells[n]) for n in layout.tag], " ")
         named = self._having("tag", tag, self._having("batch", batch, timed | bool(layout.own_clocks)))
         names = self._names(chunk)
         for column in layout.readings if layout.by_reading else [NONE]:
@@ -119,23 +119,6 @@ class BlockMaker:
         given = column.codes != NONE
         self.tally.rows[f"with no {role}"] += int((keep & ~given).sum())
         return keep & given
-
-
-def _together(parts: list[Coded], between: str) -> Coded | None:
-    """Names made of several columns. A row has none only if all are empty."""
-    if len(parts) < 2:
-        return parts[0] if parts else None
-    sizes = [len(part.names) + 1 for part in parts]
-    distinct, codes = np.unique(
-        np.ravel_multi_index([part.codes + 1 for part in parts], sizes), return_inverse=True
-    )
-    combinations = zip(*np.unravel_index(distinct, sizes), strict=True)
-    names = Codes()
-    joined = (
-        between.join(part.names[n - 1] for part, n in zip(parts, each, strict=True) if n)
-        for each in combinations
-    )
-    return Coded(names.lookup(name or None for name in joined)[codes], list(names))
 
 
 def _ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:

@@ -11,7 +11,7 @@ from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.batches import SECONDS
 from phasewatch.data.connectors.history import READINGS
 from phasewatch.data.reading.assembly.clocks import steady
-from phasewatch.data.reading.blocks.block import coded
+from phasewatch.data.reading.blocks.block import Coded, coded, together
 from phasewatch.data.reading.blocks.quality import Scope
 from phasewatch.data.reading.blocks.timing import RowTimes
 from phasewatch.data.reading.blocks.values import Tally
@@ -41,13 +41,16 @@ class RowReader:
         self._header: list[str] = []
         self._spellings = {tag.lower(): tag for tag in tags}
 
-    def read(self, page: pl.DataFrame) -> pl.DataFrame:
+    def read(self, page: pl.DataFrame, only_names: bool = False) -> pl.DataFrame:
+        """With `only_names`, it may leave out all but the batches, steps and campaigns."""
         table = frame_table(page, self._source, Origin(self._source))
         is_first, chunk = self._header != table.header, table.whole()
         try:
             if is_first:
                 self._settle(table)
-            readings = pl.concat([READINGS.to_frame(), *self._readings(table, chunk)])
+            readings = pl.concat(
+                [READINGS.to_frame(), *self._readings(table, chunk, only_names and not is_first)]
+            )
             self._tally.qualities.settle(self._source, self._options)
         except Revision as revision:
             if not is_first:
@@ -56,7 +59,7 @@ class RowReader:
                 replace(self._options, **revision.changes),
                 Tally(self._options.day_first),
             )
-            return self.read(page)
+            return self.read(page, only_names)
         self._header = table.header
         return readings
 
@@ -71,16 +74,14 @@ class RowReader:
         if self._batch_tag and not (layout.tag or layout.batch):
             raise Columns(table).absent("batch", self._batch_tag)
 
-    def _readings(self, table: Table, chunk: Chunk) -> Iterator[pl.DataFrame]:
+    def _readings(self, table: Table, chunk: Chunk, only_names: bool) -> Iterator[pl.DataFrame]:
         layout = self.layout
         assert layout
-        names = [as_text(chunk.cells[n]) for n in layout.tag]
-        named = (
-            pl.select(pl.concat_str(names, separator=" ", ignore_nulls=True)).to_series() if names else None
-        )
-        time, timed = self._times(table, chunk, coded(named).codes if named is not None else None)
+        tags = together([coded(chunk.cells[n]) for n in layout.tag], " ")
+        named = _as_names(tags) if tags else None
+        time, timed = self._times(table, chunk, tags.codes if tags else None)
         rows = pl.DataFrame({"time": time})
-        for n, start in layout.readings.items():
+        for n, start in () if only_names and layout.batch else layout.readings.items():
             tag = pl.lit(self._spelled(start, table, n) if named is None else named)
             tag = pl.concat_str(pl.lit(f"{start} "), tag) if start and named is not None else tag
             value, cells = as_numbers(table, chunk, [n], layout.decimal).values[:, 0], chunk.cells[n]
@@ -88,7 +89,9 @@ class RowReader:
             text = as_text(cells) if cells.dtype == pl.String or cells.dtype.is_integer() else None
             yield _frame(rows, tag, pl.Series(value, nan_to_null=True), text, good).filter(timed)
         if named is not None and "measure" in layout.roles:
-            pairs = pl.DataFrame({"tag": named, "unit": as_text(chunk.cells[layout.roles["measure"]])})
+            pairs = pl.DataFrame(
+                {"tag": named, "unit": _as_names(coded(chunk.cells[layout.roles["measure"]]))}
+            )
             self.units |= dict(pairs.drop_nulls().unique("tag").rows())
         yield from self._names(table, chunk, rows, timed)
 
@@ -97,7 +100,7 @@ class RowReader:
         assert self.layout
 
         def as_tag(name: str, n: int) -> pl.DataFrame:
-            return _frame(rows, pl.lit(name), None, as_text(chunk.cells[n]), timed).filter(timed)
+            return _frame(rows, pl.lit(name), None, _as_names(coded(chunk.cells[n])), timed).filter(timed)
 
         for n in (n for role, n in self.layout.roles.items() if role in ("step", "campaign")):
             given = as_tag(self._spelled(table.names[n], table, n), n).drop_nulls("text")
@@ -147,6 +150,11 @@ class RowReader:
                 0
             ]
         return time, timed
+
+
+def _as_names(column: Coded) -> pl.Series:
+    """Far quicker than `as_text`, where few cells differ."""
+    return pl.Series([*column.names, None], dtype=pl.String).gather(column.codes)
 
 
 def _frame(

@@ -57,7 +57,13 @@ def unit_log(
                     "period: is needed, in seconds, so that history is sampled as live values are"
                 )
             own = replace(options, time="time", tag="tag", value="value", batch=NO_COLUMN, decimal=".")
-            own = replace(own, period=period, batch_times=_table(spans), complete=True, notes=notes)
+            own = replace(
+                own,
+                period=period,
+                batch_times=FrameStream(log.cut_by, lambda: [_table(spans)]),
+                complete=True,
+                notes=notes,
+            )
             yield FrameStream(source, log.pages, f"the history in {unit.history.name}"), own
     except InputError as error:
         if str(error).startswith(source):
@@ -69,6 +75,7 @@ class _Log:
     def __init__(self, source: str, unit: UnitHistory, named: set[str]) -> None:
         self._source, self._unit, self._history, self._named = source, unit, unit.history, named
         self._start = self._end = 0.0
+        self.cut_by = unit.signals.batch_tag or ("batch_query" if unit.signals.query else "event frames")
 
     def find_batches(
         self, start: float, end: float, options: ReadOptions
@@ -80,6 +87,7 @@ class _Log:
         if refusals := self._history.refusals([*unit.tags.values(), *filter(None, [signals.batch_tag])]):
             raise InputError("; ".join(list(refusals.values())[:5]))
         if times := given_batch_times(options):
+            self.cut_by = times.source
             changes = changes_between(as_spans(times, options.time_zone), start, times.source)
             spans = [span for span in spans_of(changes) if start <= span.start < end]
         elif signals.knows_batches:

@@ -44,7 +44,9 @@ class SqlHistory(History):
 
     def pages(self, tags: Collection[str] | None, start: float, end: float) -> Iterator[pl.DataFrame]:
         for page in self._result(self._query, start, end):
-            readings = self._rows.read(page).filter(pl.col("time").is_between(start, end, "left"))
+            readings = self._rows.read(
+                page, only_names=tags is not None and list(tags) == [self._batch_tag]
+            ).filter(pl.col("time").is_between(start, end, "left"))
             layout = self._rows.layout
             assert layout
             self.rows_are_samples, self.batch_in_rows = not layout.tag, bool(layout.batch)

@@ -20,6 +20,7 @@ from phasewatch.data.reading.plant.spans import (
     stretches_back,
 )
 from phasewatch.extras import require
+from phasewatch.progress import count_rows
 
 ABANDONED = 600.0  # seconds without a row, or ten periods, after which a batch that rows name is over
 
@@ -89,7 +90,14 @@ class UnitHistory:
         more = ABANDONED
         while True:
             if tag:
-                ids = pl.concat([ids, self._ids(history.pages([tag], max(since, start), until))])
+                ids = pl.concat(
+                    [
+                        ids,
+                        self._ids(
+                            count_rows(history.pages([tag], max(since, start), until), "Finding the batches")
+                        ),
+                    ]
+                )
                 changes = changes_of(ids, history.batch_in_rows)
                 if history.batch_in_rows and len(ids) and until == now > ids["time"][-1] + self._patience:
                     changes.append(Change(ids["time"][-1] + JUST_AFTER, ""))
