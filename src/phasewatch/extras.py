@@ -8,7 +8,7 @@ _MODULES = {
     "live": ("fastapi", "httpx", "prometheus_client", "uvicorn"),
     "opcua": ("asyncua",),
     "mqtt": ("paho", "google"),
-    "postgres": ("psycopg", "adbc_driver_postgresql", "nanoarrow"),
+    "postgres": ("psycopg", "adbc_driver_postgresql", "pyarrow"),
     "dask": ("distributed",),
 }
 

@@ -14,6 +14,7 @@ from phasewatch.data import reading
 from phasewatch.data.reading import limits, read, read_in_parts
 from phasewatch.data.reading.blocks import block
 from phasewatch.data.reading.tables import lines
+from phasewatch.data.reading.tables.table import as_text
 from phasewatch.errors import InputError
 
 ENDLESS = "batch,time,x,y\n" + "".join(f"1,{n},1,2\n" for n in range(5000)) + "1,5000,1,2,too,wide\n"
@@ -53,6 +54,17 @@ def test_parts_come_in_the_order_in_which_their_batches_began(monkeypatch, cut):
     assert read(source, **options).ids == ["A", "B9", "B10", "C"]
     numbered = log.with_columns(pl.col("time").dt.hour() * 60.0 + pl.col("time").dt.minute())
     assert [part.ids for part in read_in_parts(numbered)] == [["A"], ["B9"], ["B10"], ["C"]]
+
+
+@pytest.mark.parametrize("run", [1, 400])
+@pytest.mark.parametrize("cells", [["A", " A", None, "", "b"], [1.0, None, float("nan"), 2.5], [None, None]])
+def test_long_columns_of_names_are_coded_as_each_cell_would_be(cells, run):
+    column = pl.Series(cells).gather(
+        np.random.default_rng(0).integers(len(cells), size=8000 // run).repeat(run)
+    )
+    codes, names = block.coded(column)
+    assert [[*names, None][code] for code in codes] == as_text(column).to_list()
+    assert len(set(names)) == len(names)
 
 
 def test_values_carry_in_from_the_latest_earlier_file(tmp_path):

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import adbc_driver_postgresql
-import nanoarrow
 import polars as pl
+import pyarrow
 from adbc_driver_manager import AdbcConnection, AdbcStatement
 from psycopg.conninfo import make_conninfo
 from sqlalchemy import URL, Connection, Table, text
@@ -106,11 +106,14 @@ def copy_into(sql: Connection, table: Table, rows: pl.DataFrame) -> None:
 
 
 def _streamed(statement: AdbcStatement) -> Generator[pl.DataFrame, None, None]:
-    """The waiting is done in a thread, so that Ctrl-C can cancel a slow query."""
+    """The waiting is done in a thread, so that Ctrl-C can cancel a slow query.
+
+    polars could take the stream itself, but would hold the GIL meanwhile, and so stop the reader.
+    """
     with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
         try:
             handle, _ = _awaited(pool.submit(statement.execute_query))
-            stream = iter(stack.enter_context(nanoarrow.c_array_stream(handle)))
+            stream = stack.enter_context(pyarrow.RecordBatchReader.from_stream(handle))
             while (page := _awaited(pool.submit(next, stream, None))) is not None:
                 yield pl.DataFrame(page)
         except KeyboardInterrupt:
@@ -138,11 +141,7 @@ def _set(connection: AdbcConnection, settings: dict[str, str]) -> None:
     connection.set_autocommit(False)
     with AdbcStatement(connection) as statement:
         statement.set_sql_query("SELECT set_config($1, $2, true)")
-        columns = [
-            nanoarrow.c_array(list(each), nanoarrow.string()) for each in (settings, settings.values())
-        ]
-        schema = nanoarrow.struct({"name": nanoarrow.string(), "value": nanoarrow.string()})
-        statement.bind(nanoarrow.c_array_from_buffers(schema, len(settings), [None], children=columns))
+        statement.bind(pyarrow.record_batch({"name": list(settings), "value": list(settings.values())}))
         statement.execute_update()
 
 

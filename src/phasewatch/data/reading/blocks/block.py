@@ -19,6 +19,7 @@ KEY = "key:"  # among a block's codes, before the name of a column that has no r
 Span = slice | Ints  # of a block's rows
 HELD_BYTES = 2**29  # stay in memory when there is a folder for the rest
 SMALLEST_FILE = 2**12
+LONG_RUN = 50  # equal cells in a row
 
 
 class Codes(dict[Any, int]):
@@ -38,11 +39,25 @@ class Coded(NamedTuple):
 
 
 def coded(column: pl.Series) -> Coded:
+    if (
+        len(column) > LONG_RUN**2 and column.head(LONG_RUN).n_unique() < 3
+    ):  # as a batch's id, or a quality, is
+        runs = column.rle().struct.unnest()
+        if LONG_RUN * len(runs) < len(column):
+            each_run, names = _coded_by_cell(runs["value"])
+            return Coded(each_run.repeat(runs["len"].to_numpy()), names)
+    return _coded_by_cell(column)
+
+
+def _coded_by_cell(column: pl.Series) -> Coded:
     distinct = column.drop_nulls().unique()
     if distinct.is_empty():
         return Coded(np.full(len(column), NONE), [])
     names = Codes()
     codes = pl.Series([names.of(name) for name in as_text(distinct).to_list()])
+    if column.dtype == pl.String and len(column) > LONG_RUN**2:  # it hashes each cell only once
+        places = column.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(distinct))
+        return Coded(np.append(codes.to_numpy(), NONE).take(places.to_numpy()), list(names))
     each = column.replace_strict(distinct, codes, default=NONE, return_dtype=pl.Int64)
     return Coded(each.to_numpy(writable=True), list(names))
 
