@@ -22,9 +22,15 @@ def simulate(
         int, Option(min=0, max=MOST_BATCHES // 10, help="Batches of each fault among the new ones.")
     ] = 1,
     seed: Annotated[int, Option(min=0, help="The same seed gives the same files.")] = 0,
+    plant: Annotated[
+        Literal["steady", "fouling", "seasons", "maintenance", "sister-units"],
+        Option(help="How the fermenter changes from batch to batch."),
+    ] = "steady",
 ) -> None:
     """Write a simulated history to fit on and new batches to monitor, with their true labels and phases."""
     from phasewatch.simulate.examples import write_example
 
-    for path, holds in write_example(process, out, (good, faulty), (new_good, new_faulty), seed).items():
+    for path, holds in write_example(
+        process, out, (good, faulty), (new_good, new_faulty), seed, plant
+    ).items():
         say(f"{path}: {holds}")

@@ -10,19 +10,26 @@ from phasewatch.data.writing import table_writer, tidy
 from phasewatch.errors import InputError
 from phasewatch.simulate.faults import FAULTS, VARIED_ONSETS, draw_faults
 from phasewatch.simulate.fermentation import penicillin
+from phasewatch.simulate.plants import PLANTS
 from phasewatch.simulate.simulation import Simulation
 from phasewatch.simulate.transition import multiphase
 
 
 def write_example(
-    process: str, folder: Path, history: tuple[int, int], new: tuple[int, int], seed: int
+    process: str,
+    folder: Path,
+    history: tuple[int, int],
+    new: tuple[int, int],
+    seed: int,
+    plant: str = "steady",
 ) -> dict[Path, str]:
     """Write five tables and say what each holds. The counts are of good batches, and of each fault's."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder}: cannot be used as a folder: {error.strerror}") from error
-    past, later = _simulate(process, *history, 2 * seed), _simulate(process, *new, 2 * seed + 1)
+    past = _simulate(process, *history, 2 * seed, plant, 0)
+    later = _simulate(process, *new, 2 * seed + 1, plant, len(past.batches))
     tables = {
         "batches.csv": (tidy(past.batches), f"{len(past.batches)} batches to fit on"),
         "labels.csv": (_labels(past), "their labels, and each fault's onset"),
@@ -36,10 +43,12 @@ def write_example(
     return {folder / name: holds for name, (_, holds) in tables.items()}
 
 
-def _simulate(process: str, good: int, each: int, seed: int) -> Simulation:
+def _simulate(process: str, good: int, each: int, seed: int, plant: str, first: int) -> Simulation:
+    if process == "multiphase" and plant != "steady":
+        raise InputError(f"the {plant} plant is for penicillin only")
     if process == "multiphase":
         return multiphase(good, each, seed)
-    return penicillin(good, draw_faults(FAULTS, each, seed, onset=VARIED_ONSETS), seed)
+    return penicillin(good, draw_faults(FAULTS, each, seed, onset=VARIED_ONSETS), seed, PLANTS[plant], first)
 
 
 def _labels(simulation: Simulation) -> pl.DataFrame:

@@ -1,13 +1,15 @@
 """Penicillin batches: the fermenter with a random start, wandering inputs, noisy sensors and a fault."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.data.labels import Label
+from phasewatch.data.labels import NORMAL, Label
 from phasewatch.simulate.faults import Fault
 from phasewatch.simulate.fermenter import HOURS, STEP, STEPS_PER_HOUR, ferment
+from phasewatch.simulate.plants import Equipment, Plant, steady
 from phasewatch.simulate.simulation import Simulation, run_batches
 
 # Each tag's unit of measure and its sensor's noise: a fixed part, and a share of the reading.
@@ -41,27 +43,48 @@ WANDER_HOLD, WANDER_WINDOW = 10, 25  # hours
 WANDER_SPREAD = 0.59  # of random signs held and averaged for that long
 
 
-def penicillin(good: int, faults: Sequence[Fault] = (), seed: int = 0) -> Simulation:
-    """`good` normal batches of 400 hourly samples, then one batch for each fault.
+def penicillin(
+    good: int, faults: Sequence[Fault | None] = (), seed: int = 0, plant: Plant = steady, first: int = 0
+) -> Simulation:
+    """`good` normal batches of 400 hourly samples, then one batch for each fault; None is a good one.
 
     Up to its onset, a faulty batch equals the good one that the same seed puts in its place.
     The phases are growth on the first charge of glucose, and production once the feed is on.
+    The batches meet the equipment of the `plant` in turn, after it has made `first` others.
     """
     fixed_noise, relative_noise = np.array([noise for _, *noise in SENSORS.values()]).T
 
     def run_batch(place: int, random: np.random.Generator) -> tuple[Floats, Ints]:
-        start = random.uniform(LOWEST_START, HIGHEST_START)
+        start, equipment = random.uniform(LOWEST_START, HIGHEST_START), plant(first + place)
         inputs = np.array(INPUT_LEVELS) + np.array(INPUT_WANDER) * _wander(random)
-        truth = true_values(start, inputs, faults[place - good] if place >= good else None)
+        inputs = inputs * [equipment.aeration, equipment.agitator, 1, 1] + [
+            0,
+            0,
+            0,
+            equipment.feed_temperature,
+        ]
+        truth = true_values(start, inputs, faults[place - good] if place >= good else None, equipment)
         noise = (fixed_noise + relative_noise * truth) * random.standard_normal(truth.shape)
+        noise[:, TAGS.index("pH")] += equipment.ph_probe
         return truth + noise, np.maximum.accumulate(truth[:, TAGS.index("feed_rate")] > 0).astype(np.int64)
 
     units = {tag: unit for tag, (unit, _, _) in SENSORS.items() if unit}
-    labels = [Label(fault.name, float(fault.onset)) for fault in faults]
-    return run_batches("penicillin", TAGS, units, good, labels, seed, run_batch)
+    labels = [Label(fault.name, float(fault.onset)) if fault else Label(NORMAL) for fault in faults]
+    simulation = run_batches("penicillin", TAGS, units, good, labels, seed, run_batch)
+    if plant(first).unit is None:
+        return simulation
+    items = tuple(
+        replace(batch, campaign=plant(first + place).unit) for place, batch in enumerate(simulation.batches)
+    )
+    return replace(simulation, batches=replace(simulation.batches, items=items, campaign_column="unit"))
 
 
-def true_values(start: Floats, hourly_inputs: Floats, fault: Fault | None) -> Floats:
+def true_values(
+    start: Floats,
+    hourly_inputs: Floats,
+    fault: Fault | None,
+    equipment: Equipment = Equipment(),  # noqa: B008
+) -> Floats:
     """One batch without sensor noise, from its start and its inputs at hours 0 to 400."""
     time = np.arange(HOURS * STEPS_PER_HOUR + 1) * STEP
     inputs = np.column_stack([np.interp(time, np.arange(HOURS + 1), each) for each in hourly_inputs.T])
@@ -73,7 +96,7 @@ def true_values(start: Floats, hourly_inputs: Floats, fault: Fault | None) -> Fl
         else:
             reach = time >= fault.onset if kind == "step" else np.maximum(time - fault.onset, 0) / 100
             inputs[:, FAULTY_INPUTS.index(part)] *= np.maximum(1 + fault.size * reach, 0)
-    return ferment(start, inputs, failures)
+    return ferment(start, inputs, failures, equipment.fouling, equipment.cold_water)
 
 
 def _wander(random: np.random.Generator) -> Floats:

@@ -35,12 +35,13 @@ SLOPE_FILTER = 0.16
 
 
 @kernel
-def ferment(start: Floats, inputs: Floats, failures: Floats) -> Floats:
+def ferment(start: Floats, inputs: Floats, failures: Floats, fouling: float, warmer: float) -> Floats:
     """The true value of the 14 tags at hours 1 to 400.
 
     `start` is substrate, oxygen, biomass, volume, CO2, pH and temperature. `inputs` has a row per step from
     hour 0: aeration, agitator power, feed rate and feed temperature. `failures` has a row for the pH loop
-    and one for the temperature loop: when it fails, and the share of flow that its valves lose.
+    and one for the temperature loop: when it fails, and the share of flow that its valves lose. `fouling`
+    and `warmer` are the coil's added resistance, as a share, and the cooling water's added kelvins.
     """
     substrate, oxygen, biomass, volume, co2, ph, temperature = start
     charge = 10.0**-ph - 10.0 ** (ph - 14)
@@ -89,7 +90,7 @@ def ferment(start: Floats, inputs: Floats, failures: Floats) -> Floats:
         oxygen = max(0.0, (oxygen + STEP * supply) / (1 + STEP * (transfer + dilution)))
 
         grown = (growth - dilution) * biomass
-        warming = (heat + _coil_heat(flow, temperature)) / (1500 * volume)
+        warming = (heat + _coil_heat(flow, temperature, fouling, warmer)) / (1500 * volume)
         warming += feed / volume * (feed_temperature - temperature)
         temperature = min(HOTTEST, temperature + STEP * warming)
         product += STEP * (production * biomass - (HYDROLYSIS + dilution) * product)
@@ -122,11 +123,15 @@ def _hydrogen(charge: float) -> float:
 
 
 @kernel
-def _coil_heat(flow: float, temperature: float) -> float:
+def _coil_heat(flow: float, temperature: float, fouling: float, warmer: float) -> float:
     if flow == 0:
         return 0.0
-    film = 1000 * abs(flow) ** 0.6
-    return film / (1 + film / (2000 * abs(flow))) * ((COLD_WATER if flow > 0 else HOT_WATER) - temperature)
+    film = 1000 * abs(flow) ** 0.6 / (1 + fouling)
+    return (
+        film
+        / (1 + film / (2000 * abs(flow)))
+        * ((COLD_WATER + warmer if flow > 0 else HOT_WATER) - temperature)
+    )
 
 
 @kernel
