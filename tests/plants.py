@@ -53,3 +53,13 @@ def faulty(fault, count, seed):
 
 def rows_of(batch):
     return [dict(zip(TAGS, values, strict=True)) for values in batch.values.tolist()]
+
+
+def fitted(learner, history, settings):
+    """A detector with its method's own limits."""
+    return learner.of(history, settings).fit(list(history.batches))
+
+
+def alarms(model, batches, **options):
+    """Whether each batch alarmed, in the natural order of their ids."""
+    return model.monitor(batches, **options).summary["alarm"].to_numpy()

@@ -3,13 +3,13 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from plants import faulty, gather, make_batches
 from polars.testing import assert_frame_equal
 
 import phasewatch
-from phasewatch.model import results
 from phasewatch.parallel import on_cluster, run_tasks
 from phasewatch.progress import listening
 
@@ -33,11 +33,12 @@ def cluster(tmp_path):
                 worker.wait()
 
 
-def test_losing_a_worker_changes_no_result(cluster, monkeypatch):
+def test_losing_a_worker_changes_no_result(cluster):
     address, workers = cluster
     leaks, labels = faulty("leak", 5, 1)
     history, new = gather(make_batches(20), leaks), gather(make_batches(6, 2, "N"), faulty("leak", 2, 3)[0])
-    monkeypatch.setattr(results, "_task_count", lambda readings: 4)
+    on_units = (replace(batch, campaign=f"R{index % 4}") for index, batch in enumerate(new))
+    new = gather(on_units, campaign_column="unit")
 
     def job():
         verdicts = phasewatch.fit(history, labels).monitor(new).verdicts

@@ -5,6 +5,7 @@ import numpy as np
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.protocol import Diagnosis
+from phasewatch.model.status import OK
 from phasewatch.model.verdicts import Names, Trace
 
 FAULTS = ("leak", "fouling", "unknown")
@@ -26,10 +27,12 @@ def made_trace(alarm, named=None, values=None, expected=100.0, spread=1.0, batch
         expected * column,
         spread * column,
         column[:, :0],
+        column < 0,
+        zeros > 0,
     )
     diagnosis = None
     if named is not None:
         diagnosis = Diagnosis(0.03 + 0.91 * np.eye(len(FAULTS))[named], column, zeros, np.zeros((rows, 2)))
     names = Names(("feed rate",), FAULTS if diagnosis else FAULTS[-1:], ("B-0",))
     samples = Samples(np.arange(rows, dtype=float), values, zeros)
-    return Trace(batch, names, samples, detection, alarm, diagnosis, ["ok"] * rows)
+    return Trace(batch, names, samples, detection, alarm, diagnosis, [OK] * rows)

@@ -8,15 +8,18 @@ if TYPE_CHECKING:
     from phasewatch.data.reading import read
     from phasewatch.errors import InputError
     from phasewatch.evaluation import evaluate
+    from phasewatch.model.baseline import Baseline
     from phasewatch.model.fitting import fit
     from phasewatch.model.learning import learn
-    from phasewatch.model.model import Model, load
+    from phasewatch.model.loading import load
+    from phasewatch.model.model import Model
     from phasewatch.model.results import Results
     from phasewatch.model.run import Run
     from phasewatch.model.verdicts import Verdict
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
+    "Baseline",
     "Batch",
     "Batches",
     "InputError",
@@ -33,6 +36,7 @@ __all__ = [
 
 # Imported on first use, so that `phasewatch --help` does not wait for numba and polars.
 _HOMES = {
+    "Baseline": "model.baseline",
     "Batch": "data.batches",
     "Batches": "data.batches",
     "InputError": "errors",
@@ -43,7 +47,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "fit": "model.fitting",
     "learn": "model.learning",
-    "load": "model.model",
+    "load": "model.loading",
     "read": "data.reading",
 }
 

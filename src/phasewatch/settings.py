@@ -1,5 +1,6 @@
 """Every choice that changes a model. They are saved with it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -14,6 +15,8 @@ Scheme = Literal["kfda", "fda", "kpca", "pca"]
 Kernel = Literal["polynomial", "rbf", "linear"]
 Future = Literal["library", "deviation", "mean"]
 
+LONGEST_RUN = 100
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -22,6 +25,8 @@ class Settings:
     false_alarms: float = 0.05  # share of good batches that ever alarm
     phases: int | None = None  # None: chosen from the data
     seed: int = 0
+    mute: tuple[str, ...] = ()  # tags that are charted, but raise no alarm
+    hold: tuple[str, ...] = ()  # recipe steps during which the batch's clock stops
 
     # "batch" keeps the false-alarm promise. The others flag `alpha` of good *samples*: "sample" leaves
     # the whole batch out, and "paper" only the sample itself.
@@ -36,6 +41,7 @@ class Settings:
     tracking: Tracking = "auto"  # trajectory
     neighbours: int = 3  # subperiod
     components: int | None = None  # mpca; None: chosen from the data
+    run_length: int | None = None  # mpca; samples in a row over a limit. None: 3, or 1 with a limit by sample
 
     # unfolded
     scheme: Scheme = "kfda"
@@ -51,9 +57,16 @@ class Settings:
             if not 0 < getattr(self, name) <= 0.5:
                 self._refuse(name, "a share above 0 and at most 0.5, such as 0.05")
         least = {"phases": 1, "dimensions": 1, "neighbours": 1, "components": 1, "corrections": 0, "seed": 0}
+        least["run_length"] = 1
         for name, bound in least.items():
             if (value := getattr(self, name)) is not None and (value < bound or value != int(value)):
                 self._refuse(name, f"a whole number from {bound} up")
+        if (self.run_length or 0) > LONGEST_RUN:
+            self._refuse("run_length", f"at most {LONGEST_RUN}")
+        for name in ("mute", "hold"):
+            given = getattr(self, name) or ()
+            names = map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
+            object.__setattr__(self, name, tuple(dict.fromkeys(names)))
         if self.limit != "batch" and self.detector == "trajectory":
             self._refuse("limit", "'batch' for the trajectory detector")
 

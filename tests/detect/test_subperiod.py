@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from plants import fitted
 
 from phasewatch.data.samples import History, Samples
-from phasewatch.detect.subperiod import Subperiod
+from phasewatch.detect.subperiod import SubperiodLearner
 from phasewatch.settings import Settings
 from phasewatch.simulate import multiphase, penicillin
 
@@ -21,7 +24,9 @@ def scores(detector, simulation):
 @pytest.mark.parametrize("limit", ["paper", "sample"])
 def test_it_equals_the_rule_as_written(limit):
     good, new = multiphase(6), multiphase(0, 1, seed=1)
-    detector = Subperiod.fit(history_of(good), Settings(detector="subperiod", limit=limit, phases=3))
+    detector = fitted(
+        SubperiodLearner, history_of(good), Settings(detector="subperiod", limit=limit, phases=3)
+    )
     scaled = np.array([batch.values for batch in good.batches]) / detector.envelope.scale
 
     def distance(sample, pool):
@@ -40,7 +45,9 @@ def test_it_equals_the_rule_as_written(limit):
 
 
 def test_the_papers_fault_hides_in_the_transition_among_later_samples():
-    detector = Subperiod.fit(history_of(multiphase(40)), Settings(detector="subperiod", limit="paper"))
+    detector = fitted(
+        SubperiodLearner, history_of(multiphase(40)), Settings(detector="subperiod", limit="paper")
+    )
     faulty = multiphase(0, 10, seed=1)
     flagged = scores(detector, faulty) > 1
     assert flagged[:, :50].mean() < 0.03
@@ -55,7 +62,7 @@ def test_the_papers_fault_hides_in_the_transition_among_later_samples():
 def test_the_papers_limit_is_too_low_when_samples_resemble_their_own_batch():
     good, new = history_of(penicillin(20)), penicillin(20, seed=1)
     paper, sample = (
-        np.mean(scores(Subperiod.fit(good, Settings(detector="subperiod", limit=limit)), new) > 1)
+        np.mean(scores(fitted(SubperiodLearner, good, Settings(detector="subperiod", limit=limit)), new) > 1)
         for limit in ("paper", "sample")
     )
     assert sample < 0.025 < paper
@@ -63,8 +70,8 @@ def test_the_papers_limit_is_too_low_when_samples_resemble_their_own_batch():
 
 def test_a_refit_keeps_the_phases_even_if_no_batch_reaches_one():
     good = history_of(multiphase(6))
-    detector = Subperiod.fit(good, Settings())
-    short = {name: Samples(*(column[:100] for column in each[:3])) for name, each in good.batches.items()}
-    refitted = detector.refit(History(short, 1.0), Settings())
+    short = {name: each.rows(slice(100)) for name, each in good.batches.items()}
+    learner = replace(SubperiodLearner.of(good, Settings()), history=History(short, 1.0))
+    refitted = learner.fit(list(short))
     assert refitted.phase_starts.tolist() == [0, 120, 150]
     assert (scores(refitted, multiphase(1, seed=1))[0, 120:] > 1).all()

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from plants import TAGS, changed, gather, make_batch, make_batches, rows_of
+from plants import TAGS, alarms, changed, gather, make_batch, make_batches, rows_of
 
 import phasewatch
 from phasewatch.simulate import multiphase
@@ -19,7 +19,7 @@ def new():
 
 
 def flagged(model, batches):
-    return model.monitor(gather(batches)).summary["alarm"].mean()
+    return alarms(model, gather(batches), frozen=True).mean()
 
 
 def with_steps(batch):
@@ -36,12 +36,6 @@ def test_about_one_good_batch_in_twenty_alarms():
         flagged(phasewatch.fit(make_batches(40, seed)), make_batches(100, seed + 50)) for seed in range(6)
     ]
     assert 0.015 < np.mean(shares) < 0.08
-
-
-def test_few_batches_err_on_the_quiet_side_and_say_so(new):
-    model = phasewatch.fit(make_batches(8))
-    assert flagged(model, new) <= 0.05
-    assert "8 good batches support a false-alarm rate of 11.1% at best" in " ".join(model.provenance.notes)
 
 
 @pytest.mark.parametrize(

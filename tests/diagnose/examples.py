@@ -23,6 +23,8 @@ def judged(deviations, label=NORMAL, alarm=None, onset=None, batch="batch", unit
         expected=50 * spread,
         spread=spread,
         statistics=np.empty((count, 0)),
+        wild=np.zeros(deviations.shape, bool),
+        joined=np.zeros(count, bool),
     )
     samples = Samples(np.arange(count, dtype=float), (50 + deviations) * spread, zeros)
     return Example(batch, label, onset, samples, detection, alarm)

@@ -59,7 +59,8 @@ def test_units_change_nothing(name):
 
 def test_a_saved_diagnoser_answers_the_same(name, tmp_path):
     file.write(fitted(name), tmp_path / "diagnoser")
-    loaded = file.read(DIAGNOSERS[name], tmp_path / "diagnoser", None, lambda _: {})
+    with file.opened(tmp_path / "diagnoser", None, "diagnoser") as stored:
+        loaded = stored.build(DIAGNOSERS[name], stored.index)
     batch = faulty(np.random.default_rng(2), "drop 1", count=60)
     assert_same(diagnose(fitted(name), batch), diagnose(loaded, batch), batch.alarm)
 

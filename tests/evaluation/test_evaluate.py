@@ -59,7 +59,7 @@ def test_a_fold_equals_fitting_on_the_rest_and_monitoring(compared, method):
     fold = compared.batches.filter(detector=method[0], diagnoser=method[1], fold=2)
     rest = {batch: label for batch, label in labels.items() if batch not in fold["batch"]}
     model = phasewatch.fit(batches.select(rest), rest, detector=method[0], diagnoser=method[1])
-    summary = model.monitor(batches.select(fold["batch"])).summary
+    summary = model.monitor(batches.select(fold["batch"]), frozen=True).summary
     assert fold["peak_score"].to_list() == summary["peak_score"].to_list()
     faulty = fold["label"] != "normal"
     assert fold["named"].filter(faulty).to_list() == summary["fault"].filter(faulty).to_list()

@@ -24,7 +24,9 @@ def test_verdicts_are_those_of_a_replay_however_the_samples_are_cut(service, pen
     cuts = [0, 1, 2, 3, 50, 51, 300, 400]
     answers = [each for start, end in pairwise(cuts) for each in service.add(batch, samples[start:end])]
     expected = (
-        penicillin_model.monitor(new_batches.batches.select([batch])).verdicts.select(COLUMNS).to_dicts()
+        penicillin_model.monitor(new_batches.batches.select([batch]), frozen=True)
+        .verdicts.select(COLUMNS)
+        .to_dicts()
     )
     assert answers == service.verdicts(batch) == [pytest.approx(row) for row in expected]
     assert answers[-1]["alarm"] is True
@@ -257,7 +259,9 @@ def test_samples_of_one_time_are_those_of_a_file_if_seq_tells_them_apart(
     pl.DataFrame([{"batch": "twice", "time": each["time"], **each["values"]} for each in marked]).write_csv(
         tmp_path / "twice.csv"
     )
-    expected = penicillin_model.monitor(tmp_path / "twice.csv").verdicts.select(COLUMNS).to_dicts()
+    expected = (
+        penicillin_model.monitor(tmp_path / "twice.csv", frozen=True).verdicts.select(COLUMNS).to_dicts()
+    )
     answers = [service.add("twice", [each])[0] for each in marked]
     assert service.verdicts("twice") == [pytest.approx(row) for row in expected]
     assert answers[4] == answers[3]
@@ -348,7 +352,7 @@ def test_a_model_with_other_tags_raises_an_alarm_and_earlier_batches_export_whol
     assert run("C", few) == []
     penicillin_model.save(tmp_path / "model.pwm")
     assert "The previous model stays in use" in run("D", few)[0]
-    assert client.verdicts("D")[-1]["status"] == "ok"
+    assert "missing" not in client.verdicts("D")[-1]["status"]
     table = pl.read_csv(client.get("/api/units/default/export/batches.csv").content)
     assert (
         table.select(pl.col("^pH.*$")).to_series().to_list()

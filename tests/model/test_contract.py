@@ -49,7 +49,7 @@ def model(method):
 
 @pytest.fixture(scope="module")
 def verdicts(model):
-    return model.monitor(NEW).verdicts
+    return model.monitor(NEW, frozen=True).verdicts
 
 
 def test_a_plain_fault_is_caught_and_named(verdicts):
@@ -61,14 +61,17 @@ def test_a_plain_fault_is_caught_and_named(verdicts):
 
 def test_the_same_seed_gives_the_same_result(method, verdicts):
     assert_frame_equal(
-        phasewatch.fit(HISTORY, LABELS, **method).monitor(NEW).verdicts, verdicts, check_exact=True
+        phasewatch.fit(HISTORY, LABELS, **method).monitor(NEW, frozen=True).verdicts,
+        verdicts,
+        check_exact=True,
     )
 
 
 def test_save_and_load_change_nothing(model, verdicts, tmp_path):
     model.save(tmp_path / "model.pwm")
     loaded = phasewatch.load(tmp_path / "model.pwm")
-    assert_frame_equal(loaded.monitor(NEW).verdicts, verdicts, check_exact=True)
+    assert_frame_equal(loaded.monitor(NEW, frozen=True).verdicts, verdicts, check_exact=True)
+    assert_frame_equal(loaded.monitor(NEW).summary, model.monitor(NEW).summary, check_exact=True)
     assert loaded.summary() == model.summary()
 
 
@@ -87,7 +90,7 @@ def test_replay_equals_sample_by_sample(model, verdicts):
 def test_no_verdict_depends_on_a_later_sample(model, verdicts, rows):
     begun = gather(replace(batch, time=batch.time[:rows], values=batch.values[:rows]) for batch in NEW)
     expected = verdicts.group_by("batch", maintain_order=True).head(rows)
-    assert_frame_equal(model.monitor(begun).verdicts, expected, rel_tol=1e-9)
+    assert_frame_equal(model.monitor(begun, frozen=True).verdicts, expected, rel_tol=1e-9)
 
 
 def test_order_and_units_change_nothing(method, verdicts):
@@ -96,7 +99,7 @@ def test_order_and_units_change_nothing(method, verdicts):
         items = [replace(batch, values=(batch.values * scale + shift)[:, ::-1].copy()) for batch in batches]
         return replace(batches, tags=TAGS[::-1], items=tuple(items[::-1]))
 
-    other = phasewatch.fit(recast(HISTORY), LABELS, **method).monitor(recast(NEW)).verdicts
+    other = phasewatch.fit(recast(HISTORY), LABELS, **method).monitor(recast(NEW), frozen=True).verdicts
     assert_frame_equal(other, verdicts, rel_tol=1e-3, abs_tol=1e-4)
 
 

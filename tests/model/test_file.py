@@ -10,6 +10,7 @@ from plants import make_batches
 
 import phasewatch
 from phasewatch import InputError
+from phasewatch.model import file
 
 
 @pytest.fixture(scope="module")
@@ -19,10 +20,17 @@ def saved(tmp_path_factory):
     return path
 
 
-def rewritten(saved, folder, member, change):
-    with zipfile.ZipFile(saved) as old, zipfile.ZipFile(folder / "changed.pwm", "w") as new:
-        for name in old.namelist():
-            new.writestr(name, change(old.read(name)) if name == member else old.read(name))
+def rewritten(saved, folder, member, change, signed=True):
+    """With `signed`, the digest is made anew, as by a program that writes model files of its own."""
+    with zipfile.ZipFile(saved) as old:
+        members = {name: old.read(name) for name in old.namelist()}
+    members[member] = change(members[member])
+    if signed and isinstance(index := json.loads(members.pop("model.json")), dict):
+        del index["digest"]
+        index["digest"] = file._digest(index, iter(sorted(members.items())))
+    with zipfile.ZipFile(folder / "changed.pwm", "w") as new:
+        for name, content in (members | ({"model.json": json.dumps(index)} if signed else {})).items():
+            new.writestr(name, content)
     return folder / "changed.pwm"
 
 
@@ -34,28 +42,40 @@ def npy(array):
 def test_it_is_a_zip_of_json_and_arrays(saved):
     with zipfile.ZipFile(saved) as archive:
         assert {name.rpartition(".")[2] for name in archive.namelist()} == {"json", "npy"}
-        assert json.loads(archive.read("model.json"))["format"] == 1
+        assert json.loads(archive.read("model.json"))["format"] == 2
 
 
 @pytest.mark.parametrize(
     ("member", "change", "message"),
     [
-        ("model.json", lambda text: text.replace(b'"format": 1', b'"format": 2'), "newer.*upgrade"),
+        ("model.json", lambda text: text.replace(b'"format": 2', b'"format": 3'), "newer.*upgrade"),
         ("model.json", lambda text: text.replace(b'"clock"', b'"guess"'), "damaged"),
         ("model.json", lambda text: b"[]", "damaged"),
-        ("detector/slopes.npy", lambda _: npy(np.ones((16, 4))), "disagree on the number of tags"),
-        ("detector/slopes.npy", lambda _: npy(np.array([{}])), "does not hold what its header says"),
-        (
-            "detector/slopes.npy",
-            lambda data: data.replace(b"(16, 5), }      ", b"(16, 5000000), }"),
-            "header",
+        ("memory/centre.npy", lambda _: npy(np.ones(4)), "disagree on the number of tags"),
+        ("memory/centre.npy", lambda _: npy(np.array([{}])), "does not hold what its header says"),
+        ("memory/centre.npy", lambda data: data.replace(b"(5,), }      ", b"(5000000,), }"), "header"),
+        ("detector/regressions/partners.npy", lambda _: npy(np.full((4, 5), 99)), "damaged"),
+        *(
+            ("calibration/limit.npy", lambda _, limit=limit: npy(np.full(12, limit)), "not a positive number")
+            for limit in (0.0, -1.0, np.nan, np.inf)
         ),
-        ("detector/predictor/partners.npy", lambda _: npy(np.full((2, 5, 4), 99)), "damaged"),
     ],
 )
 def test_a_changed_file_is_refused_with_the_cause(saved, tmp_path, member, change, message):
     with pytest.raises(InputError, match=rf"changed\.pwm: .*{message}"):
         phasewatch.load(rewritten(saved, tmp_path, member, change))
+
+
+@pytest.mark.parametrize(
+    ("member", "change"),
+    [
+        ("model.json", lambda text: text.replace(b'"knee": 4.0', b'"knee": 5.0')),
+        ("detector/thresholds.npy", lambda data: npy(10 * np.load(io.BytesIO(data)))),
+    ],
+)
+def test_a_model_that_no_longer_matches_its_digest_is_refused(saved, tmp_path, member, change):
+    with pytest.raises(InputError, match="no longer matches its digest"):
+        phasewatch.load(rewritten(saved, tmp_path, member, change, signed=False))
 
 
 @settings(max_examples=60)

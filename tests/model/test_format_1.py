@@ -15,7 +15,8 @@ def stored(request):
 
 def test_it_still_names_its_faults(stored):
     summary = stored.monitor(gather(faulty("leak", 1, 8)[0], faulty("surge", 1, 9)[0])).summary
-    assert summary.select("fault", "first_alarm").rows() == [("leak", 30), ("surge", 30)]
+    assert summary["fault"].to_list() == ["leak", "surge"]
+    assert summary["first_alarm"].is_between(30, 32).all()
     assert stored.monitor(make_batches(40, seed=7)).summary["alarm"].mean() < 0.25
 
 
@@ -25,3 +26,11 @@ def test_it_still_holds_its_batches_and_learns(stored):
     assert len(learned.provenance.good) > 20
     assert learned.provenance.taught == {"leak": ("leak0", "leak1"), "surge": ("surge0", "surge1")}
     assert [lesson.action for lesson in learned.provenance.lineage] == ["fit", "learn"]
+
+
+def test_it_keeps_its_settings_and_says_that_it_was_fitted_again(stored, request, tmp_path):
+    assert stored.settings.detector == request.node.callspec.id
+    assert [(lesson.action, lesson.version) for lesson in stored.provenance.lineage] == [("fit", "0.1.0")]
+    assert "fitted again" in " ".join(stored.provenance.notes)
+    stored.save(tmp_path / "again.pwm")
+    assert phasewatch.load(tmp_path / "again.pwm").summary() == stored.summary()

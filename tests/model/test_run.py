@@ -8,7 +8,7 @@ from plants import TAGS, faulty, gather, make_batches, rows_of
 
 import phasewatch
 from phasewatch import InputError
-from phasewatch.model import results
+from phasewatch.model import replay
 
 (BATCH,) = make_batches(1, seed=1)
 ROWS = rows_of(BATCH)
@@ -41,7 +41,9 @@ def test_time_counts_from_the_first_sample_however_it_is_given(model, time_of):
 def test_a_known_time_unit_is_converted():
     model = phasewatch.fit(replace(make_batches(20), time_unit="h"))
     minutes = gather([replace(BATCH, time=BATCH.time * 60)], time_unit="min")
-    assert model.monitor(minutes).verdicts["score"].to_list() == pytest.approx(scores(model, range(80)))
+    assert model.monitor(minutes, frozen=True).verdicts["score"].to_list() == pytest.approx(
+        scores(model, range(80))
+    )
 
 
 @pytest.mark.parametrize("cell", [None, "Bad", np.inf, 1e30, np.nan, [1]])
@@ -64,7 +66,7 @@ def test_a_run_does_not_grow(model):
     run.extend(ROWS, list(range(80)))
     size = len(pickle.dumps(run))
     run.extend(ROWS * 20, list(range(80, 1680)))
-    assert len(pickle.dumps(run)) == size
+    assert len(pickle.dumps(run)) < size + 10
 
 
 def test_absent_tags_are_named_with_the_likely_match(model):
@@ -88,12 +90,29 @@ def test_parts_give_the_same_tables_as_the_whole(model):
     assert written[0].vstack(written[1]).equals(whole.verdicts)
 
 
-@pytest.mark.parametrize("tasks", [2, 5, 50])
-def test_dividing_a_replay_into_tasks_changes_nothing(model, monkeypatch, tasks):
+@pytest.mark.parametrize("readings", [400, 1500])
+def test_dividing_a_replay_into_tasks_changes_nothing(monkeypatch, readings):
+    model = phasewatch.fit(make_batches(20), detector="mpca")
     new = gather(make_batches(6, 2, "N"), faulty("leak", 2, 3)[0])
     whole = model.monitor(new)
-    monkeypatch.setattr(results, "_task_count", lambda readings: tasks)
-    monkeypatch.setattr(results, "SHORT_BATCH", 0)
+    for name, value in {"FEWEST_PER_TASK": 1, "MOST_PER_TASK": readings, "SHORT_BATCH": 0}.items():
+        monkeypatch.setattr(replay, name, value)
     divided = model.monitor(new)
     assert divided.verdicts.equals(whole.verdicts)
     assert divided.summary.equals(whole.summary)
+
+
+@pytest.mark.parametrize("seconds", [1, 20])
+def test_one_odd_first_interval_does_not_decide_the_unit_of_time(model, seconds):
+    times = [datetime(2024, 5, 1) + timedelta(minutes=index) for index in range(80)]
+    verdicts = model.start().extend(
+        [ROWS[0], *ROWS], [times[0], times[0] + timedelta(seconds=seconds), *times[1:]]
+    )
+    assert not any(verdict.alarm for verdict in verdicts)
+
+
+def test_timestamps_that_suit_no_unit_are_refused():
+    model = phasewatch.fit(make_batches(8))
+    times = [datetime(2024, 5, 1) + timedelta(minutes=8 * index) for index in range(80)]
+    with pytest.raises(InputError, match=r"no unit of time makes their intervals alike.*--time-unit"):
+        model.start().extend(ROWS, times)

@@ -74,7 +74,9 @@ def test_reports_draw_offline_and_names_stay_text(subjects, tmp_path, kind, leas
                 .first.inner_text()
                 .startswith(f"{BATCH} alarmed at 5 h (2023-11-17")
             )
-            page.locator(".chart").nth(1).locator(".nsewdrag").hover(force=True, position={"x": 300, "y": 8})
+            page.locator("details .chart").nth(1).locator(".nsewdrag").hover(
+                force=True, position={"x": 300, "y": 8}
+            )
             assert page.locator(".hovertext").text_content().startswith(f"{TAG}: ")
     assert (visit.errors, visit.outside) == ([], [])
 
@@ -115,7 +117,7 @@ def test_batches_whose_samples_were_not_kept_are_listed_without_charts(subjects,
 
 def test_an_alarm_that_cleared_does_not_lend_its_time_and_tag_to_a_later_diagnosis(subjects):
     batches = plant([BATCH], seed=5)
-    batches[BATCH].values[2, 1] += 0.4
+    batches[BATCH].values[2, 1] += 1
     results = subjects["fit"].monitor(batches)
     (row,), times = results.summary.to_dicts(), results.verdicts["time"]
     assert (row["alarms"], row["first_alarm"], row["tag"]) == (2, times[2], "2024")
@@ -135,7 +137,14 @@ def test_a_long_batch_is_thinned_but_keeps_its_spike(subjects):
 
 
 def test_every_chart_is_a_valid_plotly_figure(subjects):
-    assert list(figures(subjects["monitor"])) == ["score", "contributions", "tags", "diagnosis", "plane"]
+    assert list(figures(subjects["monitor"])) == [
+        "score",
+        "contributions",
+        "tags",
+        "diagnosis",
+        "plane",
+        "drift",
+    ]
     assert list(figures(subjects["monitor"], "empty")) == ["score", "contributions", "tags"]
     assert list(figures(subjects["fit"])) == ["phases", "peaks", "plane", "confusion"]
     assert list(figures(subjects["evaluate"]))[:3] == [

@@ -7,6 +7,7 @@ import pytest
 from traces import made_trace
 
 from phasewatch.detect.protocol import Timing
+from phasewatch.model.status import Status
 from phasewatch.report.timeline import Timeline
 from phasewatch.report.wording import cause, evidence, finding, quantity
 
@@ -72,7 +73,7 @@ def test_the_cause_suits_the_tag_and_the_fault(expected, offsets, unit, words):
 
 def test_a_stall_is_not_blamed_on_a_tag():
     trace = made_trace(ALARM)
-    trace.detection.timing[12:] = Timing.STALLED
+    trace.status[12] = Status.of(timing=Timing.STALLED)
     assert cause(trace, schema(), 12) == "it has stalled"
 
 

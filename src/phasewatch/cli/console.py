@@ -32,10 +32,6 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def some(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """A bar on a terminal; in a log, a line for each long piece of work."""

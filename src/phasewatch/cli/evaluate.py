@@ -5,9 +5,20 @@ from typing import Annotated, Any
 from typer import Option
 
 from phasewatch.cli.console import say, say_json, say_table
-from phasewatch.cli.options import AsJson, Cluster, Data, LabelsFile, Report, check_outputs
+from phasewatch.cli.options import (
+    AsJson,
+    Changes,
+    Cluster,
+    Data,
+    Hold,
+    LabelsFile,
+    Mute,
+    Report,
+    SpecsFile,
+    check_outputs,
+)
 from phasewatch.cli.reading import read_data, reads_data
-from phasewatch.settings import Settings
+from phasewatch.settings import Settings, parse
 
 
 @reads_data
@@ -29,6 +40,10 @@ def evaluate(
         int | None, Option(metavar="N", help="How many phases. Default: from the data.")
     ] = None,
     folds: Annotated[int, Option(metavar="N", help="How many groups of batches to hold out in turn.")] = 5,
+    mute: Mute = None,
+    hold: Hold = None,
+    specs: SpecsFile = None,
+    change: Changes = None,
     as_json: AsJson = False,
     report: Report = None,
     cluster: Cluster = None,
@@ -39,21 +54,21 @@ def evaluate(
     import phasewatch
     from phasewatch.parallel import on_cluster
     from phasewatch.report import write_report
-    from phasewatch.report.evaluation_tables import tables
+    from phasewatch.report.evaluation_tables import headlines, tables
 
-    check_outputs([report], [*data, labels])
+    check_outputs([report], [*data, labels, specs])
     batches = read_data(data, reading)
+    chosen = {"false_alarms": false_alarms, "phases": phases, "mute": mute, "hold": hold} | parse(
+        change or []
+    )
     with on_cluster(cluster):
-        evaluation = phasewatch.evaluate(
-            batches, labels, detector, diagnoser, folds, false_alarms=false_alarms, phases=phases
-        )
+        evaluation = phasewatch.evaluate(batches, labels, detector, diagnoser, folds, specs, **chosen)
     if report:
         write_report(evaluation, report)
     if as_json:
         say_json(evaluation.summary())
     else:
-        say(f"Each batch was judged by a model fitted without it, in {evaluation.folds} folds.")
-        for note in evaluation.notes:
+        for note in (*headlines(evaluation), *evaluation.notes):
             say(note)
         for table in tables(evaluation).values():
             say(f"\n{table.title}")

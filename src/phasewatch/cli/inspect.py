@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 from typer import Argument
 
-from phasewatch.cli.console import say, say_json, say_table, some
+from phasewatch.cli.console import say, say_json, say_table
 from phasewatch.cli.options import AsJson, check_outputs, table_option
 from phasewatch.cli.reading import reads_data
 from phasewatch.data.connectors.urls import is_url
+from phasewatch.data.names import some
 from phasewatch.errors import InputError
 
 

@@ -1,9 +1,24 @@
 """`phasewatch learn`."""
 
-from typing import Any
+from typing import Annotated, Any
 
+from typer import Option
+
+from phasewatch import settings
 from phasewatch.cli.fit import show_model
-from phasewatch.cli.options import AsJson, Data, LabelsFile, ModelFile, ModelOut, check_outputs
+from phasewatch.cli.options import (
+    AsJson,
+    Changes,
+    Data,
+    Hold,
+    LabelsFile,
+    ModelFile,
+    ModelOut,
+    Mute,
+    Report,
+    SpecsFile,
+    check_outputs,
+)
 from phasewatch.cli.reading import read_data, reads_data
 
 
@@ -13,6 +28,18 @@ def learn(
     data: Data,
     out: ModelOut,
     labels: LabelsFile = None,
+    false_alarms: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Share of good batches that may alarm. Default: the model's."),
+    ] = None,
+    mute: Mute = None,
+    unmute: Annotated[
+        list[str] | None, Option(metavar="TAG", help="Let it alarm again. May be repeated.")
+    ] = None,
+    hold: Hold = None,
+    specs: SpecsFile = None,
+    change: Changes = None,
+    report: Report = None,
     as_json: AsJson = False,
     *,
     reading: dict[str, Any],
@@ -20,7 +47,13 @@ def learn(
     """Make a new model from an old one and newly labelled batches."""
     import phasewatch
 
-    check_outputs([out], [model, *data, labels])
-    learned = phasewatch.learn(phasewatch.load(model), read_data(data, reading), labels)
+    check_outputs([out, report], [model, *data, labels, specs])
+    old, chosen = phasewatch.load(model), {"mute": mute, "hold": hold} | settings.parse(change or [])
+    chosen |= {} if false_alarms is None else {"false_alarms": false_alarms}
+    learned = phasewatch.learn(
+        old, read_data(data, old.reading | reading), labels, specs, unmute or (), **chosen
+    )
+    if report:
+        phasewatch.report.write_report(learned, report)
     learned.save(out)
     show_model(learned, as_json)

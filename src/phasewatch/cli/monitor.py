@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from phasewatch.cli.console import say, say_json, say_table
-from phasewatch.cli.options import AsJson, Cluster, Data, ModelFile, Report, check_outputs
+from phasewatch.cli.options import AsJson, Cluster, Data, ModelFile, Report, check_outputs, table_option
 from phasewatch.cli.reading import mention, reads_data
 
 if TYPE_CHECKING:
@@ -34,6 +34,10 @@ def monitor(
     data: Data,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write a verdict per sample.")] = None,
     summary: Annotated[Path | None, Option(metavar="FILE", help="Write a row per batch.")] = None,
+    labels: Annotated[
+        str | None, table_option("--labels", "What people found, known after each batch.")
+    ] = None,
+    frozen: Annotated[bool, Option("--frozen", help="Judge against the fitted model alone.")] = False,
     report: Report = None,
     as_json: AsJson = False,
     cluster: Cluster = None,
@@ -46,12 +50,12 @@ def monitor(
     from phasewatch.data.writing import table_writer
     from phasewatch.parallel import on_cluster
 
-    check_outputs([out, summary, report], [model, *data])
+    check_outputs([out, summary, report], [model, *data, labels])
     loaded = phasewatch.load(model)
     with ExitStack() as stack:
         stack.enter_context(on_cluster(cluster))
         write = stack.enter_context(table_writer(out)) if out else None
-        results = loaded.monitor_parts(read_in_parts(data, **reading), write)
+        results = loaded.monitor_parts(read_in_parts(data, **loaded.reading | reading), write, labels, frozen)
         if summary:
             stack.enter_context(table_writer(summary))(results.summary)
         if report:
@@ -61,9 +65,11 @@ def monitor(
 
 
 def show_results(results: "Results", as_json: bool) -> None:
-    summary = results.summary
+    from phasewatch.report.plant_wording import plant_findings
+
+    summary, findings = results.summary, [*plant_findings(results), *results.notes]
     if as_json:
-        return say_json({"alarmed": summary["alarm"].sum(), "batches": summary.to_dicts()})
+        return say_json({"alarmed": summary["alarm"].sum(), "batches": summary.to_dicts(), "notes": findings})
     say(f"{summary['alarm'].sum()} of {len(summary)} batches alarmed.")
     notable = summary.filter(summary["alarm"] | (summary["status"] != "ok"))
     if len(notable):
@@ -71,3 +77,5 @@ def show_results(results: "Results", as_json: bool) -> None:
         say_table(list(SHOWN), worst.select(SHOWN.values()).rows())
     if len(notable) > MOST_ROWS:
         say(f"and {len(notable) - MOST_ROWS} more; --summary writes them all.")
+    for finding in findings:
+        say(finding)

@@ -24,6 +24,18 @@ def table_option(flag: str, text: str) -> Any:
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `fit` or `learn` wrote.")]
 ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="Where to write the model.")]
 LabelsFile = Annotated[str | None, table_option("--labels", "A table of batch, label and, if known, onset.")]
+SpecsFile = Annotated[str | None, table_option("--specs", "Hard limits: a table of name, low and high.")]
+Mute = Annotated[
+    list[str] | None,
+    Option("--mute", metavar="TAG", help="Chart it, but never alarm on it. May be repeated."),
+]
+Hold = Annotated[
+    list[str] | None,
+    Option("--hold", metavar="STEP", help="A recipe step that stops the batch's clock. May be repeated."),
+]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting. May be repeated.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 Report = Annotated[
     Path | None, Option("--report", metavar="FILE.html", help="Write a self-contained report.")

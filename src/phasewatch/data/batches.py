@@ -12,6 +12,9 @@ from phasewatch.errors import InputError
 
 SECONDS = {"ms": 0.001, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 LONGEST = 300  # a span of more seconds than this reads better in minutes, and of more minutes in hours
+_UNIT_NAME = re.compile(
+    r"(?i)unit|rea[ck]tor|tool|chamber|vessel|equipment|machine|ferment|tank|line|asset|anlage"
+)
 _MILLI_OR_MEGA = re.compile(r"\b([mM])(?i:wh?|pa|j|va?|hz|n|ohm|Ω)\b")
 
 
@@ -64,6 +67,11 @@ class Batches:
     @property
     def ids(self) -> list[str]:
         return list(self._by_id)
+
+    @property
+    def names_units(self) -> bool:
+        """Whether the campaign column names units that run side by side, rather than campaigns or grades."""
+        return bool(_UNIT_NAME.search(self.campaign_column or ""))
 
     def select(self, ids: Iterable[str]) -> "Batches":
         return replace(self, items=tuple(self[batch_id] for batch_id in ids))

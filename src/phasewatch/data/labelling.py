@@ -8,7 +8,7 @@ from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.labels import NORMAL, UNKNOWN, Label, Labels
 from phasewatch.data.reading import Frame
 from phasewatch.data.reading.lists.labels import Entry, read_entries
-from phasewatch.data.reading.lists.rows import matched, spellings
+from phasewatch.data.reading.lists.rows import matched, matching, spellings
 from phasewatch.data.reading.tables.finding import is_path
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike
@@ -57,6 +57,36 @@ def assign_labels(batches: Batches, labels: LabelSource | None, faults: Iterable
         )
         notes.insert(0, f"The labels list {listing}, so those not listed ({unlisted}) are {fate}.")
     return Assignment(used, left_out, tuple(notes))
+
+
+class Reviews:
+    """What people found of monitored batches. One that is not listed has simply not been reviewed."""
+
+    def __init__(self, labels: LabelSource | None) -> None:
+        self._labels = labels
+        self._source = str(labels) if is_path(labels) else "the labels"
+        self._entries: list[Entry] | None = None
+        self._ids: list[str] = []
+
+    def of(self, batches: Batches) -> dict[str, str]:
+        """The labels of these batches, which may be one part of an archive."""
+        if (labels := self._labels) is None:
+            return {}
+        if self._entries is None:
+            entries = _from_mapping(labels) if isinstance(labels, Mapping) else read_entries(labels, batches)
+            self._entries, _ = _respelled(entries, ())
+        self._ids += batches.ids
+        matches = matching((entry.batch for entry in self._entries), batches.ids)
+        given, _ = _matched(
+            [entry for entry in self._entries if entry.batch in matches], batches, self._source
+        )
+        return {batch: entry.name for batch, entry in given.items()}
+
+    def notes(self) -> list[str]:
+        """Of the labels that fit no batch, once every part has been seen."""
+        return matched(
+            (entry.batch for entry in self._entries or ()), self._ids, "labels", self._source, False
+        )[1]
 
 
 def _from_mapping(labels: Mapping[Any, str | Label]) -> list[Entry]:

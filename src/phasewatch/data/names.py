@@ -22,3 +22,7 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 def option(flag: str, value: str) -> str:
     """As it would be typed."""
     return f"--{flag} {shlex.quote(value)}"
+
+
+def some(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

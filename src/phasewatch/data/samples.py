@@ -1,32 +1,51 @@
 """Samples as the methods see them: plain arrays, in the model's tag order and time unit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from phasewatch.arrays import Floats, Ints
+import numpy as np
+
+from phasewatch.arrays import Flags, Floats, Ints
 
 NOT_GIVEN = -1  # code of a step or campaign that was left empty
 UNFAMILIAR = -2  # code of one that the history does not have
+HOLD = -3  # code of a step that it does not have either, but that was named as a hold
 
 
 class Samples(NamedTuple):
     """One or more consecutive samples of one batch."""
 
-    elapsed: Floats  # (samples,) since the batch's first sample; never decreases, but may repeat
+    elapsed: Floats  # (samples,) since the batch began; never decreases, but may repeat
     values: Floats  # (samples, tags), C-contiguous, NaN where missing; a whole row may be NaN
     step: Ints  # (samples,) code of the recipe step
     campaign: int = NOT_GIVEN
+    unseen: float = 0.0  # how long its own clock says that the batch had run before `elapsed` began
+
+    def rows(self, chosen: slice | Flags) -> "Samples":
+        return Samples(self.elapsed[chosen], self.values[chosen], self.step[chosen], *self[3:])
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Samples"]) -> "Samples":
+        elapsed, values, step, campaign, _ = zip(*blocks, strict=True)
+        if len(blocks) == 1:
+            return blocks[0]
+        return cls(np.concatenate(elapsed), np.concatenate(values), np.concatenate(step), campaign[-1])
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The good batches that a detector learns from."""
+    """The good batches that a detector learns from, oldest first."""
 
     batches: dict[str, Samples]
     period: float  # the usual time between samples
-    # By batch; rises where the baseline is known to change.
-    eras: dict[str, int] = field(default_factory=dict)
+    muted: tuple[int, ...] = ()  # tags that get an expected range, but give no evidence
+    wild_runs: dict[int, int] = field(default_factory=dict)  # by tag, its longest run of wild readings
+    eras: dict[str, int] = field(default_factory=dict)  # by batch; rises where the plant is known to change
 
-    def select(self, ids: Iterable[str]) -> "History":
+    def select(self, ids: Iterable[str]) -> Self:
         return replace(self, batches={batch_id: self.batches[batch_id] for batch_id in ids})
+
+    def without(self, ids: Iterable[str]) -> Self:
+        dropped = set(ids)
+        return self.select(batch for batch in self.batches if batch not in dropped)

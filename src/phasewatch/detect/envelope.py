@@ -10,6 +10,7 @@ from phasewatch.data.samples import History, Samples
 from phasewatch.detect.protocol import Detection, Timing
 from phasewatch.errors import InputError
 from phasewatch.phases.division import ROUNDING, bridge_gaps, divide
+from phasewatch.phases.profile import zone_means
 from phasewatch.settings import Settings
 
 MOST_POSITIONS = 2000
@@ -49,12 +50,14 @@ class Envelope:
         aligned = np.array(
             [_resample(each, interval, int(covered / interval + HALF) + 1) for each in batches]
         )
-        return cls(interval, float(np.median(durations)), float(longest), *_moments(aligned)), aligned
+        mean, spread, scale, reach = _moments(aligned)
+        reach[list(history.muted)] = 0
+        return cls(interval, float(np.median(durations)), float(longest), mean, spread, scale, reach), aligned
 
     def around(self, aligned: Floats) -> "Envelope":
         """The envelope of some of the batches that were lined up."""
         mean, spread, scale, reach = _moments(aligned)
-        return replace(self, mean=mean, spread=spread, scale=scale, reach=reach)
+        return replace(self, mean=mean, spread=spread, scale=scale, reach=reach * (self.reach > 0))
 
     def __len__(self) -> int:
         return len(self.mean)
@@ -69,6 +72,18 @@ class Envelope:
     def deviations(self, values: Floats, positions: Ints | slice = slice(None)) -> Floats:
         """How many spreads each reading is from the mean; NaN where missing."""
         return self.within_reach((values - self.mean[positions]) / self.spread[positions])
+
+    def zone_deviations(self, history: History, zones: int) -> Floats:
+        """(batches, zones, tags) Each batch's mean deviations in equal parts of the usual duration."""
+        usual = self.usual or self.interval
+        return np.array(
+            [
+                zone_means(
+                    self.deviations(each.values, self.positions(each.elapsed)), each.elapsed / usual, zones
+                )
+                for each in history.batches.values()
+            ]
+        )
 
     def within_reach(self, standardised: Floats) -> Floats:
         return np.maximum(np.minimum(standardised, self.reach), -self.reach)
@@ -100,7 +115,10 @@ class Envelope:
         progress = np.minimum(elapsed / (self.usual or self.interval), 1.0)
         timing = (elapsed > self.longest + HALF * self.interval) * np.int64(Timing.PAST_HISTORY)
         expected, spread = self.mean.take(positions, axis=0), self.spread.take(positions, axis=0)
-        return Detection(score, phase, progress, timing, contributions, expected, spread, statistics)
+        nothing = np.zeros(expected.shape, np.bool_), np.zeros(len(score), np.bool_)
+        return Detection(
+            score, phase, progress, timing, contributions, expected, spread, statistics, *nothing
+        )
 
 
 def _resample(samples: Samples, interval: float, count: int) -> Floats:

@@ -5,7 +5,8 @@ the readings so far, the paper's projection method, one reading at a time so tha
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,14 +15,15 @@ from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.compiled import kernel
 from phasewatch.data.samples import History, Samples
 from phasewatch.detect.envelope import HALF, Envelope
-from phasewatch.detect.protocol import Detection
+from phasewatch.detect.protocol import Allowance, Detection, Learner
 from phasewatch.errors import InputError
 from phasewatch.phases.division import bridge_gaps
-from phasewatch.settings import Settings
+from phasewatch.settings import LONGEST_RUN, Settings
 
 MOST_COMPONENTS = 10  # when chosen from the data
 BATCHES_PER_COMPONENT = 4
 FOLDS = 5
+USUAL_RUN = 3  # samples in a row, the run rule of common practice
 WINDOW = 2  # positions on either side that share in a limit
 LEAST_VARIANCE = 1e-3  # left unexplained; also the lowest limit
 
@@ -85,6 +87,11 @@ class Components:
         )
 
 
+class State(NamedTuple):
+    estimate: Estimate
+    latest: Floats  # (run length, 2) the latest T² and SPE
+
+
 @dataclass(frozen=True, eq=False)
 class Mpca:
     statistics: ClassVar[tuple[str, ...]] = ("T2", "SPE")
@@ -92,40 +99,23 @@ class Mpca:
     envelope: Envelope
     starts: Annotated[Floats, "phases"]  # only reported: the model spans the whole batch
     components: Components
-    limits: Annotated[Floats, "positions 2"]
+    sample_limits: Annotated[Floats, "positions 2"]
+    run_length: int  # samples in a row that must pass a limit
+    campaigns: tuple[tuple[str, ...], ...]
+    limits: Annotated[Floats, "2"]
 
     def __post_init__(self) -> None:
-        if not len(self.envelope) == len(self.components.loadings) == len(self.limits):
+        if not len(self.envelope) == len(self.components.loadings) == len(self.sample_limits):
             raise ValueError("its arrays disagree on the number of positions")
+        if not 1 <= self.run_length <= LONGEST_RUN:
+            raise ValueError(f"it asks for a run of {self.run_length} samples")
 
-    @classmethod
-    def fit(cls, history: History, settings: Settings) -> Self:
-        envelope, aligned = Envelope.line_up(history)
-        if settings.components is not None and settings.components > len(aligned) - 2:
-            raise InputError(
-                f"components is {settings.components}, "
-                f"but {len(aligned)} good batches support at most {len(aligned) - 2}"
-            )
-        starts = envelope.find_phases(history, settings)
-        return cls._fit_charts(envelope, aligned, starts, settings.components, settings)
+    @property
+    def budget(self) -> list[Allowance]:
+        return [Allowance([0, 1], 1.0)]
 
-    def refit(self, history: History, settings: Settings) -> Self:
-        return self._fit_charts(*Envelope.line_up(history), self.starts, self.components.count, settings)
-
-    @classmethod
-    def _fit_charts(
-        cls, envelope: Envelope, aligned: Floats, starts: Floats, count: int | None, settings: Settings
-    ) -> Self:
-        deviations = envelope.deviations(aligned)
-        components = Components.fit(deviations, count)
-        if settings.limit == "paper" or len(aligned) < 3:
-            limits = _box_limits(
-                np.array([components.replay(each).statistics for each in deviations]), settings
-            )
-            limits[:, 0] = _hotelling_limit(components.count, len(aligned), settings)
-        else:
-            limits = _box_limits(_held_out(envelope, aligned, components.count), settings)
-        return cls(envelope, starts, components, limits)
+    def limited(self, limits: Floats) -> Self:
+        return replace(self, limits=limits)
 
     @property
     def phase_starts(self) -> Floats:
@@ -137,24 +127,68 @@ class Mpca:
         return {
             "tracking": "clock",
             "components": f"{self.components.count}, explaining {share:.0%} of the variation between batches",
+            "run rule": f"{self.run_length} in a row",
         }
 
-    def start(self) -> Estimate:
-        return self.components.start()
+    def detectable(self) -> Floats:
+        """The error that alone takes SPE to its limit."""
+        errors = np.sqrt(self.sample_limits[:, 1:] * self.limits[1]) * self.envelope.spread
+        return np.where(self.envelope.reach > 0, np.median(errors, axis=0), np.nan)
 
-    def step(self, state: Estimate, samples: Samples) -> Detection:
+    def start(self) -> State:
+        return State(self.components.start(), np.zeros((self.run_length, 2)))
+
+    def step(self, state: State, samples: Samples) -> Detection:
         envelope, elapsed = self.envelope, samples.elapsed
         positions = envelope.positions(elapsed)
         deviations = envelope.deviations(samples.values, positions)
         # Past the last position the scores stand still; that one position would otherwise swamp the rest.
         telling = elapsed / envelope.interval + HALF < len(envelope)
-        fit = self.components.follow(state, deviations, positions, telling)
-        statistics = fit.statistics / self.limits.take(positions, axis=0)
+        fit = self.components.follow(state.estimate, deviations, positions, telling)
+        statistics = fit.statistics / (self.sample_limits.take(positions, axis=0) * self.limits)
         score, contributions = np.empty(len(elapsed)), np.empty(deviations.shape)
-        _explain(deviations, fit.explained, statistics, score, contributions)
+        _explain(deviations, fit.explained, state.latest, statistics, score, contributions)
         return envelope.detection(
             elapsed, envelope.phases(self.starts, elapsed), score, contributions, statistics
         )
+
+
+@dataclass(frozen=True, eq=False)
+class MpcaLearner(Learner):
+    history: History
+    settings: Settings
+    envelope: Envelope
+    starts: Floats
+    count: int  # of components
+
+    @classmethod
+    def of(cls, history: History, settings: Settings) -> Self:
+        envelope, aligned = Envelope.line_up(history)
+        if settings.components is not None and settings.components > len(aligned) - 2:
+            raise InputError(
+                f"components is {settings.components}, "
+                f"but {len(aligned)} good batches support at most {len(aligned) - 2}"
+            )
+        count = settings.components or Components.fit(envelope.deviations(aligned), None).count
+        return cls(history, settings, envelope, envelope.find_phases(history, settings), count)
+
+    def deviations(self, zones: int) -> list[Floats]:
+        return [self.envelope.zone_deviations(self.history, zones)]
+
+    def fit(self, ids: Sequence[str]) -> Mpca:
+        settings, (envelope, aligned) = self.settings, Envelope.line_up(self.history.select(ids))
+        deviations = envelope.deviations(aligned)
+        components = Components.fit(deviations, self.count)
+        if settings.limit == "paper" or len(aligned) < 3:
+            limits = _box_limits(
+                np.array([components.replay(each).statistics for each in deviations]), settings
+            )
+            limits[:, 0] = _hotelling_limit(components.count, len(aligned), settings)
+        else:
+            limits = _box_limits(_held_out(envelope, aligned, components.count), settings)
+        usual_run = min(USUAL_RUN, max(1, len(envelope) // USUAL_RUN)) if settings.limit == "batch" else 1
+        run_length = settings.run_length or usual_run
+        return Mpca(envelope, self.starts, components, limits, run_length, (tuple(ids),), np.ones(2))
 
 
 def _broken_stick(variances: Floats, batches: int) -> int:
@@ -260,10 +294,24 @@ def _high_sum(count: int) -> float:
 
 @kernel
 def _explain(
-    deviations: Floats, explained: Floats, statistics: Floats, score: Floats, contributions: Floats
+    deviations: Floats,
+    explained: Floats,
+    latest: Floats,
+    statistics: Floats,
+    score: Floats,
+    contributions: Floats,
 ) -> None:
-    """Share the larger statistic among the tags: SPE by their residuals, T² by what the scores explain."""
+    """Lower each statistic to the least of its run, and share the larger among the tags.
+
+    SPE is shared by their residuals, and T² by what the scores explain.
+    """
     for row in range(len(score)):
+        for chart in range(0 if np.isnan(statistics[row, 0]) else 2):
+            newest = statistics[row, chart]
+            for back in range(len(latest) - 1, 0, -1):
+                latest[back, chart] = latest[back - 1, chart]
+                statistics[row, chart] = min(statistics[row, chart], latest[back, chart])
+            latest[0, chart] = newest
         by_t2 = statistics[row, 0] > statistics[row, 1]
         score[row] = statistics[row, 0 if by_t2 else 1]
         total = 0.0

@@ -1,7 +1,8 @@
 """The detection paper's rule: a sample's distance to its nearest good neighbours from the same phase."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, ClassVar, Self
 
@@ -12,7 +13,7 @@ from phasewatch.compiled import kernel
 from phasewatch.data.samples import History, Samples
 from phasewatch.detect.envelope import Envelope
 from phasewatch.detect.neighbours import Neighbours
-from phasewatch.detect.protocol import Detection
+from phasewatch.detect.protocol import Allowance, Detection, Learner
 from phasewatch.errors import InputError
 from phasewatch.settings import Settings
 
@@ -20,7 +21,6 @@ MOST_READINGS = 5_000_000  # kept as references; a larger history is thinned at 
 MOST_TRIALS = 5000  # references of one phase that are scored to set its limit
 MOST_NEIGHBOURS = 1000
 LEAST_LIMIT = 1e-6  # for a phase whose samples repeat exactly
-LEAST_SHARE = 0.1  # of the usual distance that a sample's readings are taken to stand for
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class Pool:
     neighbours: int
     limit: float
     shares: Annotated[Floats, "tags"]  # of a good sample's distance, to make up for a missing tag
+    least_share: float = 0.1  # of that distance that a sample's readings are taken to stand for
 
     def __post_init__(self) -> None:
         if not 1 <= self.neighbours <= len(self.references):
@@ -54,9 +55,18 @@ class Pool:
     def index(self) -> Neighbours:
         return Neighbours(self.references)
 
-    def judge(self, scaled: Floats, score: Floats, contributions: Floats) -> None:
+    def judge(self, scaled: Floats, margin: float, score: Floats, contributions: Floats) -> None:
         _, rows = self.index.search(scaled, self.neighbours)
-        _explain(scaled, self.references, rows, self.shares, self.limit, score, contributions)
+        _explain(
+            scaled,
+            self.references,
+            rows,
+            self.shares,
+            self.least_share,
+            self.limit * margin,
+            score,
+            contributions,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,30 +77,15 @@ class Subperiod:
     starts: Annotated[Floats, "phases"]
     centre: Annotated[Floats, "tags"]
     pools: Annotated[tuple[Pool, ...], "phases"]
+    campaigns: tuple[tuple[str, ...], ...]
+    limits: Annotated[Floats, "1"]
 
-    @classmethod
-    def fit(cls, history: History, settings: Settings) -> Self:
-        if settings.neighbours > MOST_NEIGHBOURS:
-            raise InputError(f"neighbours is {settings.neighbours}, but must be at most {MOST_NEIGHBOURS}")
-        envelope = Envelope.fit(history)
-        return cls._fit_pools(history, settings, envelope, envelope.find_phases(history, settings))
+    @property
+    def budget(self) -> list[Allowance]:
+        return [Allowance([0], 1.0)]
 
-    def refit(self, history: History, settings: Settings) -> Self:
-        return self._fit_pools(history, settings, Envelope.fit(history), self.starts)
-
-    @classmethod
-    def _fit_pools(cls, history: History, settings: Settings, envelope: Envelope, starts: Floats) -> Self:
-        values, elapsed, batches = _references(history, envelope, settings.seed)
-        centre = envelope.mean.mean(axis=0)
-        scaled = envelope.within_reach((values - centre) / envelope.scale)
-        phases = envelope.phases(starts, elapsed)
-        pools = []
-        for phase in range(len(starts)):
-            members = phases == phase
-            if len(np.unique(batches[members])) < 2:  # too few to hold one out, so use every phase
-                members[:] = True
-            pools.append(Pool.fit(scaled[members], batches[members], settings))
-        return cls(envelope, starts, centre, tuple(pools))
+    def limited(self, limits: Floats) -> Self:
+        return replace(self, limits=limits)
 
     @property
     def phase_starts(self) -> Floats:
@@ -100,6 +95,11 @@ class Subperiod:
         sizes = ", ".join(str(len(pool.references)) for pool in self.pools)
         neighbours = max(pool.neighbours for pool in self.pools)
         return {"tracking": "clock", "neighbours": f"{neighbours}, among {sizes} good samples by phase"}
+
+    def detectable(self) -> Floats:
+        """The error that alone puts a sample as far from each neighbour as the limit allows."""
+        distance = np.median([pool.limit * self.limits[0] / pool.neighbours for pool in self.pools])
+        return np.where(self.envelope.reach > 0, np.sqrt(distance) * self.envelope.scale, np.nan)
 
     def start(self) -> None:
         """Each sample is judged on its own."""
@@ -111,11 +111,42 @@ class Subperiod:
         first = 0
         while first < len(phase):
             rows = slice(first, phase.searchsorted(phase[first], "right"))
-            self.pools[phase[first]].judge(scaled[rows], score[rows], contributions[rows])
+            self.pools[phase[first]].judge(scaled[rows], self.limits[0], score[rows], contributions[rows])
             first = rows.stop
-        return self.envelope.detection(
-            samples.elapsed, phase, score, contributions, np.empty((len(score), 0))
-        )
+        return self.envelope.detection(samples.elapsed, phase, score, contributions, score[:, None].copy())
+
+
+@dataclass(frozen=True, eq=False)
+class SubperiodLearner(Learner):
+    history: History
+    settings: Settings
+    envelope: Envelope
+    starts: Floats
+
+    @classmethod
+    def of(cls, history: History, settings: Settings) -> Self:
+        if settings.neighbours > MOST_NEIGHBOURS:
+            raise InputError(f"neighbours is {settings.neighbours}, but must be at most {MOST_NEIGHBOURS}")
+        envelope = Envelope.fit(history)
+        return cls(history, settings, envelope, envelope.find_phases(history, settings))
+
+    def deviations(self, zones: int) -> list[Floats]:
+        return [self.envelope.zone_deviations(self.history, zones)]
+
+    def fit(self, ids: Sequence[str]) -> Subperiod:
+        history = self.history.select(ids)
+        envelope = Envelope.fit(history)
+        values, elapsed, batches = _references(history, envelope, self.settings.seed)
+        centre = envelope.mean.mean(axis=0)
+        scaled = envelope.within_reach((values - centre) / envelope.scale)
+        phases = envelope.phases(self.starts, elapsed)
+        pools = []
+        for phase in range(len(self.starts)):
+            members = phases == phase
+            if len(np.unique(batches[members])) < 2:  # too few to hold one out, so use every phase
+                members[:] = True
+            pools.append(Pool.fit(scaled[members], batches[members], self.settings))
+        return Subperiod(envelope, self.starts, centre, tuple(pools), (tuple(ids),), np.ones(1))
 
 
 def _references(history: History, envelope: Envelope, seed: int) -> tuple[Floats, Floats, Ints]:
@@ -136,6 +167,7 @@ def _explain(
     references: Floats,
     neighbours: Ints,
     shares: Floats,
+    least_share: float,
     limit: float,
     score: Floats,
     contributions: Floats,
@@ -160,7 +192,7 @@ def _explain(
         for tag in range(len(shares)):
             missing += shares[tag] * np.isnan(scaled[row, tag])
             total += contributions[row, tag]
-        weight = 1 / (limit * max(1 - missing, LEAST_SHARE))
+        weight = 1 / (limit * max(1 - missing, least_share))
         score[row] = total * weight
         for tag in range(len(shares)):
             contributions[row, tag] = math.copysign(contributions[row, tag] * weight, sides[tag])

@@ -24,6 +24,11 @@ class Method(NamedTuple):
     diagnoser: str | None  # None when there is no fault to name
 
 
+class InOrder(NamedTuple):
+    fitted: int  # batches
+    outcomes: dict[tuple[str, bool], list[Outcome]]  # of the later ones, by detector and whether frozen
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """Held-out figures. Beside each figure `x` stand `x_low` and `x_high`, its 95% interval by batch."""
@@ -32,7 +37,8 @@ class Evaluation:
     schema: Schema  # delays are in its time unit
     folds: int
     notes: tuple[str, ...]
-    methods: pl.DataFrame  # a row per detector and diagnoser
+    in_order: pl.DataFrame  # the later batches: a row per detector, following the plant or frozen
+    methods: pl.DataFrame  # in shuffled folds: a row per detector and diagnoser
     faults: pl.DataFrame  # the same for each fault
     confusion: pl.DataFrame  # how many batches of each fault ended with each diagnosis
     sensors: pl.DataFrame  # with no faulty batches: the smallest sensor faults caught, per tag
@@ -40,7 +46,7 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """Everything but the table of batches, ready for JSON."""
-        tables = ("methods", "faults", "confusion", "sensors")
+        tables = ("in_order", "methods", "faults", "confusion", "sensors")
         return {
             "folds": self.folds,
             "false_alarms": self.settings.false_alarms,
@@ -51,13 +57,16 @@ class Evaluation:
 
     def __repr__(self) -> str:
         shown = self.methods.select("detector", "diagnoser", "false_alarms", "detection", "delay", "accuracy")
-        return f"{self.batches['batch'].n_unique()} batches in {self.folds} folds\n{shown}"
+        later = self.in_order.select("detector", "frozen", "false_alarms", "detection", "delay")
+        count = self.batches["batch"].n_unique()
+        return f"In order\n{later}\n{count} batches in {self.folds} shuffled folds\n{shown}"
 
     def _repr_html_(self) -> str:
         return import_module("phasewatch.report").notebook_html(self)  # only notebooks come up this way
 
 
 def tabulate(
+    ordered: InOrder,
     outcomes: dict[Method, list[Outcome]],
     trials: dict[str, list[Trial]],
     folds: list[list[str]],
@@ -71,9 +80,7 @@ def tabulate(
         key = method._asdict()
         found = sorted(found, key=lambda each: natural_order(each.batch))
         faulty = [each for each in found if each.label != NORMAL]
-        methods.append(
-            key | _good_figures([each for each in found if each.label == NORMAL]) | fault_figures(faulty)
-        )
+        methods.append(key | _figures(found))
         for fault in sorted({each.label for each in faulty}, key=natural_order):
             faults.append(
                 key | {"fault": fault} | fault_figures([each for each in faulty if each.label == fault])
@@ -86,13 +93,20 @@ def tabulate(
         for detector in trials
         if (own := [trial for trial in trials[detector] if trial.tag == tag])
     ]
+    in_order = [
+        {"detector": detector, "frozen": frozen, "fitted": ordered.fitted} | _figures(found)
+        for (detector, frozen), found in ordered.outcomes.items()
+    ]
     names = dict.fromkeys(Method._fields, str)
     return Evaluation(
         settings,
         schema,
         len(folds),
         notes,
-        methods=pl.DataFrame(methods, names | _types(_good_figures([]) | fault_figures([]))),
+        in_order=pl.DataFrame(
+            in_order, {"detector": str, "frozen": bool, "fitted": int} | _types(_figures([]))
+        ),
+        methods=pl.DataFrame(methods, names | _types(_figures([]))),
         faults=pl.DataFrame(faults, names | {"fault": str} | _types(fault_figures([]))),
         confusion=pl.DataFrame(
             confusions, names | {"fault": str, "taught": bool, "named": str, "batches": int}
@@ -102,6 +116,11 @@ def tabulate(
         ),
         batches=pl.DataFrame(batches, names | {"fold": int} | Outcome.__annotations__),
     )
+
+
+def _figures(outcomes: Sequence[Outcome]) -> Row:
+    good = _good_figures([each for each in outcomes if each.label == NORMAL])
+    return good | fault_figures([each for each in outcomes if each.label != NORMAL])
 
 
 def fault_figures(faulty: Sequence[Outcome]) -> Row:

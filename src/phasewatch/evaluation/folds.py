@@ -5,18 +5,21 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from phasewatch.data.attributes import Spec
 from phasewatch.data.batches import Batches, natural_order
 from phasewatch.data.labelling import LabelSource, assign_labels
 from phasewatch.data.labels import NORMAL, Labels
 from phasewatch.data.reading import Source, read
 from phasewatch.errors import InputError
 from phasewatch.evaluation import sensitivity
-from phasewatch.evaluation.figures import Evaluation, Method, tabulate
+from phasewatch.evaluation.figures import Evaluation, InOrder, Method, tabulate
+from phasewatch.evaluation.in_order import Split, outcomes_in_order, split_in_time
 from phasewatch.evaluation.outcomes import Outcome, outcome
-from phasewatch.model.fitting import FEWEST_GOOD, cases_of, fit, settings_from
+from phasewatch.model.fitting import FEWEST_GOOD, cases_of, fit, settings_from, specs_from
+from phasewatch.model.judge import Judge
 from phasewatch.model.memory import Case
 from phasewatch.model.model import Model
-from phasewatch.model.run import Judge, Run
+from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
 from phasewatch.model.teaching import teach
 from phasewatch.parallel import run_tasks
@@ -31,6 +34,7 @@ class _Study:
 
     batches: Batches
     labels: Labels
+    specs: dict[str, Spec]
     diagnosers: list[str | None]  # None when there is no fault to name
     plan: sensitivity.Plan
 
@@ -47,11 +51,18 @@ def evaluate(
     detectors: Names = None,
     diagnosers: Names = None,
     folds: int = 5,
+    specs: Any = None,
     **options: Any,
 ) -> Evaluation:
-    """Judge every batch with a model that was fitted without it, for each detector and diagnoser named.
+    """Measure what to expect of a model, for each detector and diagnoser named.
 
-    `options` are the fields of `Settings`. With no faulty batch, sensor faults are put on good ones.
+    The later half of the batches is judged in order by a model of the earlier half, as in a plant. Then every
+    batch is judged by a model of the other folds. With no faulty batch, sensor faults are put on good ones.
+
+    Args:
+        data, labels, specs, options: As for `fit`.
+        detectors, diagnosers: A name, or several to compare.
+        folds: How many groups of batches are held out in turn.
     """
     detectors = _names(detectors, options.pop("detector", None)) or [Settings.detector]
     diagnosers = _names(diagnosers, options.pop("diagnoser", None)) or [Settings.diagnoser]
@@ -65,8 +76,16 @@ def evaluate(
     good = batches.select(batch for batch, label in known.items() if label.name == NORMAL)
     _require_enough(len(good), folds, batches.source)
     schema, faulty = Schema.of(good), len(good) < len(known)
-    plan = sensitivity.plan([] if faulty else good.ids, schema.tags, sum(map(len, good)) / len(good))
-    study = _Study(batches.select(known), known, list(diagnosers) if faulty else [None], plan)
+    muted = schema.columns_of(variants[0][0].mute, "mute")
+    watched = [tag for column, tag in enumerate(schema.tags) if column not in muted]
+    plan = sensitivity.plan([] if faulty else good.ids, watched, sum(map(len, good)) / len(good))
+    study = _Study(
+        batches.select(known),
+        known,
+        specs_from(specs),
+        list(diagnosers) if faulty else [None],
+        plan,
+    )
 
     held_out = deal(known, folds)
     tasks = [(variant[0], fold) for variant in variants for fold in held_out]
@@ -78,12 +97,22 @@ def evaluate(
         for diagnoser, found in answer.outcomes.items():
             outcomes.setdefault(Method(settings.detector, diagnoser), []).extend(found)
     notes = (*assigned.notes, *_notes(study, schema, answers[: len(held_out)], variants[0][0]))
-    return tabulate(outcomes, trials, held_out, variants[0][0], schema, notes)
+    split = split_in_time(study.batches, known)
+    later = run_tasks(
+        partial(_judge_later, study, split), [variant[0] for variant in variants], "Evaluating in order"
+    )
+    ordered = InOrder(len(split.earlier), {key: found for answer in later for key, found in answer.items()})
+    return tabulate(ordered, outcomes, trials, held_out, variants[0][0], schema, notes)
 
 
 def held_out_diagnoses(model: Model, folds: int = 5) -> list[Outcome]:
     """The faulty batches that a model keeps, each named by a diagnoser that was taught without it."""
-    cases = model.memory.cases()
+    good = set(model.provenance.good)
+    cases = {
+        batch: case
+        for batch, case in model.memory.cases().items()
+        if case.label.name != NORMAL or batch in good
+    }
     faulty = {batch: case.label for batch, case in cases.items() if case.label.name != NORMAL}
     work = partial(_name_fold, model.judge, cases, model.settings)
     return [each for fold in run_tasks(work, deal(faulty, folds), "Testing the diagnosis") for each in fold]
@@ -97,10 +126,22 @@ def deal(labels: Labels, folds: int) -> list[list[str]]:
     return [ids[start::folds] for start in range(min(folds, len(ids)))]
 
 
+def _judge_later(study: _Study, split: Split, settings: Settings) -> dict[tuple[str, bool], list[Outcome]]:
+    if not split.later:
+        return {}
+    earlier = {batch: study.labels[batch] for batch in split.earlier}
+    model = fit(study.batches.select(earlier), earlier, study.specs, **asdict(settings))
+    later = study.batches.select(split.later)
+    return {
+        (settings.detector, frozen): outcomes_in_order(model, later, study.labels, frozen)
+        for frozen in ([False, True] if model.follower else [True])
+    }
+
+
 def _judge_fold(study: _Study, task: tuple[Settings, list[str]]) -> _Answer:
     settings, fold = task
     training = {batch: label for batch, label in study.labels.items() if batch not in fold}
-    model = fit(study.batches.select(training), training, **asdict(settings))
+    model = fit(study.batches.select(training), training, study.specs, **asdict(settings))
     outliers = {batch for batch in model.provenance.left_out if training[batch].name == NORMAL}
     cases = cases_of(study.batches, study.labels, model.schema)
     first, *others = study.diagnosers
@@ -171,7 +212,7 @@ def _notes(study: _Study, schema: Schema, answers: list[_Answer], settings: Sett
         )
     if not faulty and not any(answer.trials for answer in answers):
         notes.append(f"Sensor faults were not tried on {settings.detector}: the batches alarm without them.")
-    elif not faulty and len(study.plan.tags) < len(schema.tags):
+    elif not faulty and len(study.plan.tags) < len(schema.tags) - len(settings.mute):
         notes.append(
             f"The data are so large that sensor faults were put on only {len(study.plan.tags)} "
             f"of {len(schema.tags)} tags."

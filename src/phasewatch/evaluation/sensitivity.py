@@ -8,7 +8,8 @@ import numpy as np
 
 from phasewatch.data.samples import Samples
 from phasewatch.evaluation import sensor_faults
-from phasewatch.model.run import Judge, Run
+from phasewatch.model.judge import Judge
+from phasewatch.model.run import Run
 
 OCTAVES = (-6.0, 10.0)  # the sizes searched, as powers of 2 times the tag's usual scatter
 HALVINGS = 7  # which finds a size to within 9%

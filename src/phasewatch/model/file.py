@@ -1,72 +1,95 @@
 """The model file: a zip of `model.json` and `.npy` arrays. Nothing in it is ever executed."""
 
+import hashlib
 import io
 import json
 import math
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import IO, Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike, replacing
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "model.json"
 MAX_INDEX_BYTES = 256 << 20
 MAX_BYTES = 8 << 30  # unpacked
 
-Stored = TypeVar("Stored")
-Choices = Callable[[dict[str, Any]], dict[Any, type]]  # from the index, the class that fills each protocol
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    OSError,
+    EOFError,
+    LookupError,
+    ValueError,
+    TypeError,
+    RuntimeError,
+)
 
 
-def write(model: object, path: PathLike) -> None:
+def write(value: object, path: PathLike) -> None:
+    with replacing(path) as scratch:
+        pack(value, scratch)
+
+
+def pack(value: object, target: Path | IO[bytes]) -> None:
     arrays: dict[str, np.ndarray] = {}
-    index = {"format": FORMAT, **_flatten(model, "", arrays)}
-    with (
-        replacing(path) as scratch,
-        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out,
-    ):
-        out.writestr(INDEX, json.dumps(index, indent=1))
-        for name, array in arrays.items():
-            with out.open(name, "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+    index = {"format": FORMAT, **_flatten(value, "", arrays)}
+    members = {}
+    for name, array in arrays.items():
+        np.save(content := io.BytesIO(), np.ascontiguousarray(array), allow_pickle=False)
+        members[name] = content.getvalue()
+    index["digest"] = _digest(index, iter(sorted(members.items())))
+    with zipfile.ZipFile(target, "w") as out:
+        for name, data in {INDEX: json.dumps(index, indent=1).encode(), **members}.items():
+            # With no date, so that the same value always gives the same bytes.
+            out.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
-def read(kind: type[Stored], path: PathLike, content: bytes | None, choices: Choices) -> Stored:
+@contextmanager
+def opened(path: PathLike, content: bytes | None, kind: str) -> Iterator["Stored"]:
+    """The file at `path`, or else `content` under that name. Damage found in the block is bad input."""
     try:
         with zipfile.ZipFile(path if content is None else io.BytesIO(content)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
             if unpacked > MAX_BYTES or archive.getinfo(INDEX).file_size > MAX_INDEX_BYTES:
-                raise ValueError("it unpacks to more than any model needs")
+                raise ValueError(f"it unpacks to more than any {kind} needs")
             index = json.loads(archive.read(INDEX))
             if index["format"] > FORMAT:
                 raise InputError(
-                    f"{path}: this model has format {index['format']}, newer than format {FORMAT} "
+                    f"{path}: this {kind} has format {index['format']}, newer than format {FORMAT} "
                     "that this phasewatch reads; upgrade phasewatch"
                 )
-            return _Builder(archive, choices(index)).build(kind, index, {})
+            if index["format"] > 1 or "digest" in index:
+                members = ((name, archive.read(name)) for name in sorted(archive.namelist()) if name != INDEX)
+                if index.pop("digest") != _digest(index, members):
+                    raise ValueError("its content no longer matches its digest")
+            yield Stored(archive, index)
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        OSError,
-        EOFError,
-        LookupError,
-        ValueError,
-        TypeError,
-        RuntimeError,
-    ) as error:
-        cause = "it is empty" if not content and Path(path).stat().st_size == 0 else error
-        raise InputError(f"{path}: not a phasewatch model, or a damaged one ({cause})") from error
+    except _DAMAGE as error:
+        empty = content == b"" or (content is None and Path(path).stat().st_size == 0)
+        cause = "it is empty" if empty else error
+        raise InputError(f"{path}: not a phasewatch {kind}, or a damaged one ({cause})") from error
+
+
+def _digest(index: dict[str, Any], members: Iterator[tuple[str, bytes]]) -> str:
+    summed = hashlib.sha256(json.dumps(index, sort_keys=True).encode())
+    for name, data in members:
+        summed.update(f"{name} {len(data)}".encode())
+        summed.update(data)
+    return summed.hexdigest()
 
 
 def _flatten(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -75,28 +98,41 @@ def _flatten(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         member = f"{name.lstrip('/')}.npy"
         arrays[member] = value
         return member
-    if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if is_dataclass(value) or hasattr(value, "_fields"):
+        value = {field: getattr(value, field) for field in _fields(value.__class__)}
     if isinstance(value, dict):
         return {key: _flatten(item, f"{name}/{key}", arrays) for key, item in value.items()}
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return [_flatten(item, f"{name}/{index}", arrays) for index, item in enumerate(value)]
     return value.item() if isinstance(value, np.generic) else value
 
 
-class _Builder:
+@cache
+def _fields(kind: type) -> dict[str, Any]:
+    """The annotations of a dataclass or a named tuple."""
+    hints = get_type_hints(kind, include_extras=True)
+    return {
+        name: hints[name] for name in getattr(kind, "_fields", None) or (each.name for each in fields(kind))
+    }
+
+
+class Stored:
     """Rebuilds values by their annotations, checking types and that axes of one name have one length.
 
-    Compiled kernels trust these shapes. An axis name holds within its dataclass; `tags` holds everywhere.
+    Compiled kernels trust these shapes. An axis name holds within a dataclass and the named tuples in it;
+    `tags` holds everywhere.
     """
 
-    def __init__(self, archive: zipfile.ZipFile, classes: dict[Any, type]) -> None:
+    def __init__(self, archive: zipfile.ZipFile, index: dict[str, Any]) -> None:
+        self.index = index
+        self.classes: dict[Any, type] = {}  # that fill each protocol
         self._archive = archive
-        self._classes = classes
         self._everywhere: dict[str, int] = {}
 
-    def build(self, hint: Any, value: Any, axes: dict[str, int]) -> Any:
-        origin, arguments = get_origin(hint), get_args(hint)
+    def build(self, hint: Any, value: Any, axes: dict[str, int] | None = None) -> Any:
+        origin, arguments, axes = get_origin(hint), get_args(hint), {} if axes is None else axes
+        if hint is Any:
+            return value
         if origin is Annotated:
             built = self.build(arguments[0], value, axes)
             self._check_axes(arguments[1].split(), getattr(built, "shape", None) or (len(built),), axes)
@@ -110,11 +146,9 @@ class _Builder:
             return tuple(self.build(arguments[0], item, axes) for item in value)
         if origin is dict:
             return {key: self.build(arguments[1], item, axes) for key, item in dict(value).items()}
-        if is_dataclass(kind := self._classes.get(hint, hint)) and isinstance(kind, type):
-            hints, own = get_type_hints(kind, include_extras=True), dict[str, int]()
-            return kind(
-                **{each.name: self.build(hints[each.name], value[each.name], own) for each in fields(kind)}
-            )
+        if is_dataclass(kind := self.classes.get(hint, hint)) or hasattr(kind, "_fields"):
+            own = {} if is_dataclass(kind) else axes
+            return kind(**{name: self.build(each, value[name], own) for name, each in _fields(kind).items()})
         if (
             value in arguments
             if origin is Literal

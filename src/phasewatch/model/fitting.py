@@ -1,6 +1,5 @@
 """From past batches to a model."""
 
-import math
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -8,20 +7,22 @@ from typing import Any
 import numpy as np
 
 from phasewatch import __version__
-from phasewatch.data.batches import Batches, natural_order
+from phasewatch.data.attributes import Spec
+from phasewatch.data.batches import Batches
 from phasewatch.data.labelling import LabelSource, assign_labels
 from phasewatch.data.labels import NORMAL, Labels
-from phasewatch.data.reading import Source, read
-from phasewatch.data.samples import History
-from phasewatch.detect.calibration import fit_calibrated
-from phasewatch.detect.held_out import Departure
-from phasewatch.detect.methods import DETECTORS
+from phasewatch.data.reading import Source, read, read_specs
+from phasewatch.data.samples import History, Samples
+from phasewatch.detect.alarm import Hysteresis
+from phasewatch.detect.fitting import fit_detector
 from phasewatch.errors import InputError
+from phasewatch.model import reasons
+from phasewatch.model.holds import Holds, without_holds
 from phasewatch.model.memory import Case, Memory
 from phasewatch.model.model import Model
 from phasewatch.model.provenance import Lesson, Provenance, digest
-from phasewatch.model.run import Judge
 from phasewatch.model.schema import Schema
+from phasewatch.model.sequence import in_order
 from phasewatch.model.teaching import teach
 from phasewatch.settings import Settings
 
@@ -29,14 +30,24 @@ FEWEST_GOOD = 5
 FRAGMENT = 0.2  # of the usual number of samples
 
 
-def fit(data: Source, labels: LabelSource | None = None, **options: Any) -> Model:
-    """Learn from past batches. `options` are the fields of `Settings`, such as `false_alarms=0.01`."""
+def fit(data: Source, labels: LabelSource | None = None, specs: Any = None, **options: Any) -> Model:
+    """Learn from past batches.
+
+    Args:
+        data: Anything that `read` takes.
+        labels: Which batches are good, and the faults of the others. Without them, all are taken as good.
+        specs: Hard limits: a table of `name`, `low` and `high`, or `{name: (low, high)}`.
+        options: The fields of `Settings`, such as `false_alarms=0.01`, `mute=["ambient"]` or `hold=["wait"]`.
+
+    Example:
+        >>> model = phasewatch.fit("history.csv", "labels.csv", specs={"pH": (4.8, 5.2)})
+    """
     settings = settings_from(options)
     batches = read(data)
     assigned = assign_labels(batches, labels)
     good = batches.select(batch for batch, label in assigned.labels.items() if label.name == NORMAL)
     require_enough(len(good), batches.source)
-    schema = Schema.of(good)
+    schema = Schema.of(good).told(settings.hold, specs_from(specs))
     notes = list(assigned.notes)
     if unused := sorted(set(batches.tags) - set(schema.tags)):
         notes.append(f"No good batch has a reading of {', '.join(unused)}: not monitored.")
@@ -48,25 +59,46 @@ def fit(data: Source, labels: LabelSource | None = None, **options: Any) -> Mode
 def fit_cases(
     cases: dict[str, Case], schema: Schema, settings: Settings, begun: Provenance, source: str
 ) -> Model:
-    """Fit the detector, its limit and the diagnoser, and complete the provenance."""
-    good = {batch: case.samples for batch, case in cases.items() if case.label.name == NORMAL}
-    eras = {batch: cases[batch].era for batch in good}
-    history = History({batch: good[batch] for batch in sorted(good, key=natural_order)}, schema.period, eras)
-    left_out = _fragments(history)
-    history = history.select(batch for batch in history.batches if batch not in left_out)
+    """Fit the detector, its limits and the diagnoser, and complete the provenance."""
+    holds, muted = Holds.of(schema), schema.columns_of(settings.mute, "mute")
+    if len(muted) == len(schema.tags):
+        raise InputError("mute: every tag is muted, so nothing is left to monitor")
+    good = {
+        batch: without_holds(case.samples, holds)
+        for batch, case in cases.items()
+        if case.label.name == NORMAL
+    }
+    fragments = _fragments(good)
+    history = History(good, schema.period, muted, eras={batch: cases[batch].era for batch in good}).without(
+        fragments
+    )
     require_enough(len(history.batches), source)
-    detector, calibration, outliers = fit_calibrated(DETECTORS[settings.detector], history, settings)
-    left_out |= {batch: _outlying(departure, schema) for batch, departure in outliers.items()}
-    cases = {batch: case for batch, case in cases.items() if batch not in left_out}
-    teaching = teach(Judge(schema, detector, calibration.limit, None), cases, settings)
+    detector, calibration, follower, outliers, wild = fit_detector(history, settings)
+    left_out = fragments | {
+        batch: reasons.outlying(good[batch], found, schema) for batch, found in outliers.items()
+    }
+    counts = reasons.wild_counts(wild, schema)
+    notes = (*reasons.wild_note(counts), *_hold_note(schema), *reasons.support_note(calibration, settings))
     provenance = replace(
         begun,
         good=calibration.batches,
-        taught=teaching.taught,
-        left_out=begun.left_out | left_out | teaching.left_out,
-        notes=(*begun.notes, *_support(len(calibration.batches), settings)),
+        left_out=begun.left_out | left_out,
+        notes=(*begun.notes, *notes),
+        wild=counts,
     )
-    return Model(settings, schema, detector, calibration, teaching.diagnoser, provenance, Memory.of(cases))
+    # Outliers are kept, as later batches may show that they were the first of a campaign.
+    kept = {batch: case for batch, case in cases.items() if batch not in fragments}
+    parts = (holds, Hysteresis(), detector, calibration, follower, None, provenance, Memory.of(kept))
+    return taught(Model(settings, schema, *parts), kept)
+
+
+def taught(model: Model, cases: dict[str, Case]) -> Model:
+    """The model with a diagnoser for the faulty ones among these batches."""
+    usable = {batch: case for batch, case in cases.items() if batch not in model.provenance.left_out}
+    teaching = teach(replace(model.judge, diagnoser=None), usable, model.settings)
+    left_out = model.provenance.left_out | teaching.left_out
+    provenance = replace(model.provenance, taught=teaching.taught, left_out=left_out)
+    return replace(model, diagnoser=teaching.diagnoser, provenance=provenance)
 
 
 def settings_from(options: dict[str, Any]) -> Settings:
@@ -76,14 +108,15 @@ def settings_from(options: dict[str, Any]) -> Settings:
     return Settings(**options)
 
 
+def specs_from(source: Any) -> dict[str, Spec]:
+    return {} if source is None or (isinstance(source, dict) and not source) else read_specs(source)
+
+
 def cases_of(batches: Batches, labels: Labels, schema: Schema) -> dict[str, Case]:
     """The labelled batches, oldest first as far as timestamps or ids tell."""
-    ids = sorted(
-        labels, key=lambda batch: (batches.timestamps * batches[batch].time[0], natural_order(batch))
-    )
-    cases = {}
-    for batch, samples in schema.samples(batches.select(ids)).items():
-        label = labels[batch]
+    ordered, cases = batches.select(batch.id for batch in in_order(batches.select(labels))), {}
+    for batch, samples in schema.samples(ordered).items():
+        label, samples = labels[batch], samples._replace(elapsed=samples.elapsed + samples.unseen, unseen=0.0)
         if label.onset is not None:
             label = label._replace(onset=float(np.interp(label.onset, batches[batch].time, samples.elapsed)))
         cases[batch] = Case(samples, label)
@@ -103,10 +136,8 @@ def require_enough(count: int, source: str) -> None:
         )
 
 
-def _fragments(history: History) -> dict[str, str]:
-    counts = {
-        batch: int((~np.isnan(each.values)).any(axis=1).sum()) for batch, each in history.batches.items()
-    }
+def _fragments(batches: dict[str, Samples]) -> dict[str, str]:
+    counts = {batch: int((~np.isnan(each.values)).any(axis=1).sum()) for batch, each in batches.items()}
     usual = np.median(list(counts.values()))
     return {
         batch: f"too short: {count} samples with readings, where {usual:.0f} is usual"
@@ -115,19 +146,7 @@ def _fragments(history: History) -> dict[str, str]:
     }
 
 
-def _outlying(departure: Departure, schema: Schema) -> str:
-    tag, side = schema.tags[departure.tag], "above" if departure.high else "below"
-    where = f"{departure.progress:.0%} of the way in" if departure.progress >= 0.02 else "the start"
-    return f"gross outlier: {tag} is far {side} the other batches from {where}"
-
-
-def _support(count: int, settings: Settings) -> list[str]:
-    needed = math.ceil(round(1 / settings.false_alarms, 6)) - 1
-    if settings.limit != "batch":
-        return [f"The limit flags {settings.alpha:.1%} of good samples, so most good batches will alarm."]
-    if count >= needed:
-        return []
-    return [
-        f"{count} good batches support a false-alarm rate of {1 / (count + 1):.1%} at best; "
-        f"{settings.false_alarms * 100:g}% takes {needed}. The limit is extrapolated, on the quiet side."
-    ]
+def _hold_note(schema: Schema) -> list[str]:
+    known = set(map(str.casefold, schema.steps))
+    absent = [name for name in schema.holds if name.casefold() not in known]
+    return [f"No good batch has the hold {', '.join(absent)}; it will be known by that name."] * bool(absent)

@@ -1,6 +1,8 @@
 """A new model from an old one and newly labelled batches."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,25 +10,38 @@ from phasewatch.data.labelling import LabelSource, assign_labels
 from phasewatch.data.labels import NORMAL
 from phasewatch.data.reading import Source, read
 from phasewatch.files import PathLike
-from phasewatch.model.fitting import cases_of, fit_cases, lesson
+from phasewatch.model.fitting import cases_of, fit_cases, lesson, settings_from, specs_from, taught
+from phasewatch.model.loading import load
 from phasewatch.model.memory import Case, Memory
-from phasewatch.model.model import Model, load
+from phasewatch.model.model import Model
 from phasewatch.model.provenance import Provenance
-from phasewatch.model.teaching import teach
+from phasewatch.settings import Settings
 
-FEWEST_CHANGED = 3  # batches that it takes to show a new baseline
+FEWEST_CHANGED = 3  # batches that it takes to show a new campaign
 
 
-def learn(model: Model | PathLike, data: Source, labels: LabelSource | None = None) -> Model:
-    """Faulty batches teach or sharpen a fault; good ones bring the baseline up to date.
+def learn(
+    model: Model | PathLike,
+    data: Source,
+    labels: LabelSource | None = None,
+    specs: Any = None,
+    unmute: Iterable[str] = (),
+    **options: Any,
+) -> Model:
+    """Make a new model: faulty batches teach or sharpen a fault, and good ones bring it up to date.
 
-    The model given is not changed, and the files that it was fitted on are not needed.
+    Args:
+        model: A model or its file. It is not changed, and the files that it was fitted on are not needed.
+        data, labels, specs, options: As for `fit`. Specs, muted tags and holds are added to the model's own,
+            and any other setting replaces its own.
+        unmute: Tags that may raise alarms again.
     """
     old = model if isinstance(model, Model) else load(model)
-    batches = read(data)
-    assigned = assign_labels(batches, labels)
+    settings = _settings(old.settings, options, Settings(mute=unmute).mute)  # type: ignore[arg-type]
+    batches = read(data, **old.reading)
+    assigned = assign_labels(batches, labels, {*old.memory.labels} - {NORMAL})
     good = [batch for batch, label in assigned.labels.items() if label.name == NORMAL]
-    schema = old.schema.widened(batches.select(good))
+    schema = old.schema.widened(batches.select(good)).told(settings.hold, specs_from(specs))
     new = cases_of(batches, assigned.labels, schema)
     kept = old.memory.cases()
     lineage = (*old.provenance.lineage, lesson("learn", new, old.provenance.lineage[-1].digest))
@@ -35,25 +50,43 @@ def learn(model: Model | PathLike, data: Source, labels: LabelSource | None = No
     was_good = any(
         _same(kept[batch], new[batch]) and kept[batch].label.name == NORMAL for batch in new if batch in kept
     )
-    alarmed = [batch for batch in good if old.start().step(new[batch].samples).alarm.any()]
     era = max(case.era for case in kept.values())
-    if len(alarmed) >= max(FEWEST_CHANGED, len(good) / 2):
-        era += 1
+    changed = _changed(old, {batch: case for batch, case in new.items() if batch in good})
+    if changed:
         notes.append(
-            f"{len(alarmed)} of the {len(good)} new good batches alarmed, so they begin a new campaign."
+            f"From {changed[0]} on, most of the new good batches alarmed, so they begin a new campaign."
         )
-    cases = _merged(kept, {batch: case._replace(era=era) for batch, case in new.items()}, len(lineage) - 1)
+    cases = {batch: case._replace(era=era + (batch in changed)) for batch, case in new.items()}
+    cases = _merged(kept, cases, len(lineage) - 1)
 
     begun = Provenance((), {}, assigned.left_out, tuple(notes), lineage)
-    if good or was_good:
+    if good or was_good or settings != old.settings:
         if forgotten := len(set(old.provenance.good) - set(kept)):
             begun = replace(begun, notes=(*notes, f"The oldest {forgotten} good batches are no longer used."))
-        return fit_cases(cases, schema, old.settings, begun, batches.source)
-    teaching = teach(replace(old.judge, diagnoser=None), cases, old.settings)
+        return fit_cases(cases, schema, settings, begun, batches.source)
+    outliers = {
+        batch: why
+        for batch, why in old.provenance.left_out.items()
+        if batch in kept and kept[batch].label.name == NORMAL
+    }
     provenance = replace(
-        begun, good=old.provenance.good, taught=teaching.taught, left_out=begun.left_out | teaching.left_out
+        begun, good=old.provenance.good, left_out=outliers | begun.left_out, wild=old.provenance.wild
     )
-    return replace(old, diagnoser=teaching.diagnoser, provenance=provenance, memory=Memory.of(cases))
+    return taught(replace(old, schema=schema, provenance=provenance, memory=Memory.of(cases)), cases)
+
+
+def _settings(old: Settings, options: dict[str, Any], unmute: tuple[str, ...]) -> Settings:
+    given = settings_from(asdict(old) | options)
+    mute = tuple(tag for tag in (*old.mute, *given.mute) if tag not in unmute)
+    return replace(given, mute=mute, hold=(*old.hold, *given.hold))
+
+
+def _changed(old: Model, good: dict[str, Case]) -> list[str]:
+    """The latest good batches, from where the fitted model alarms on most of them."""
+    alarmed = np.array([old.start().step(case.samples).alarm.any() for case in good.values()], bool)
+    lead = np.cumsum(np.where(alarmed, 1, -1)[::-1])[::-1]
+    first = int(lead.argmax()) if len(lead) else 0
+    return list(good)[first:] if alarmed[first:].sum() >= FEWEST_CHANGED and lead[first] > 0 else []
 
 
 def _merged(kept: dict[str, Case], new: dict[str, Case], generation: int) -> dict[str, Case]:

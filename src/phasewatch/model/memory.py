@@ -44,7 +44,7 @@ class Memory:
         """Keep the newest batches of each label, as many as the budget allows."""
         ids = _newest(cases)
         samples, labels, eras = zip(*(cases[batch] for batch in ids), strict=True)
-        centre = np.nan_to_num(np.fmin.reduce([np.fmin.reduce(each.values) for each in samples]))
+        centre = _typical(np.concatenate([each.values[:: 1 + len(each.values) // 20] for each in samples]))
         return cls(
             ids=tuple(ids),
             labels=tuple(label.name for label in labels),
@@ -67,6 +67,12 @@ class Memory:
             label = Label(self.labels[index], None if np.isnan(onset) else onset)
             cases[batch] = Case(samples, label, int(self.eras[index]))
         return cases
+
+
+def _typical(values: Floats) -> Floats:
+    """Each tag's median, which a wild reading does not move."""
+    middle = np.count_nonzero(~np.isnan(values), axis=0) // 2
+    return np.nan_to_num(np.take_along_axis(np.sort(values, axis=0), middle[None], 0)[0])
 
 
 def _newest(cases: dict[str, Case]) -> list[str]:

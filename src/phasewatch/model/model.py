@@ -1,29 +1,38 @@
 """A fitted model."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from phasewatch.data.batches import Batches
+from phasewatch.data.labelling import LabelSource, Reviews
 from phasewatch.data.reading import Source, read
+from phasewatch.detect.alarm import Hysteresis
 from phasewatch.detect.calibration import Calibration
-from phasewatch.detect.methods import DETECTORS
+from phasewatch.detect.following.follower import Follower
 from phasewatch.detect.protocol import Detector
-from phasewatch.diagnose.methods import DIAGNOSERS
 from phasewatch.diagnose.protocol import Diagnoser
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike
 from phasewatch.model import file
+from phasewatch.model.baseline import Baseline
+from phasewatch.model.holds import Holds
+from phasewatch.model.judge import Judge
 from phasewatch.model.memory import Memory
 from phasewatch.model.provenance import Provenance
-from phasewatch.model.results import Results, replay
-from phasewatch.model.run import Judge, Run
+from phasewatch.model.replay import replay
+from phasewatch.model.results import Results, Unit
+from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
 from phasewatch.settings import Settings
+
+Baselines = Baseline | Mapping[Unit, Baseline] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,15 +41,25 @@ class Model:
 
     settings: Settings
     schema: Schema
+    holds: Holds
+    hysteresis: Hysteresis
     detector: Detector
     calibration: Calibration
+    follower: Follower | None
     diagnoser: Diagnoser | None
     provenance: Provenance
     memory: Memory
 
+    def __post_init__(self) -> None:
+        if not np.array_equal(self.detector.limits, self.calibration.limit):
+            raise ValueError("its detector does not have its calibration's limits")
+
     @cached_property
     def judge(self) -> Judge:
-        return Judge(self.schema, self.detector, self.calibration.limit, self.diagnoser)
+        rules = (self.settings.mute, self.holds, self.hysteresis)
+        return Judge(
+            self.schema, *rules, self.detector, self.calibration.finish, self.follower, self.diagnoser
+        )
 
     @property
     def tags(self) -> tuple[str, ...]:
@@ -50,53 +69,136 @@ class Model:
     def faults(self) -> tuple[str, ...]:
         return self.diagnoser.faults if self.diagnoser else ()
 
-    def start(self, batch: str = "batch", campaign: str | None = None) -> Run:
-        """Begin to follow one running batch."""
-        return Run(self.judge, str(batch), campaign)
+    @cached_property
+    def baseline(self) -> Baseline:
+        """The plant as it was at the end of the history, from which each unit's baseline goes on."""
+        return Baseline.first(self.judge)
 
-    def monitor(self, data: Source) -> Results:
-        """Judge every sample of these batches, exactly as a live run would have."""
-        return replay(self.judge, self.calibration.finish, read(data))
+    def baseline_from(self, content: bytes) -> Baseline:
+        """A baseline that `Baseline.to_bytes` stored."""
+        return Baseline.from_bytes(self.judge, content)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords with which `read` takes new files as it took the history's."""
+        return {"form": self.schema.form or None, "known_tags": self.tags}
+
+    def start(
+        self,
+        batch: str = "batch",
+        campaign: str | None = None,
+        elapsed: float | timedelta | None = None,
+        baseline: Baseline | None = None,
+        frozen: bool = False,
+    ) -> Run:
+        """Begin to follow one running batch.
+
+        Args:
+            batch: Its name.
+            campaign: Its campaign, grade or unit, if the history named them.
+            elapsed: How long it has already run at its first sample, in the model's unit of time.
+            baseline: Its unit's. Without one, it is judged against the fitted model alone.
+            frozen: Judge against the fitted model alone, but let the baseline go on measuring drift.
+
+        Example:
+            >>> run = model.start("B-1042", baseline=baseline)
+            >>> verdict = run.update({"pH": 5.01}, time=0.0)
+            >>> baseline = baseline.after(run)
+        """
+        standing = self._own(baseline).standing if baseline else None
+        return Run(self.judge, str(batch), campaign, elapsed, standing, frozen)
+
+    def monitor(
+        self,
+        data: Source,
+        labels: LabelSource | None = None,
+        frozen: bool = False,
+        baseline: Baselines = None,
+    ) -> Results:
+        """Judge every sample of these batches, in order, exactly as live runs would have.
+
+        Args:
+            data: Anything that `read` takes.
+            labels: What people found. Each counts once its batch has ended.
+            frozen: Judge against the fitted model alone. Drift is still measured.
+            baseline: To go on from, such as `Results.baselines` of the batches before these.
+        """
+        return self.monitor_parts([read(data, **self.reading)], None, labels, frozen, baseline)
 
     def monitor_parts(
-        self, parts: Iterable[Batches], write: Callable[[pl.DataFrame], None] | None
+        self,
+        parts: Iterable[Batches],
+        write: Callable[[pl.DataFrame], None] | None,
+        labels: LabelSource | None = None,
+        frozen: bool = False,
+        baseline: Baselines = None,
     ) -> Results:
         """Judge an archive part by part, handing each part's verdicts to `write`.
 
         The summary has every batch. Past the first part, only the worst batches stay in full.
         """
-        results = None
-        for part in map(self.monitor, parts):
+        given = baseline if isinstance(baseline, Mapping) else {None: baseline or self.baseline}
+        baselines = {None: self.baseline} | {unit: self._own(each) for unit, each in given.items()}
+        results, reviewed = None, Reviews(labels)
+        for batches in parts:
+            part = replay(self.judge, batches, reviewed.of(batches), frozen, baselines)
+            baselines |= part.baselines
             if write:
                 write(part.verdicts)
             results = results.joined(part) if results else part
         if results is None:
             raise InputError("there are no batches to monitor")
-        return results
+        return replace(results, notes=tuple(reviewed.notes()))
 
     def save(self, path: PathLike) -> None:
         file.write(self, path)
 
+    @property
+    def detectable(self) -> dict[str, float | None]:
+        """For each tag, in its units, about the smallest lasting error that is caught; None if muted."""
+        detector = self.baseline.standing.detector if self.baseline.standing else self.detector
+        sizes = [None if np.isnan(size) else float(f"{size:.2g}") for size in detector.detectable()]
+        return dict(zip(self.tags, sizes, strict=True))
+
     def summary(self) -> dict[str, Any]:
         """What the model holds, ready for JSON."""
         schema, provenance = self.schema, self.provenance
+        # A plant judges against its baseline, so that is the calibration that holds for later batches.
+        calibration = (self.follower and self.follower.calibration) or self.calibration
         return {
             "detector": self.settings.detector,
             "diagnoser": self.settings.diagnoser if self.diagnoser else None,
             "good_batches": list(provenance.good),
             "left_out": dict(provenance.left_out),
+            "wild_readings": provenance.wild,
+            "campaigns": [list(members) for members in self.detector.campaigns],
             "faults": {fault: list(batches) for fault, batches in provenance.taught.items()},
             "tags": list(schema.tags),
+            "muted": list(self.settings.mute),
+            "holds": list(schema.holds),
+            "specs": {name: spec._asdict() for name, spec in schema.specs.items()},
+            "detectable": self.detectable,
             "period": schema.period,
             "time_unit": schema.time_unit,
             "phases": len(self.detector.phase_starts),
             "phase_starts": self.detector.phase_starts.tolist(),
             "choices": self.detector.describe(),
+            "wandering": [self.tags[tag] for tag in self.follower.wandering] if self.follower else [],
             "false_alarms": self.settings.false_alarms,
-            "held_out": {"batches": len(self.calibration.batches), "flagged": self.calibration.flagged},
+            "held_out": {
+                "batches": len(calibration.batches),
+                "flagged": calibration.flagged,
+                "in_order": calibration is not self.calibration,
+                "rate_range": list(calibration.rate_range),
+            },
             "notes": list(provenance.notes),
             "lineage": [vars(lesson) | {"batches": len(lesson.batches)} for lesson in provenance.lineage],
         }
+
+    def _own(self, baseline: Baseline) -> Baseline:
+        if baseline.state.model != self.judge.fingerprint:
+            raise InputError("the baseline belongs to another model")
+        return baseline if baseline.judge is self.judge else Baseline(self.judge, baseline.state)
 
     def _repr_html_(self) -> str:
         return import_module("phasewatch.report").notebook_html(self)  # only notebooks come up this way
@@ -106,13 +208,3 @@ class Model:
             f"<Model {self.settings.detector}: {len(self.provenance.good)} good batches, "
             f"{len(self.tags)} tags, {len(self.detector.phase_starts)} phases, {len(self.faults)} faults>"
         )
-
-
-def load(path: PathLike, content: bytes | None = None) -> Model:
-    """Open a model that `Model.save` wrote. If its `content` is given, `path` only names it in messages."""
-    return file.read(Model, path, content, _methods)
-
-
-def _methods(index: dict[str, Any]) -> dict[Any, type]:
-    settings = index["settings"]
-    return {Detector: DETECTORS[settings["detector"]], Diagnoser: DIAGNOSERS[settings["diagnoser"]]}

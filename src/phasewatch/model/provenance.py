@@ -1,7 +1,7 @@
 """Where a model came from."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from phasewatch.model.memory import Case
 
@@ -24,6 +24,7 @@ class Provenance:
     left_out: dict[str, str]  # the reason, by batch
     notes: tuple[str, ...]  # what an engineer should know of the fit
     lineage: tuple[Lesson, ...]  # oldest first
+    wild: dict[str, dict[str, int]] = field(default_factory=dict)  # readings set aside, by tag and value
 
 
 def digest(cases: dict[str, Case], parent: str = "") -> str:

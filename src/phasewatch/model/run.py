@@ -1,69 +1,84 @@
 """One running batch, and the one step that replay, evaluation and live use share."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import math
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from datetime import timedelta
+from functools import partial
+from numbers import Real
 
 import numpy as np
 
+from phasewatch.data.batches import SECONDS
 from phasewatch.data.cells import as_name, as_reading
-from phasewatch.data.labels import UNKNOWN
 from phasewatch.data.samples import NOT_GIVEN, Samples
 from phasewatch.detect.alarm import Latch
-from phasewatch.detect.protocol import Detector
-from phasewatch.diagnose.protocol import Diagnoser
+from phasewatch.detect.following.standing import Standing
+from phasewatch.detect.following.watch import Watch
+from phasewatch.detect.protocol import Detection
 from phasewatch.errors import InputError
 from phasewatch.model.clock import Clock, Time, as_number
-from phasewatch.model.schema import Schema
+from phasewatch.model.holds import Stopwatch
+from phasewatch.model.judge import Judge
 from phasewatch.model.status import StatusWatch
-from phasewatch.model.verdicts import Names, Trace, Verdict
+from phasewatch.model.verdicts import Trace, Verdict
 
 Values = Mapping[str, object]
 
-
-@dataclass(frozen=True, eq=False)
-class Judge:
-    """The parts of a model that the step needs."""
-
-    schema: Schema
-    detector: Detector
-    limit: float
-    diagnoser: Diagnoser | None
-
-    @cached_property
-    def names(self) -> Names:
-        faults, examples = (self.diagnoser.faults, self.diagnoser.batches) if self.diagnoser else ((), ())
-        return Names(self.schema.tags, (*faults, UNKNOWN), examples)
+USUAL_STEP_COLUMN = "step"  # where holds are looked for, if the history had no steps
+_NO_SPECS = np.zeros((0, 0), np.bool_)
 
 
 class Run:
-    """A batch in progress. Its state does not grow. Use it from one thread at a time."""
+    """A batch in progress. Its state is bounded. Use it from one thread at a time."""
 
-    def __init__(self, judge: Judge, batch: str, campaign: str | None = None) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        batch: str,
+        campaign: str | None = None,
+        elapsed: float | timedelta | None = None,
+        standing: Standing | None = None,
+        frozen: bool = False,
+    ) -> None:
         self.batch = batch
-        self._judge = judge
-        self._detecting = judge.detector.start()
+        self.judge = judge
+        self.watch = Watch(standing, frozen) if standing else None
+        self.samples = 0  # judged so far
+        self.alarmed = False  # at any of them
+        self.broke_spec = False
+        self._detect: Callable[[Samples], Detection] = (
+            self.watch.step if self.watch else partial(judge.detector.step, judge.detector.start())
+        )
         self._diagnosing = judge.diagnoser.start() if judge.diagnoser else None
-        self._latch = Latch()
-        self._status = StatusWatch(judge.schema)
+        self._latch = Latch(judge.hysteresis, judge.schema.period)
+        self._stopwatch = Stopwatch(judge.holds)
+        self._status = StatusWatch(judge.schema, judge.muted)
         self._campaign = judge.schema.campaign_code(as_name(campaign))
+        self._unseen = None if elapsed is None else self._stated(elapsed)  # the time before its first sample
         self._clock: Clock | None = None
         self._last: tuple[float, bool] | None = None  # the latest time, and whether it is a timestamp
 
     def step(self, samples: Samples) -> Trace:
         """Judge the next samples. There is no I/O, clock or randomness here."""
-        judge = self._judge
-        detection = judge.detector.step(self._detecting, samples)
-        score, contributions, statistics = detection.score, detection.contributions, detection.statistics
-        score /= judge.limit
-        contributions /= judge.limit
-        if statistics.size:
-            statistics /= judge.limit
-        alarm = self._latch.step(score)
+        judge = self.judge
+        if self._unseen is None:
+            self._unseen = samples.unseen if samples.unseen and self._began_earlier(samples) else 0.0
+        if self._unseen:
+            samples = samples._replace(elapsed=samples.elapsed + self._unseen)
+        seen, pause = self._stopwatch.step(samples)
+        detection, out_of_spec = self._detect(seen), _NO_SPECS
+        if judge.hard_limits:
+            out_of_spec = judge.hard_limits.enforce(samples.values, detection)
+            self.broke_spec |= bool(out_of_spec.any())
+        alarm = self._latch.step(samples.elapsed, detection.score)
         diagnosis = (
-            judge.diagnoser.step(self._diagnosing, samples, detection, alarm) if judge.diagnoser else None
+            judge.diagnoser.step(self._diagnosing, seen, detection, alarm) if judge.diagnoser else None
         )
-        status = self._status.step(samples, detection.timing, alarm)
+        late = self._unseen > judge.schema.period
+        status = self._status.step(samples, detection, alarm, pause, out_of_spec, late)
+        self.samples += len(alarm)
+        self.alarmed = self.alarmed or bool(np.count_nonzero(alarm))
         return Trace(self.batch, judge.names, samples, detection, alarm, diagnosis, status)
 
     def update(self, values: Values, time: Time | None = None) -> Verdict:
@@ -73,26 +88,34 @@ class Run:
         usual period after the last.
         """
         if time is None:
-            time = self._last[0] + self._judge.schema.period if self._last else 0.0
+            time = self._last[0] + self.judge.schema.period if self._last else 0.0
         return self.extend([values], [time])[0]
 
-    def extend(self, rows: Sequence[Values], times: list[Time]) -> list[Verdict]:
+    def extend(self, rows: Sequence[Values], times: Sequence[Time]) -> list[Verdict]:
         """Judge several samples at once. If one is refused, the run is left as it was."""
+        if len(rows) != len(times):
+            raise InputError(f"batch {self.batch}: there are {len(rows)} samples, but {len(times)} times")
         if not rows:
             return []
-        schema = self._judge.schema
+        schema = self.judge.schema
         values = np.array([[as_reading(row.get(tag)) for tag in schema.tags] for row in rows])
-        column = schema.step_column
+        column = schema.step_column or (schema.holds and USUAL_STEP_COLUMN)
         steps = [schema.step_code(as_name(row.get(column))) if column else NOT_GIVEN for row in rows]
-        numbers, stamped = self._advance_to(times)
-        if self._campaign == NOT_GIVEN and schema.campaign_column and self._clock is None:
+        numbers, stamped = self._numbers(times)
+        clock, unseen = self._clock or schema.clock("s" if stamped else None, stamped), 0.0
+        if self._clock is None and not stamped:
+            unseen = schema.unseen(numbers[0], clock)
+        clock = copy(clock) if len(clock.rates) > 1 else clock
+        try:
+            elapsed = clock.elapsed(np.array(numbers))
+        except InputError as error:
+            raise InputError(f"batch {self.batch}: {error}") from None
+        if self._clock is None and self._campaign == NOT_GIVEN and schema.campaign_column:
             self._campaign = schema.campaign_code(as_name(rows[0].get(schema.campaign_column)))
-        if self._clock is None:
-            self._clock = schema.clock("s" if stamped else None, stamped)
-        samples = Samples(self._clock.elapsed(np.array(numbers)), values, np.array(steps), self._campaign)
-        return self.step(samples).verdicts(times)
+        self._clock, self._last = clock, (numbers[-1], stamped)
+        return self.step(Samples(elapsed, values, np.array(steps), self._campaign, unseen)).verdicts(times)
 
-    def _advance_to(self, times: list[Time]) -> tuple[list[float], bool]:
+    def _numbers(self, times: Sequence[Time]) -> tuple[list[float], bool]:
         last, numbers = self._last, []
         for time in times:
             number, stamped = as_number(time)
@@ -102,5 +125,28 @@ class Run:
                 raise InputError(f"batch {self.batch}: time {time} is earlier than the sample before it")
             last = (number, stamped)
             numbers.append(number)
-        self._last = last
         return numbers, stamped
+
+    def _stated(self, elapsed: float | timedelta) -> float:
+        unit = self.judge.schema.time_unit
+        if isinstance(elapsed, timedelta):
+            if not unit:
+                raise InputError(
+                    f"batch {self.batch}: the model has no unit of time, so give elapsed as a number"
+                )
+            elapsed = elapsed.total_seconds() / SECONDS[unit]
+        if not isinstance(elapsed, Real) or not 0 <= elapsed < math.inf:
+            raise InputError(f"batch {self.batch}: elapsed is {elapsed!r}, but must be a time from 0 up")
+        return float(elapsed)
+
+    def _began_earlier(self, samples: Samples) -> bool:
+        """Its clock says so, and is believed unless the first readings plainly look like a start."""
+        detector, first = self.judge.detector, samples.rows(slice(1))
+        fresh, later = (
+            detector.step(detector.start(), first._replace(elapsed=first.elapsed + unseen))
+            for unseen in (0.0, samples.unseen)
+        )
+        strays = [
+            np.nansum(np.abs(first.values - each.expected) > 4 * each.spread) for each in (fresh, later)
+        ]
+        return bool(fresh.joined[0] or strays[1] <= strays[0])

@@ -1,58 +1,95 @@
 """What a model expects of data. Names are matched here, once; the methods see only arrays."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
+from phasewatch.data.attributes import Spec
 from phasewatch.data.batches import Batch, Batches, natural_order, same_unit
-from phasewatch.data.samples import NOT_GIVEN, UNFAMILIAR, Samples
+from phasewatch.data.samples import HOLD, NOT_GIVEN, UNFAMILIAR, Samples
 from phasewatch.errors import InputError
 from phasewatch.model.clock import Clock
+
+LOST_AFTER = 10  # periods without a reading
+SELDOM = 6  # periods that a tag usually goes unread at some point, for it to have a rate of its own
+GAP_PERIODS, GAP_SHARE = 5, 0.02  # an interval is a gap past this many periods, and this share of a batch
+SAMPLED_BATCHES = 25
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
     tags: Annotated[tuple[str, ...], "tags"]
     units: Annotated[tuple[str, ...], "tags"]  # of measure; empty where not known
-    presence: Annotated[Floats, "tags"]  # share of the history's samples that have the tag
+    patience: Annotated[Floats, "2 tags"]  # the time without a reading after which a tag is missing, and lost
     period: float  # the usual time between samples
+    longest_interval: float  # between samples that is not a gap
+    duration: float  # of a usual batch
     time_unit: str | None
     timestamps: bool
+    origin: tuple[float, ...]  # the usual and the latest first time, if the batches count from a start
     step_column: str | None
     steps: tuple[str, ...]
     campaign_column: str | None
     campaigns: tuple[str, ...]
+    holds: tuple[str, ...] = ()
+    specs: dict[str, Spec] = field(default_factory=dict)
+    form: dict[str, Any] = field(default_factory=dict)  # of the history's files; see `Batches.form`
 
     @classmethod
     def of(cls, good: Batches) -> Self:
         """Everything is put in a fixed order, so that the order of the input changes nothing."""
-        present = sum(np.count_nonzero(~np.isnan(batch.values), axis=0) for batch in good)
-        presence = dict(zip(good.tags, np.divide(present, sum(map(len, good))), strict=True))
-        tags = tuple(sorted((tag for tag in good.tags if presence[tag] > 0), key=natural_order))
+        present = np.any([~np.isnan(np.fmax.reduce(batch.values)) for batch in good], axis=0)
+        columns = sorted(np.flatnonzero(present), key=lambda column: natural_order(good.tags[column]))
+        tags = tuple(good.tags[column] for column in columns)
         gaps = np.concatenate([np.diff(batch.time) for batch in good])
         if not tags:
             raise InputError(f"{good.source}: the good batches have no readings")
         if not (gaps > 0).any():
             raise InputError(f"{good.source}: time does not advance within any good batch")
+        period = float(np.median(gaps[gaps > 0]))
+        duration = float(np.median([batch.time[-1] - batch.time[0] for batch in good]))
+        sampled = sorted(good, key=lambda batch: natural_order(batch.id))[:: 1 + len(good) // SAMPLED_BATCHES]
+        silence = np.median([_longest_silence(batch, period) for batch in sampled], axis=0)[columns]
+        usual_gap = float(np.median([np.diff(batch.time).max(initial=0) for batch in sampled]))
+        seldom = silence > max(SELDOM * period, 1.5 * usual_gap)
+        first, middle, last = np.quantile([batch.time[0] for batch in good], [0.1, 0.5, 0.9]).tolist()
+        counted = not good.timestamps and last - first <= max(2 * period, GAP_SHARE * duration)
         steps = {step for batch in good for step in set(batch.steps or ()) if step is not None}
         campaigns = Counter(batch.campaign for batch in good if batch.campaign is not None)
         return cls(
             tags=tags,
             units=tuple(good.units.get(tag, "") for tag in tags),
-            presence=np.array([presence[tag] for tag in tags]),
-            period=float(np.median(gaps[gaps > 0])),
+            patience=np.where(
+                seldom, np.outer([1.25, 2.5], silence), period * np.array([[0.5], [LOST_AFTER - 0.5]])
+            ),
+            period=period,
+            longest_interval=max(GAP_PERIODS * period, GAP_SHARE * duration, 1.5 * usual_gap),
+            duration=duration,
             time_unit=good.time_unit,
             timestamps=good.timestamps,
+            origin=(middle, last) if counted else (),
             step_column=good.step_column if steps else None,
             steps=tuple(sorted(steps, key=natural_order)),
             campaign_column=good.campaign_column if campaigns else None,
             campaigns=tuple(sorted(campaigns, key=natural_order)),
+            form=dict(good.form),
         )
+
+    def told(self, holds: Sequence[str], specs: Mapping[str, Spec]) -> Self:
+        """With what an engineer knows. A step is matched whatever its letter case."""
+        self.columns_of(list(specs), "specs")
+        return replace(self, holds=tuple(holds), specs=self.specs | dict(specs))
+
+    def columns_of(self, tags: Sequence[str], asking: str) -> tuple[int, ...]:
+        if absent := [tag for tag in tags if tag not in self.tags]:
+            raise InputError(f"{asking}: there is no tag {_with_suggestion(absent[0], list(self.tags))}")
+        return tuple(self.tags.index(tag) for tag in tags)
 
     def widened(self, good: Batches) -> Self:
         """With the steps and campaigns that these batches add. The old ones keep their codes."""
@@ -91,7 +128,17 @@ class Schema:
         return Clock(self.period, self.time_unit, time_unit, unlike=timestamps != self.timestamps)
 
     def step_code(self, name: str | None) -> int:
-        return self._step_codes.get(name, UNFAMILIAR) if self.steps else NOT_GIVEN
+        if (code := self._step_codes.get(name)) is not None:
+            return code
+        held = name is not None and name.casefold() in map(str.casefold, self.holds)
+        return HOLD if held else UNFAMILIAR if self.steps else NOT_GIVEN
+
+    def unseen(self, first: float, clock: Clock) -> float:
+        """How long a batch had run before its first sample, if it counts time as the history did."""
+        if not self.origin or len(clock.rates) > 1:
+            return 0.0
+        (usual, latest), first = self.origin, first * clock.rates[0]
+        return first - usual if latest + 1.5 * self.period < first < usual + 1.5 * self.duration else 0.0
 
     def campaign_code(self, name: str | None) -> int:
         if name is None or not self.campaigns:
@@ -108,11 +155,24 @@ class Schema:
         step: Ints = np.full(len(batch), NOT_GIVEN)
         if batch.steps is not None:
             step[:] = [self.step_code(name) for name in batch.steps]
-        elapsed = self.clock(batches.time_unit, batches.timestamps).elapsed(batch.time)
+        clock = self.clock(batches.time_unit, batches.timestamps)
+        unseen = 0.0 if batches.timestamps else self.unseen(float(batch.time[0]), clock)
+        try:
+            elapsed = clock.elapsed(batch.time)
+        except InputError as error:
+            raise InputError(f"{batches.source}: batch {batch.id}: {error}") from None
         # One memory layout, so that each kernel is compiled once.
-        return Samples(
-            elapsed, np.require(values, np.float64, ["C", "W"]), step, self.campaign_code(batch.campaign)
-        )
+        values = np.require(values, np.float64, ["C", "W"])
+        return Samples(elapsed, values, step, self.campaign_code(batch.campaign), unseen)
+
+
+def _longest_silence(batch: Batch, period: float) -> Floats:
+    """(tags,) The longest time for which each tag went unread."""
+    missing, start = np.isnan(batch.values), batch.time[0] - period
+    if not missing.any():
+        return np.zeros(missing.shape[1])
+    read_at = np.maximum.accumulate(np.where(missing, start, batch.time[:, None]))
+    return (batch.time[:, None] - read_at).max(axis=0) + period
 
 
 def _with_suggestion(tag: str, spare: list[str]) -> str:

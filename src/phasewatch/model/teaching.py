@@ -3,11 +3,15 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
 from phasewatch.data.labels import NORMAL
 from phasewatch.diagnose.methods import DIAGNOSERS
 from phasewatch.diagnose.protocol import Diagnoser, Example
+from phasewatch.model.holds import Stopwatch
+from phasewatch.model.judge import Judge
 from phasewatch.model.memory import Case
-from phasewatch.model.run import Judge, Run
+from phasewatch.model.run import Run
 from phasewatch.settings import Settings
 
 GOOD_EXAMPLES = 40
@@ -25,7 +29,9 @@ def teach(judge: Judge, cases: dict[str, Case], settings: Settings) -> Teaching:
     def example(batch: str) -> Example:
         samples, label, _ = cases[batch]
         trace = Run(judge, batch).step(samples)
-        return Example(batch, label.name, label.onset, samples, trace.detection, trace.alarm)
+        seen, _ = Stopwatch(judge.holds).step(samples)
+        onset = label.onset and float(np.interp(label.onset, samples.elapsed, seen.elapsed))
+        return Example(batch, label.name, onset, seen, trace.detection, trace.alarm)
 
     faulty, taught, silent = [], defaultdict(list), {}
     for each in (example(batch) for batch, case in cases.items() if case.label.name != NORMAL):

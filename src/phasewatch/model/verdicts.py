@@ -1,12 +1,14 @@
 """The answers for a block of samples, and for one."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.compiled import kernel
 from phasewatch.data.labels import UNKNOWN
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
@@ -15,7 +17,8 @@ from phasewatch.model.clock import Time
 from phasewatch.model.status import Status
 
 RANGE_WIDTH = 3.0  # the expected range is this many standard deviations either way
-COLUMNS = ("batch", "time", "phase", "score", "alarm", "tag", "fault", "confidence", "status")
+NOT_NAMED = -1
+_NO_BELIEFS = np.empty((0, 0))
 
 
 class Names(NamedTuple):
@@ -24,6 +27,20 @@ class Names(NamedTuple):
     tags: tuple[str, ...]
     faults: tuple[str, ...]  # the taught ones, then `unknown`
     examples: tuple[str, ...]
+
+
+class Headlines(NamedTuple):
+    """The verdicts of consecutive samples, as arrays. Tables and `Verdict`s are both made from these."""
+
+    phase: Ints
+    score: Floats
+    alarm: Flags
+    tag: Ints  # an index into `Names.tags`, or NOT_NAMED
+    fault: Ints  # the same, into `Names.faults`
+    confidence: Floats
+
+
+COLUMNS = ("batch", "time", *Headlines._fields, "status")
 
 
 class Reading(NamedTuple):
@@ -71,28 +88,72 @@ class Trace:
     def row(self, at: int) -> "Trace":
         """The trace of one sample."""
         one = slice(at, at + 1)
-        elapsed, values, step, campaign = self.samples
-        samples = Samples(elapsed[one], values[one], step[one], campaign)
-        detection = Detection._make(column[one] for column in self.detection)
         diagnosis = Diagnosis._make(column[one] for column in self.diagnosis) if self.diagnosis else None
-        return Trace(self.batch, self.names, samples, detection, self.alarm[one], diagnosis, self.status[one])
+        parts = (
+            self.samples.rows(one),
+            self.detection.rows(one),
+            self.alarm[one],
+            diagnosis,
+            self.status[one],
+        )
+        return Trace(self.batch, self.names, *parts)
 
-    def verdicts(self, times: list[Time]) -> list["Verdict"]:
+    def headlines(self) -> Headlines:
+        found = self.detection
+        alarm = self.alarm
+        fault = np.empty(len(self.alarm), np.int64)
+        confidence = np.empty(len(self.alarm))
+        tag = np.empty(len(alarm), np.int64)
+        beliefs = self.diagnosis.confidence if self.diagnosis else _NO_BELIEFS
+        _lead(found.score, found.contributions, alarm, beliefs, tag, fault, confidence)
+        return Headlines(found.phase + 1, found.score, alarm, tag, fault, confidence)
+
+    def verdicts(self, times: Sequence[Time]) -> list["Verdict"]:
         """A verdict per sample, labelled with the times as they were given."""
-        phases, scores = self.detection.phase.tolist(), self.detection.score.tolist()
-        tags, alarms = self.leading_tag.tolist(), self.alarm.tolist()
-        faults = self.leading_fault.tolist() if True in alarms else []
-        verdicts = []
-        for row, time in enumerate(times):
-            score = tag = fault = confidence = None
-            if not math.isnan(scores[row]):
-                score, tag = scores[row], self.names.tags[tags[row]]
-            if alarms[row]:
-                fault = self.names.faults[faults[row]]
-                confidence = self.diagnosis.confidence.item(row, faults[row]) if self.diagnosis else None
-            headline = (phases[row] + 1, score, alarms[row], tag, fault, confidence, self.status[row])
-            verdicts.append(Verdict(self.batch, time, *headline, self, row))
-        return verdicts
+        tags, faults = (*self.names.tags, None), (*self.names.faults, None)
+        rows = zip(times, *(column.tolist() for column in self.headlines()), self.status, strict=True)
+        return [
+            Verdict(
+                self.batch,
+                time,
+                phase,
+                _known(score),
+                alarm,
+                tags[tag],
+                faults[fault],
+                _known(sure),
+                status,
+                self,
+                row,
+            )
+            for row, (time, phase, score, alarm, tag, fault, sure, status) in enumerate(rows)
+        ]
+
+
+@kernel
+def _lead(
+    score: Floats,
+    contributions: Floats,
+    alarm: Flags,
+    beliefs: Floats,
+    tag: Ints,
+    fault: Ints,
+    confidence: Floats,
+) -> None:
+    """The leading tag of each scored sample, and the leading fault of each alarmed one."""
+    for row in range(len(score)):
+        tag[row], fault[row], confidence[row] = 0, 0 if alarm[row] else NOT_NAMED, np.nan
+        for other in range(contributions.shape[1]):
+            if abs(contributions[row, other]) > abs(contributions[row, tag[row]]):
+                tag[row] = other
+        tag[row] = NOT_NAMED if np.isnan(score[row]) else tag[row]
+        for other in range(beliefs.shape[1] if alarm[row] else 0):
+            if not beliefs[row, other] <= confidence[row]:
+                fault[row], confidence[row] = other, beliefs[row, other]
+
+
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else value
 
 
 @dataclass(slots=True)
@@ -124,7 +185,7 @@ class Verdict:
         found, row = self._trace.detection, self._row
         columns = (found.contributions, self._trace.samples.values, found.expected, found.spread)
         readings = [
-            Reading(tag, part, None if math.isnan(value) else value, mean, mean - reach, mean + reach)
+            Reading(tag, part, _known(value), mean, mean - reach, mean + reach)
             for tag, part, value, mean, spread in zip(
                 self._trace.names.tags, *(column[row].tolist() for column in columns), strict=True
             )

@@ -1,8 +1,8 @@
 """Learning the usual course of a batch, and choosing how to follow it: by clock, recipe step or warping."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,22 +10,30 @@ from phasewatch.arrays import Floats, Ints
 from phasewatch.data.samples import NOT_GIVEN, History, Samples
 from phasewatch.errors import InputError
 from phasewatch.phases.campaigns import find_campaigns
-from phasewatch.phases.profile import Placed, Profile, least_spread, moments
+from phasewatch.phases.profile import Placed, Profile, zone_means
 from phasewatch.phases.tracking import Mode, Tracker
 from phasewatch.settings import Tracking
 
 MOST_CELLS = 1000
 BLEND = 0.05  # of the clock, to order the samples that share a cell
 ROUNDS = 3  # of aligning the batches and averaging them
-TRIAL_READINGS = 2_000_000
+TRIAL_READINGS = 1_000_000
+QUICK_BATCHES, QUICK_TAGS = 12, 16
+WILDNESS = 1000  # times a tag's range that a wild reading is taken to be spread over
 
 
-def learn_course(history: History, tracking: Tracking) -> Tracker:
-    batches = list(history.batches.values())
-    floor = least_spread([each.values for each in batches])
-    campaign, named = _campaigns(history, floor)
-    trial = _spaced(campaign, sum(each.values.size for each in batches))
-    batches, campaign = [batches[index] for index in trial], campaign[trial]
+class Course(NamedTuple):
+    tracker: Tracker
+    placed: dict[str, Placed]  # each batch of the history, all in its own campaign
+    rigid: Tracker  # the best that does not warp, and so hides no fault of pace
+
+
+def learn_course(history: History, tracking: Tracking, floor: Floats) -> Course:
+    """`floor` is each tag's least spread."""
+    everyone = list(history.batches.values())
+    given, named = _campaigns(history, floor)
+    trial = _spaced(given, sum(each.values.size for each in everyone))
+    batches, campaign = [everyone[index] for index in trial], given[trial]
 
     def learn(mode: Mode) -> Tracker:
         return _learn(mode, batches, campaign, named, history.period, floor)
@@ -33,31 +41,38 @@ def learn_course(history: History, tracking: Tracking) -> Tracker:
     has_steps = len(_recipe(batches)) > 1
     if tracking == "step" and not has_steps:
         raise InputError("tracking is 'step', but the good batches have no recipe step column that changes")
-    if tracking != "auto":
-        return learn(tracking)
-    best = learn("clock")
-    for rival in [learn("step"), learn("warping")] if has_steps else [learn("warping")]:
-        if _width(rival, batches) < _width(best, batches) - _gain_needed(rival.mode, len(floor)):
-            best = rival
-    return best
+
+    def better(holder: Tracker, rival: Tracker) -> Tracker:
+        gain = _width(holder, batches) - _width(rival, batches)
+        return rival if gain > _gain_needed(rival.mode, len(floor), len(batches)) else holder
+
+    if tracking == "auto":
+        rigid = better(learn("clock"), learn("step")) if has_steps else learn("clock")
+        best = (
+            better(rigid, learn("warping"))
+            if _may_warp(rigid, batches, campaign, history.period, floor)
+            else rigid
+        )
+    else:
+        best = rigid = learn(tracking)
+    placed = {batch: best.follow(samples).settled() for batch, samples in history.batches.items()}
+    return Course(best, placed, rigid)
 
 
-def retrace(tracker: Tracker, batches: Sequence[Samples], floor: Floats) -> Tracker:
-    """The same course, with its template averaged anew from these batches."""
-    placed = [tracker.follow(each).settled() for each in batches]
-    if tracker.mode == "warping":
-        stretched = [_stretched(each, tracker) for each in batches]
-        evened = _evened([each.position for each in placed], stretched)
-        placed = [each._replace(position=position) for each, position in zip(placed, evened, strict=True)]
-    return replace(tracker, template=Profile.fit(placed, len(tracker.named), tracker.cells, floor))
-
-
-def window_means(deviation: Floats, share: Floats, edges: Floats) -> Floats:
-    """Each tag's mean deviation in the windows that begin at `edges`, as shares of the batch; 0 if unseen."""
-    window = np.searchsorted(edges, share, "right").astype(float) - 1
-    placed = Placed(share, deviation, window, np.zeros(len(window), np.int64))
-    count, total, _ = moments([placed], (1, len(edges), deviation.shape[1]))
-    return (total / np.maximum(count, 1))[0]
+def _may_warp(rigid: Tracker, batches: list[Samples], campaign: Ints, period: float, floor: Floats) -> bool:
+    """A quick trial, on a few batches of one campaign and on the tags that move most, as warping is slow."""
+    members = np.flatnonzero(campaign == np.bincount(campaign).argmax())
+    mean, spread = (each[campaign[members[0]]] for each in rigid.profile)
+    tags = np.sort(
+        np.argsort(-(np.abs(np.diff(mean, axis=0)) / spread[1:]).sum(axis=0), kind="stable")[:QUICK_TAGS]
+    )
+    few = [batches[index] for index in members[:: 1 + (len(members) - 1) // QUICK_BATCHES]]
+    few = [each._replace(values=each.values.take(tags, axis=1)) for each in few]
+    alone = (np.zeros(len(few), np.int64), np.array([NOT_GIVEN]), period, floor[tags])
+    gain = _width(_learn(rigid.mode, few, *alone), few) - _width(
+        _learn("warping", few, *alone, rounds=1), few
+    )
+    return gain > _gain_needed("warping", len(floor), len(batches)) / 2
 
 
 def _campaigns(history: History, floor: Floats) -> tuple[Ints, Ints]:
@@ -80,15 +95,15 @@ def _campaigns(history: History, floor: Floats) -> tuple[Ints, Ints]:
 
 
 def _split(batches: list[Samples], period: float, floor: Floats) -> Ints:
-    common = _learn("clock", batches, np.zeros(len(batches), np.int64), np.array([NOT_GIVEN]), period, floor)
-    edges = np.array([0, 0.1, 0.4, 0.7])
-    summaries = np.array(
-        [
-            window_means(common.template.compare(placed)[2], placed.position / common.cells, edges)
-            for placed in map(common.follow, batches)
-        ]
-    )
-    return find_campaigns(summaries[:, 0], summaries[:, 1:].reshape(len(batches), -1))
+    def deviations(members: Ints) -> Floats:
+        own = [batches[index] for index in members]
+        common = _learn("clock", own, np.zeros(len(own), np.int64), np.array([NOT_GIVEN]), period, floor)
+        placed = map(common.follow, own)
+        return np.nan_to_num(
+            [zone_means(common.profile.deviations(each), each.position / common.cells, 10) for each in placed]
+        )
+
+    return find_campaigns(len(batches), deviations)
 
 
 def _spaced(campaign: Ints, readings: int) -> Ints:
@@ -99,7 +114,13 @@ def _spaced(campaign: Ints, readings: int) -> Ints:
 
 
 def _learn(
-    mode: Mode, batches: list[Samples], campaign: Ints, named: Ints, period: float, floor: Floats
+    mode: Mode,
+    batches: list[Samples],
+    campaign: Ints,
+    named: Ints,
+    period: float,
+    floor: Floats,
+    rounds: int = ROUNDS,
 ) -> Tracker:
     recipe = _recipe(batches) if mode != "clock" else ()
     steps = np.array(recipe if len(recipe) > 1 else (), np.int64)
@@ -112,30 +133,34 @@ def _learn(
     bounds = np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes) - 1])
     cells = int(sizes.sum())
 
-    def averaged(positions: list[Floats]) -> Profile:
+    def averaged(tracker: Tracker, positions: list[Floats]) -> Tracker:
         placed = [
             Placed(each.elapsed, each.values, position, np.full(len(position), group))
             for each, position, group in zip(batches, positions, campaign, strict=True)
         ]
-        return Profile.fit(placed, len(named), cells, floor)
+        profile = Profile.fit(placed, len(named), cells, floor)
+        ceiling = WILDNESS * (np.ptp(profile.mean, axis=(0, 1)) + profile.spread.max(axis=(0, 1)))
+        return replace(tracker, profile=profile, ceiling=ceiling)
 
     blank = np.ones((len(named), cells, len(floor)))
+    firsts = [(steps == each.step[0]).argmax() for each in batches] if len(steps) else [0]
+    legs = (steps, bounds[: len(steps)], int(np.quantile(firsts, 0.9)))
     tracker = Tracker(
         "step" if len(steps) else "clock",
         cell_time,
-        steps,
-        bounds[: len(steps)],
+        *legs,
         Profile(blank, blank),
         named,
+        np.zeros(len(named)),
+        floor,
     )
     if mode != "warping":
-        return replace(tracker, template=averaged([tracker.follow(each).position for each in batches]))
+        return averaged(tracker, [tracker.follow(each).position for each in batches])
     # Begin with each leg stretched evenly to the usual length.
     stretched = [_stretched(each, tracker) for each in batches]
-    tracker = replace(tracker, mode=mode, template=averaged(stretched))
-    for _ in range(ROUNDS):
-        tracked = [tracker.follow(each).position for each in batches]
-        tracker = replace(tracker, template=averaged(_evened(tracked, stretched)))
+    tracker = averaged(replace(tracker, mode=mode), stretched)
+    for _ in range(rounds):
+        tracker = averaged(tracker, _evened([tracker.follow(each).position for each in batches], stretched))
     return tracker
 
 
@@ -189,17 +214,17 @@ def _durations(samples: Samples, steps: Ints) -> Floats:
     return np.diff(_knots(samples, steps))[::2]
 
 
-def _gain_needed(mode: Mode, tags: int) -> float:
+def _gain_needed(mode: Mode, tags: int, batches: int) -> float:
     """How much narrower, in logs, a mode must make the spreads. A step is used unless it clearly hurts.
 
-    Warping can explain a fault away, so it has to earn its place; the fewer the tags, the more it narrows
-    their spreads merely by choosing the cell that fits.
+    Warping can explain a fault away, so it has to earn its place; the fewer the tags and batches, the more it
+    narrows their spreads merely by choosing the cell that fits.
     """
-    return -0.05 if mode == "step" else max(0.2, 1 / tags)
+    return -0.05 if mode == "step" else max(0.2, 1 / tags) + 1 / batches
 
 
 def _width(tracker: Tracker, batches: list[Samples]) -> float:
     """The mean log spread that samples are judged against."""
     return float(
-        np.mean([np.log(tracker.template.compare(tracker.follow(each))[1]).mean() for each in batches])
+        np.mean([np.log(tracker.profile.compare(tracker.follow(each))[1]).mean() for each in batches])
     )

@@ -1,16 +1,17 @@
 """What good batches read at each position along the batch, for each campaign."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, NamedTuple, Self
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.compiled import kernel
+from phasewatch.phases.smoothing import fill_gaps, local_variance, steady_mean, steady_variance
 
-REACH = 2  # cells on either side that share their spread
-LARGEST = 1e6  # spreads; keeps sums finite when a tag that never varied moves
+WINSOR = 4.0  # spreads; a reading further out counts as this far
+LEAST_SHARE = 0.1  # of a tag's median spread, for where batches happen to agree
+PRIOR_BATCHES = 10  # that a campaign's spread is taken to share with the others
 
 
 class Placed(NamedTuple):
@@ -26,127 +27,127 @@ class Placed(NamedTuple):
         return self._replace(campaign=self.campaign[-1:].repeat(len(self.campaign)))
 
 
-@dataclass(frozen=True, eq=False)
-class Profile:
+class Moments(NamedTuple):
+    """Of residuals, by campaign, cell and tag."""
+
+    count: Floats  # type: ignore[assignment]
+    total: Floats
+    squares: Floats
+
+
+class Profile(NamedTuple):
     mean: Annotated[Floats, "campaigns cells tags"]
     spread: Annotated[Floats, "campaigns cells tags"]
 
     @classmethod
-    def fit(cls, batches: Sequence[Placed], campaigns: int, cells: int, floor: Floats) -> Self:
-        """`floor` is each tag's least spread."""
-        shape = (campaigns, cells, len(floor))
-        count, total, _ = moments(batches, shape)
-        common = fill_gaps(total.sum(axis=0), count.sum(axis=0))
-        mean = common + fill_gaps(total - count * common, count) if campaigns > 1 else common[None]
-        variance = cls(mean, np.ones(shape))._variance(batches)
-        if campaigns > 1:
-            # A campaign departs from the common mean only where its batches show that it does.
-            doubt = variance / np.maximum(count, 1)
-            trust = 1 - 2 * doubt / np.maximum(smooth((mean - common) ** 2, REACH), 1e-300)
-            mean = common + np.maximum(trust, 0) * (mean - common)
-            variance = variance * (
-                1 + 3 / np.maximum(count.max(axis=1, keepdims=True), 2)
-            )  # few batches, more doubt
-        spread = np.sqrt(variance)
-        return cls(mean, np.maximum(spread, np.maximum(floor, 0.1 * np.median(spread, axis=(0, 1)))))
+    def fit(cls, batches: Sequence[Placed], campaigns: int, cells: int, floor: Floats) -> "Profile":
+        """Winsorised means and spreads, smoothed where only chance roughens them.
 
-    def compare(self, placed: Placed) -> tuple[Floats, Floats, Floats]:
-        """The expected values, their spreads, and the deviations from them in spreads."""
-        shape = placed.values.shape
-        expected, spread, deviation = np.empty(shape), np.empty(shape), np.empty(shape)
-        _compare(self.mean, self.spread, *placed[1:], expected, spread, deviation)
-        return expected, spread, deviation
+        `floor` is each tag's least spread.
+        """
+        mean, bound = np.zeros((campaigns, cells, len(floor))), np.full((cells, len(floor)), np.inf)
+        mean += _means(moments(batches, mean, bound))
+        for _ in range(2):
+            sums = moments(batches, mean, bound)
+            mean += _means(sums)
+            bound = WINSOR * np.maximum(np.sqrt(_variance(sums)), floor)
+        # Two halves of the history differ as the mean differs from the truth.
+        odd, even = (moments(batches[first::2], mean, bound) for first in (0, 1))
+        sums = Moments._make(map(np.add, odd, even))
+        count = sums.count.sum(axis=0)
+        error = (odd.total - even.total).sum(axis=0) / np.sqrt(np.maximum(count, 1))
+        mean += _means(sums)
+        variance = np.maximum(_variance(sums), floor**2 / 4)
+        members = np.bincount([each.campaign[-1] for each in batches], minlength=campaigns)[:, None]
+        for own, readings, most in zip(mean, np.maximum(sums.count, 1), np.maximum(members, 1), strict=True):
+            own[:] = steady_mean(
+                own, error / np.sqrt(readings), np.sqrt(variance / np.minimum(readings, most))
+            )
 
-    def _variance(self, batches: Sequence[Placed]) -> Floats:
-        gaps = (each._replace(values=each.values - self.compare(each)[0]) for each in batches)
-        count, _, squares = moments(gaps, self.mean.shape)
-        freedom = np.maximum(count - 1, 0)
-        pooled = local_variance(squares.sum(axis=0), freedom.sum(axis=0))
-        if len(count) == 1:
-            return pooled[None]
+        variance = steady_variance(variance, np.minimum(count, len(batches)))
         # Campaigns share the shape of the variance along the batch, and each has its own level.
-        ratio = (squares / np.maximum(pooled, 1e-300)).sum(axis=1) / np.maximum(freedom.sum(axis=1), 1)
-        size = freedom.max(axis=1)
-        return pooled * ((size * ratio + 10) / (size + 10))[:, None]
+        ratio = (sums.squares / variance).sum(axis=1) / np.maximum(sums.count.sum(axis=1), 1)
+        level = (members * ratio + PRIOR_BATCHES) / (members + PRIOR_BATCHES) if campaigns > 1 else 1
+        spread = np.sqrt(variance * (level * (1 + 1 / np.maximum(members, 1)))[:, None])
+        least = np.maximum(floor, LEAST_SHARE * np.median(np.sqrt(variance), axis=0))
+        return cls(mean, np.maximum(spread, least))
+
+    def compare(self, placed: Placed) -> tuple[Floats, Floats]:
+        """The expected values and their spreads."""
+        expected, spread = np.empty(placed.values.shape), np.empty(placed.values.shape)
+        _compare(self.mean, self.spread, placed.position, placed.campaign, expected, spread)
+        return expected, spread
+
+    def deviations(self, placed: Placed) -> Floats:
+        """From the expected values, in spreads."""
+        expected, spread = self.compare(placed)
+        return np.divide(np.subtract(placed.values, expected, out=expected), spread, out=spread)
 
 
-def moments(batches: Iterable[Placed], shape: tuple[int, ...]) -> Floats:
-    """The count, sum and sum of squares of the readings, by campaign, cell and tag."""
-    sums = np.zeros((3, *shape))
+def moments(batches: Sequence[Placed], mean: Floats, bound: Floats) -> Moments:
+    """Of the residuals from `mean` (campaigns, cells, tags), each kept within `bound` (cells, tags)."""
+    sums = np.zeros((3, *mean.shape))
     for placed in batches:
-        _accumulate(*placed[1:], sums)
-    return sums
+        _accumulate(placed.values, placed.position, placed.campaign, mean, bound, sums)
+    return Moments(*sums)
 
 
-def local_variance(squares: Floats, count: Floats) -> Floats:
-    """Variance by cell. Neighbours may widen a cell, as events come early or late, but never narrow it."""
-    shared = fill_gaps(smooth(squares, REACH), smooth(count, REACH))
-    return np.maximum(shared, squares / np.maximum(count, 1))
+def zone_means(values: Floats, share: Floats, zones: int) -> Floats:
+    """(zones, tags) Mean values in equal parts of a batch, by each sample's share of it; NaN if unseen."""
+    zone = np.minimum(share * zones, zones - 1).astype(np.int64).astype(float)
+    placed = Placed(share, values, zone, np.zeros(len(zone), np.int64))
+    shape = (zones, values.shape[1])
+    count, total, _ = moments([placed], np.zeros((1, *shape)), np.full(shape, np.inf))
+    return np.divide(total[0], count[0], out=np.full(shape, np.nan), where=count[0] > 0)
 
 
-def smooth(table: Floats, reach: int) -> Floats:
-    """A moving average along the cells, which are the last axis but one."""
-    total, weight = table.copy(), np.ones((table.shape[-2], 1))
-    for shift in range(1, reach + 1):
-        total[..., shift:, :] += table[..., :-shift, :]
-        total[..., :-shift, :] += table[..., shift:, :]
-        weight[shift:] += 1
-        weight[:-shift] += 1
-    return total / weight
+def _means(sums: Moments) -> Floats:
+    """Where a campaign has no reading, it departs from the others as it does on either side."""
+    common = fill_gaps(sums.total.sum(axis=0), sums.count.sum(axis=0))
+    if len(sums.count) == 1:
+        return common[None]
+    return common + np.array(
+        [fill_gaps(total - count * common, count) for count, total, _ in zip(*sums, strict=True)]
+    )
 
 
-def fill_gaps(total: Floats, count: Floats) -> Floats:
-    """Averages by cell, interpolated across cells with no readings."""
-    seen = count > 0
-    average = total / np.where(seen, count, 1)
-    cells = np.arange(total.shape[-2])
-    for *campaign, tag in np.argwhere(seen.any(axis=-2) & ~seen.all(axis=-2)):
-        column, known = average[(*campaign, slice(None), tag)], seen[(*campaign, slice(None), tag)]
-        column[:] = np.interp(cells, cells[known], column[known])
-    return average
-
-
-def least_spread(batches: Sequence[Floats]) -> Floats:
-    """For each tag, a spread below which a difference means nothing: half a step of its last digit."""
-    values = np.concatenate([each[:: 1 + len(each) * len(batches) // 20_000] for each in batches])
-    low = np.fmin.reduce([np.fmin.reduce(each) for each in batches])
-    high = np.fmax.reduce([np.fmax.reduce(each) for each in batches])
-    steps = np.diff(np.sort(values, axis=0), axis=0)
-    resolution = np.fmin.reduce(np.where(steps > 1e-6 * (high - low), steps, np.nan), initial=np.inf)
-    resolution = np.minimum(resolution, high - low)
-    return np.fmax(np.fmax(0.5 * resolution, 1e-5 * (high - low)), np.fmax(1e-12 * np.abs(high), 1e-30))
+def _variance(sums: Moments) -> Floats:
+    squares = np.maximum(sums.squares - sums.total**2 / np.maximum(sums.count, 1), 0)
+    return local_variance(squares.sum(axis=0), np.maximum(sums.count - 1, 0).sum(axis=0))
 
 
 @kernel
-def _accumulate(values: Floats, position: Floats, campaign: Ints, sums: Floats) -> None:
+def _accumulate(
+    values: Floats, position: Floats, campaign: Ints, mean: Floats, bound: Floats, sums: Floats
+) -> None:
     for row in range(len(values)):
-        group, cell = np.uint64(campaign[row]), np.uint64(position[row] + 0.5)
+        group, cell, before = np.uint64(campaign[row]), np.uint64(position[row] + 0.5), int(position[row])
+        after, share = np.uint64(min(before + 1, mean.shape[1] - 1)), position[row] - before
         for tag in range(values.shape[1]):
-            value = values[row, tag]
-            known = not np.isnan(value)
-            value = value if known else 0.0
+            base = mean[group, np.uint64(before), tag]
+            residual = values[row, tag] - base - share * (mean[group, after, tag] - base)
+            known = not np.isnan(residual)
+            residual = min(max(residual, -bound[cell, tag]), bound[cell, tag]) if known else 0.0
             sums[0, group, cell, tag] += known
-            sums[1, group, cell, tag] += value
-            sums[2, group, cell, tag] += value * value
+            sums[1, group, cell, tag] += residual
+            sums[2, group, cell, tag] += residual * residual
 
 
 @kernel
 def _compare(
-    means: Floats,
-    spreads: Floats,
-    values: Floats,
-    position: Floats,
-    campaign: Ints,
-    expected: Floats,
-    spread: Floats,
-    deviation: Floats,
+    means: Floats, spreads: Floats, position: Floats, campaign: Ints, expected: Floats, spread: Floats
 ) -> None:
-    for row in range(len(values)):
-        group, before = campaign[row], int(position[row])
-        after, share = min(before + 1, means.shape[1] - 1), position[row] - before
-        for tag in range(values.shape[1]):
-            mean = means[group, before, tag] + share * (means[group, after, tag] - means[group, before, tag])
+    last = means.shape[1] - 1
+    for row in range(len(position)):
+        group, cell = np.uint64(campaign[row]), int(position[row])
+        share = position[row] - cell
+        earlier, before = np.uint64(max(cell - 1, 0)), np.uint64(cell)
+        after, later = np.uint64(min(cell + 1, last)), np.uint64(min(cell + 2, last))
+        for tag in range(means.shape[2]):
+            slope = means[group, after, tag] - means[group, before, tag]
+            expected[row, tag] = means[group, before, tag] + share * slope
+            # Between two cells, a jump may have come at any moment; a ramp is known to be straight.
+            bend = abs(slope - (means[group, before, tag] - means[group, earlier, tag]))
+            bend = min(bend, abs(means[group, later, tag] - means[group, after, tag] - slope))
             width = (1 - share) * spreads[group, before, tag] + share * spreads[group, after, tag]
-            gap = (values[row, tag] - mean) / width
-            expected[row, tag], spread[row, tag] = mean, width
-            deviation[row, tag] = LARGEST if gap > LARGEST else -LARGEST if gap < -LARGEST else gap
+            spread[row, tag] = max(width, 0.5 * bend * min(1.0, 20 * share * (1 - share)))

@@ -1,28 +1,50 @@
 """Following a running batch along the usual course, from its past samples alone."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, record
 from phasewatch.data.samples import Samples
 from phasewatch.phases.profile import Placed, Profile
 
 Mode = Literal["clock", "step", "warping"]
 
-PACE_SPREAD = 0.45  # cells gained or lost per cell of time
-LEAP = 1e-4  # chance of skipping to any one cell further on
-WINDOW = 30  # cells considered on either side of the best guess
-TAILS = 4.0  # degrees of freedom: one wild tag must not drag the position with it
-TRUST = 0.5  # successive samples repeat each other's evidence
 
-_TIME, _POSITION, _PENDING, _ENTERED, _LEG, _LOW, _HIGH = range(7)
+class Parameters(NamedTuple):
+    pace_spread: float = 0.45  # cells gained or lost per cell of time
+    pace_error: float = 0.1  # share of a long gap by which the pace may have been off
+    leap: float = 1e-4  # chance of skipping to any one cell further on
+    window: int = 30  # cells considered on either side of the best guess
+    tempering: float = 0.5  # of each sample's log-likelihood, as it repeats the last one's evidence
+    forgotten: float = 1e-20  # chance at which a cell is given up; low enough to outlast a brief fault
+    restart: float = 1e-8  # chance that a start found from the readings belongs at any one other cell
+    misplaced: float = 4.5  # spreads at which a first reading does not fit a place
+    support: float = 0.5  # log-odds from the other tags, for one misplaced tag to mean a later place
+    join_doubt: float = 0.25  # share of the batch by which a start found from the readings may be wrong
+
+
+PLACE = record(
+    [
+        ("time", "f8"),  # of the latest sample, in cells
+        ("position", "f8"),
+        ("pending", "f8"),  # time since the position was last estimated
+        ("origin", "f8"),  # the time at which a batch that runs by the clock was at position 0
+        ("doubt", "f8"),  # how far its elapsed time may be wrong, if its start was not seen
+        ("leg", "i8"),
+        ("low", "i8"),  # the cells that it may be in
+        ("high", "i8"),
+        ("begun", "?"),  # it has had a reading
+        ("searching", "?"),  # it runs by the clock, but its origin was not seen
+    ]
+)
 
 
 class TrackState(NamedTuple):
-    place: Floats
+    place: np.ndarray  # one record of PLACE
     belief: Floats  # (2, cells): the chance of each cell, and scratch space
     misfit: Floats  # (campaigns,) summed over the samples so far
 
@@ -35,47 +57,67 @@ class Tracker:
     cell_time: float
     steps: Annotated[Ints, "legs"]  # each leg's step code; none if steps are not used
     bounds: Annotated[Ints, "legs 2"]  # each leg's first cell and last
-    template: Profile
+    opening: int  # the latest leg in which good batches begin
+    profile: Profile
     named: Annotated[Ints, "campaigns"]  # the code that data gives each campaign, where it gives one
+    prior: Annotated[Floats, "campaigns"]  # minus the log-odds of each
+    ceiling: Annotated[Floats, "tags"]  # one over the density of a wild reading, which fits no place
+    parameters: Parameters = Parameters()  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        inside = (np.diff(self.bounds, prepend=0, append=self.cells - 1) >= 0).all()
-        if not inside or len(self.named) != len(self.template.mean) or not self.cell_time > 0:
-            raise ValueError("the course does not fit its template")
+        inside = (
+            not len(self.bounds)
+            or (np.diff(self.bounds.ravel(), prepend=0, append=self.cells - 1) >= 0).all()
+        )
+        sane = self.cell_time > 0 and self.parameters.window > 0 and 0 <= self.parameters.forgotten < 1
+        if not (inside and sane and self.profile.mean.size):
+            raise ValueError("the course does not fit its profile")
 
     @property
     def cells(self) -> int:
-        return self.template.mean.shape[1]
+        return self.profile.mean.shape[1]
 
     def start(self) -> TrackState:
-        place, belief = np.zeros(7), np.zeros((2, self.cells))
-        place[_LEG], belief[0, 0] = -1, 1
-        return TrackState(place, belief, np.zeros(len(self.named)))
+        place, belief = np.zeros(1, PLACE), np.zeros((2, self.cells))
+        place["leg"], belief[0, 0] = -1, 1
+        return TrackState(place, belief, self.prior.copy())
 
     def step(self, state: TrackState, samples: Samples) -> Placed:
-        rows = len(samples.elapsed)
-        position, campaign = np.empty(rows), np.empty(rows, np.int64)
-        course = (self.mode == "warping", self.cell_time, self.steps, self.bounds, self.named)
-        place, belief, misfit = state
-        elapsed, values, step, given = samples
-        known = (self.template.mean, self.template.spread, place, belief, misfit)
-        _track(*course, *known, elapsed, values, step, given, position, campaign)
-        return Placed(samples.elapsed, samples.values, position, campaign)
+        elapsed, values, step, given, _ = samples
+        position, campaign = np.empty(len(elapsed)), np.empty(len(elapsed), np.int64)
+        _track(*self._course, *state, elapsed, values, step, given, position, campaign)
+        return Placed(elapsed, values, position, campaign)
 
     def follow(self, samples: Samples) -> Placed:
         return self.step(self.start(), samples)
 
+    @cached_property
+    def _course(self) -> tuple:
+        legs = (self.steps, self.bounds, self.opening)
+        return (
+            tuple(self.parameters),
+            self.mode == "warping",
+            self.cell_time,
+            *legs,
+            self.named,
+            self.ceiling,
+            *self.profile,
+        )
+
 
 @kernel
 def _track(
+    parameters: tuple,
     warping: bool,
     cell_time: float,
     steps: Ints,
     bounds: Ints,
+    opening: int,
     named: Ints,
+    ceiling: Floats,
     mean: Floats,
     spread: Floats,
-    place: Floats,
+    places: np.ndarray,
     belief: Floats,
     misfit: Floats,
     elapsed: Floats,
@@ -85,29 +127,45 @@ def _track(
     position: Floats,
     campaign: Ints,
 ) -> None:
+    p, place = Parameters(*parameters), places[0]
     for row in range(len(elapsed)):
         time = elapsed[row] / cell_time
-        place[_PENDING] += time - place[_TIME]
-        place[_TIME] = time
-        leg = _leg_of(steps, step[row], int(place[_LEG]))
+        interval, unseen = time - place.time, -1
+        place.time, place.pending = time, place.pending + interval
+        leg = _leg_of(steps, step[row], place.leg)
         first, last = (bounds[leg, 0], bounds[leg, 1]) if leg >= 0 else (0, mean.shape[1] - 1)
-        if leg != place[_LEG]:
-            place[_LEG], place[_ENTERED], place[_PENDING] = leg, time, 0
-            place[_POSITION] = place[_LOW] = place[_HIGH] = first
-            belief[0, first] = 1
-        here = min(last, place[_POSITION] + place[_PENDING] if warping else first + time - place[_ENTERED])
+        if leg != place.leg:
+            # After a gap, the step may have begun at any time within it.
+            unseen = int(min(interval, last - first)) if interval > 2.5 else 0
+            place.leg, place.origin, place.position = leg, time - first, first
+        if not place.begun and not np.isnan(values[row]).all():
+            place.begun, found = True, first
+            if time < 1:
+                found = _locate(p, values, row, mean, spread, first, last, ceiling)
+            if time < 1 and (found > first or leg > opening):
+                place.doubt = p.join_doubt * mean.shape[1] * cell_time
+                place.position, place.origin, unseen = found, time - found, last - first
+        if unseen >= 0:
+            place.low, place.high, place.pending, place.searching = first, first + unseen, 0, unseen > 0
+            for cell in range(first, first + unseen + 1):
+                belief[0, cell] = 1
+        estimated = warping or place.searching
+        here = min(last, place.position + max(place.pending, 0) if estimated else time - place.origin)
 
         group = 0
-        if len(named) > 1:
-            for each in range(len(named)):
-                cell = int(here + 0.5)
-                misfit[each] += _misfit(values[row], mean[each, cell], spread[each, cell])
-                fits, leader_fits = named[each] == given >= 0, named[group] == given >= 0
-                if fits > leader_fits or (fits == leader_fits and misfit[each] < misfit[group]):
-                    group = each
+        for each in range(len(named) if len(named) > 1 else 0):
+            misfit[each] += _misfit(values, row, mean, spread, each, int(here + 0.5), ceiling)
+            fits, leader_fits = named[each] == given >= 0, named[group] == given >= 0
+            if fits > leader_fits or (fits == leader_fits and misfit[each] < misfit[group]):
+                group = each
 
-        if warping and place[_PENDING] >= 0.5:
-            here = _warp(place, belief, first, last, values[row], mean[group], spread[group])
+        if unseen > 0 or (estimated and place.pending + min(interval, 1.0) / 2 >= 1):
+            _predict(p, place, belief, warping, last, max(unseen, 0))
+            for cell in range(place.low, place.high + 1):
+                fit = _misfit(values, row, mean, spread, group, cell, ceiling)
+                belief[1, cell] = np.log(belief[1, cell]) - p.tempering * fit
+            _update(p, place, belief, warping)
+            here = min(last, place.position + max(place.pending, 0))
         position[row], campaign[row] = here, group
 
 
@@ -124,54 +182,102 @@ def _leg_of(steps: Ints, step: int, leg: int) -> int:
 
 
 @kernel
-def _misfit(values: Floats, mean: Floats, spread: Floats) -> float:
-    """Minus the log-likelihood under Student's t. Multiplying first saves a logarithm per tag."""
+def _misfit(
+    values: Floats, row: int, mean: Floats, spread: Floats, group: int, cell: int, ceiling: Floats
+) -> float:
+    """Minus the log-likelihood under Student's t with 4 degrees of freedom, so that no one tag decides.
+
+    Multiplying first saves a logarithm per tag.
+    """
     total, product = 0.0, 1.0
-    for tag in range(len(values)):
-        gap = (values[tag] - mean[tag]) / spread[tag]
+    for tag in range(values.shape[1]):
+        width = spread[np.uint64(group), np.uint64(cell), tag]
+        gap = (values[row, tag] - mean[np.uint64(group), np.uint64(cell), tag]) / width
         if not np.isnan(gap):
-            widening = 1 + min(gap * gap, 1e4) / TAILS
-            product *= spread[tag] * widening * widening * np.sqrt(widening)
+            widening = 1 + gap * gap / 4
+            product *= min(width * widening * widening * np.sqrt(widening), ceiling[tag])
             if not 1e-150 < product < 1e150:
                 total, product = total + np.log(product), 1.0
     return total + np.log(product)
 
 
 @kernel
-def _warp(
-    place: Floats, belief: Floats, first: int, last: int, values: Floats, mean: Floats, spread: Floats
-) -> float:
-    """One forward step of a hidden Markov model whose states are the cells."""
-    advance, low, high = place[_PENDING], int(place[_LOW]), int(place[_HIGH])
-    chance, fresh = belief[0], belief[1]
-    variance = PACE_SPREAD**2 * max(advance, 1.0)
-    slowest = int(min(max(0.0, advance - 4 * np.sqrt(variance)), last - first))
-    fastest = int(min(advance + 4 * np.sqrt(variance), last - first))
-    guess = int(place[_POSITION])
-    top = min(last, guess + fastest + WINDOW)
-    low = max(low, guess - WINDOW)
+def _locate(
+    p: Parameters,
+    values: Floats,
+    row: int,
+    mean: Floats,
+    spread: Floats,
+    first: int,
+    last: int,
+    ceiling: Floats,
+) -> int:
+    """A later cell where every tag fits, if the first does not. One stray tag alone is a wrong start."""
+    found, least, others = first, np.inf, values[row : row + 1].copy()
+    fewest, home = values.shape[1] + 1, 0
+    for cell in range(first, last + 1):
+        for group in range(len(mean)):
+            strays = stray = 0
+            for tag in range(values.shape[1]):
+                if abs(values[row, tag] - mean[group, cell, tag]) > p.misplaced * spread[group, cell, tag]:
+                    strays, stray = strays + 1, tag
+            if cell == first and strays < fewest:
+                fewest, home = strays, group
+                for tag in range(values.shape[1]):
+                    others[0, tag] = np.nan if tag == stray else values[row, tag]
+            if fewest == 0:
+                return first
+            if strays:
+                continue
+            support = _misfit(others, 0, mean, spread, home, first, ceiling)
+            support -= _misfit(others, 0, mean, spread, group, cell, ceiling)
+            fit = _misfit(values, row, mean, spread, group, cell, ceiling)
+            if fit < least and (fewest > 1 or support > p.support):
+                found, least = cell, fit
+    return found
 
+
+@kernel
+def _predict(p: Parameters, place: Any, belief: Floats, warping: bool, last: int, unseen: int) -> None:
+    """The first half of a step of a hidden Markov model whose states are the cells: let time pass."""
+    low, high = place.low, place.high
+    if not warping:  # whole cells pass at an even pace, and the rest of the time is carried over
+        move = int(min(place.pending + 0.5, last + 1))
+        place.pending, place.high = min(place.pending - move, 0.5), min(high + move, last)
+        for cell in range(low, place.high + 1):
+            belief[1, cell] = p.restart
+        for cell in range(low, high + 1):
+            belief[1, min(cell + move, last)] = max(belief[1, min(cell + move, last)], belief[0, cell])
+        return
+    advance = min(place.pending, last + 1)
+    variance = p.pace_spread**2 * max(advance, 1.0) + (p.pace_error * max(advance - 1, 0.0)) ** 2
+    slowest, fastest = int(max(0.0, advance - 4 * np.sqrt(variance))), int(advance + 4 * np.sqrt(variance))
+    guess = int(place.position)
+    low, top = max(low, guess - p.window), min(last, guess + fastest + p.window + unseen)
     passed = 0.0
     for cell in range(low, top + 1):
-        fresh[cell] = LEAP * passed + 1e-200
-        passed += chance[cell] if cell <= high else 0.0
+        belief[1, cell] = p.leap * passed + 1e-200
+        passed += belief[0, cell] if cell <= high else 0.0
     for move in range(slowest, fastest + 1):
         weight = np.exp(-0.5 * (move - advance) ** 2 / variance)
         for cell in range(low, min(high, top) + 1):
-            fresh[min(cell + move, top)] += weight * chance[cell]
+            belief[1, min(cell + move, top)] += weight * belief[0, cell]
+    place.pending, place.low, place.high = 0, low, top
 
-    best = low
-    for cell in range(low, top + 1):
-        fresh[cell] = np.log(fresh[cell]) - TRUST * _misfit(values, mean[cell], spread[cell])
-        if fresh[cell] > fresh[best]:
+
+@kernel
+def _update(p: Parameters, place: Any, belief: Floats, warping: bool) -> None:
+    """The second half: from the cells' log-odds to their chances, and to the position near the likeliest."""
+    best = place.low
+    for cell in range(place.low, place.high + 1):
+        if belief[1, cell] > belief[1, best]:
             best = cell
     total = moment = 0.0
-    for cell in range(low, top + 1):
-        chance[cell] = np.exp(fresh[cell] - fresh[best])
-        if abs(cell - best) <= 3:
-            total += chance[cell]
-            moment += chance[cell] * cell
-    while chance[low] < 1e-9:
-        low += 1
-    place[_POSITION], place[_PENDING], place[_LOW], place[_HIGH] = min(moment / total, last), 0, low, top
-    return place[_POSITION]
+    for cell in range(place.low, place.high + 1):
+        belief[0, cell] = np.exp(belief[1, cell] - belief[1, best])
+        if abs(cell - best) <= 3 * warping:
+            total += belief[0, cell]
+            moment += belief[0, cell] * cell
+    while warping and belief[0, place.low] < p.forgotten:
+        place.low += 1
+    place.position = min(moment / total, place.high)

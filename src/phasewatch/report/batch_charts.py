@@ -8,7 +8,7 @@ import numpy as np
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.labels import UNKNOWN
 from phasewatch.diagnose.protocol import Diagnosis, Landmarks
-from phasewatch.model.run import Judge
+from phasewatch.model.judge import Judge
 from phasewatch.model.schema import Schema
 from phasewatch.model.verdicts import Trace
 from phasewatch.report import style
@@ -64,7 +64,9 @@ def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()
     labels.append(style.label("Phase", 0, 1, xref="paper", yref="paper", xanchor="right", xshift=-2))
     alarms = spells(trace.alarm)
     shapes += [band(time[first], time[min(end, len(time) - 1)], style.ALARM_BAND) for first, end in alarms]
-    y_axis, limit, limit_label = limit_marks(np.c_[score, trace.detection.statistics], "Score")
+    y_axis, limit, limit_label = limit_marks(
+        np.c_[score, trace.detection.statistics[:, : len(statistics)]], "Score"
+    )
     rises = _rises(trace)
     shapes += [band(time[rise], time[rise], ALARM) for rise in rises]
     for first in rises[np.diff(time[rises], prepend=-np.inf) > 0.2 * timeline.span]:  # room for the word

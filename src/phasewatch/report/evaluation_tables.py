@@ -17,22 +17,32 @@ class Table(NamedTuple):
 
 
 def headlines(evaluation: Evaluation) -> list[str]:
-    """A sentence for each method."""
-    sentences = []
+    """A sentence for each method: how it would have done in a plant, and then in shuffled folds."""
+    sentences, later = [], evaluation.in_order.unique("detector", keep="first")
     for row in evaluation.methods.to_dicts():
-        parts = [f"{method_name(row)} flagged {row['flagged']} of {row['good']} good batches"]
-        if row["faulty"]:
-            parts[0] += f" and caught {row['caught']} of {row['faulty']} faulty ones"
+        shuffled = _flagged_and_caught(row)
         if row["diagnosed"]:
             judged, right = counted(row["diagnosed"], "batch"), percent(row["accuracy"])
-            parts.append(f"in {judged} of taught faults, {right} of alarmed samples were named rightly")
-        sentences.append("; ".join(parts) + ".")
+            shuffled += f"; in {judged} of taught faults, {right} of alarmed samples were named rightly"
+        if ordered := later.filter(detector=row["detector"]).to_dicts():
+            sentences.append(
+                f"In order, {method_name(row)} {_flagged_and_caught(ordered[0])}. "
+                f"In shuffled folds it {shuffled}."
+            )
+        else:
+            sentences.append(f"In shuffled folds, {method_name(row)} {shuffled}.")
     return sentences
 
 
+def _flagged_and_caught(row: Row) -> str:
+    caught = f" and caught {row['caught']} of {row['faulty']} faulty ones" if row["faulty"] else ""
+    return f"flagged {row['flagged']} of {row['good']} good batches{caught}"
+
+
 def tables(evaluation: Evaluation) -> dict[str, Table]:
-    """Those of `methods`, `faults` and `sensors` that have rows."""
-    found = {"methods": _methods(evaluation), "faults": _faults(evaluation), "sensors": _sensors(evaluation)}
+    """Those of `in_order`, `methods`, `faults` and `sensors` that have rows."""
+    found = {"in_order": _in_order(evaluation), "methods": _methods(evaluation)}
+    found |= {"faults": _faults(evaluation), "sensors": _sensors(evaluation)}
     return {name: table for name, table in found.items() if table.rows}
 
 
@@ -56,19 +66,38 @@ def with_interval(row: Row, name: str, show: Callable[[float], str] = percent, a
     return f"{show(value)} ({show(low)} {'or more' if high is None else f'to {show(high)}'})"
 
 
+def _in_order(evaluation: Evaluation) -> Table:
+    methods = evaluation.in_order.to_dicts()
+    names = [row["detector"] + ", frozen" * row["frozen"] for row in methods]
+    fitted = counted(methods[0]["fitted"] if methods else 0, "batch")
+    note = f"Fitted on the first {fitted}. The others were judged in order, each label known after its batch."
+    return Table("In order, as in a plant", ["", *names], _side_by_side(methods, evaluation), note)
+
+
 def _methods(evaluation: Evaluation) -> Table:
-    """A column for each method, as there are few of them and many figures."""
     methods = evaluation.methods.to_dicts()
-    cells = [{"Good batches flagged": _counted(row, "flagged", "good", "false_alarms")} for row in methods]
-    if methods[0]["faulty"]:
-        cells = [own | _fault_cells(row, evaluation) for own, row in zip(cells, methods, strict=True)]
-    rows = [[name, *(own[name] for own in cells)] for name in cells[0] if any(own[name] for own in cells)]
     note = (
+        f"Each batch was judged by a model fitted without it, in {evaluation.folds} folds, "
+        "which hides any drift. "
         f"{percent(evaluation.settings.false_alarms)} of good batches may alarm. Brackets hold 95% intervals."
     )
     if methods[0]["faulty"]:
         note += " In the delay, a fault that was missed counts to the batch's end."
-    return Table("Held-out figures", ["", *map(method_name, methods)], rows, note)
+    return Table(
+        "In shuffled folds", ["", *map(method_name, methods)], _side_by_side(methods, evaluation), note
+    )
+
+
+def _side_by_side(methods: list[Row], evaluation: Evaluation) -> list[list[str]]:
+    """A column for each method, as there are few of them and many figures."""
+    cells = [{"Good batches flagged": _counted(row, "flagged", "good", "false_alarms")} for row in methods]
+    if methods and methods[0]["faulty"]:
+        cells = [own | _fault_cells(row, evaluation) for own, row in zip(cells, methods, strict=True)]
+    return [
+        [name, *(own[name] for own in cells)]
+        for name in (cells[0] if cells else ())
+        if any(own[name] for own in cells)
+    ]
 
 
 def _faults(evaluation: Evaluation) -> Table:

@@ -99,7 +99,7 @@ def peaks_chart(model: Model) -> Chart:
         [style.points(list(range(len(peaks))), numbers(peaks, 0.001), marker, **hover)],
         220,
         margin={"l": 56, "r": 44, "t": 12, "b": 30},
-        xaxis=axis("Good batches, in order of name", showticklabels=False, showgrid=False),
+        xaxis=axis("Good batches, in order", showticklabels=False, showgrid=False),
         yaxis=y_axis,
         shapes=[limit],
         annotations=[label, *names],

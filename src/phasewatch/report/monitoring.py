@@ -13,6 +13,9 @@ from phasewatch.model.status import OK
 from phasewatch.model.verdicts import Trace
 from phasewatch.progress import track
 from phasewatch.report.batch_charts import batch_charts
+from phasewatch.report.drift_charts import drift_chart
+from phasewatch.report.plant_wording import plant_findings
+from phasewatch.report.style import Chart
 from phasewatch.report.timeline import Timeline
 from phasewatch.report.wording import evidence, finding
 
@@ -20,6 +23,8 @@ Row = dict[str, Any]
 
 MOST_FINDINGS = 8
 LIMIT_BAR = 30  # where the limit lies along a row's bar, in percent
+FEWEST_FOR_DRIFT = 5  # batches
+MOST_UNITS = 12
 MOST_OPEN = 20  # batches whose charts show, and print, without a click
 
 
@@ -43,6 +48,7 @@ def overview(results: Results, most_rows: int) -> dict[str, Any]:
     quiet = summary.filter(~pl.col("alarm"))
     return {
         "results": results,
+        "plant": [*plant_findings(results), *results.notes],
         "rows": rows,
         "findings": findings,
         "total": len(summary),
@@ -52,6 +58,16 @@ def overview(results: Results, most_rows: int) -> dict[str, Any]:
         "noted": (summary["status"] != OK).any(),
         "limit_bar": LIMIT_BAR,
         "time_unit": None if results.batches.timestamps else _time_unit(results),
+    }
+
+
+def drift_charts(results: Results) -> dict[str, Chart]:
+    """`drift`, or `drift: <unit>`, for each unit that has run enough batches to show any."""
+    rows = {row[0]: row for row in results.summary.select("batch", "drift", "drift_tag", "alarm").iter_rows()}
+    units = [(unit, ids) for unit, ids in results.order.items() if len(ids) >= FEWEST_FOR_DRIFT]
+    return {
+        f"drift: {unit}" if unit else "drift": drift_chart(*zip(*(rows[batch] for batch in ids), strict=True))
+        for unit, ids in (units[:MOST_UNITS] if results.judge.follower else [])
     }
 
 

@@ -22,6 +22,7 @@ from phasewatch.report import evaluation_tables, monitoring, wording
 from phasewatch.report.batch_charts import TITLES, batch_charts
 from phasewatch.report.evaluation_charts import evaluation_charts
 from phasewatch.report.fit_charts import MOST_TAGS, fit_charts
+from phasewatch.report.model_facts import by_reason, false_alarms
 from phasewatch.report.style import PLOTLY_CONFIG, plotly_script
 
 if TYPE_CHECKING:
@@ -55,19 +56,20 @@ def notebook_html(subject: Subject) -> str:
     """The report's words and tables. Its charts, which would swell a notebook, come from `figures`."""
     if isinstance(subject, Results):
         overview = monitoring.overview(subject, NOTEBOOK_ROWS)
-        return _render("monitor.html", frame="cell.html", sections={}, **overview)
+        return _render("monitor.html", frame="cell.html", sections={}, drift={}, **overview)
     render: Any = _fit if isinstance(subject, Model) else _evaluation
     return str(render(subject, frame="cell.html", charts={}, held_out=None))
 
 
 def figures(subject: Subject, batch: str | None = None) -> dict[str, "Figure"]:
-    """The report's charts as plotly figures, by name. Of results, those of `batch`, or else of the worst."""
+    """The report's charts as plotly figures. Of results, those of `batch`, or the worst one's and drift."""
     from plotly.graph_objects import Figure
 
     if isinstance(subject, Results):
+        plant = monitoring.drift_charts(subject) if batch is None else {}
         batch = monitoring.worst_first(subject)["batch"][0] if batch is None else str(batch)
         trace, timeline = monitoring.replay(subject, batch)
-        charts = batch_charts(trace, subject.judge, timeline)
+        charts = batch_charts(trace, subject.judge, timeline) | plant
     elif batch is not None:
         raise InputError("only the results of `monitor` have charts by batch")
     elif isinstance(subject, Model):
@@ -80,6 +82,7 @@ def figures(subject: Subject, batch: str | None = None) -> dict[str, "Figure"]:
 def _monitor_page(results: Results, shared: dict[str, Any]) -> str:
     """The worst batches get charts, for as long as the page has room."""
     context = shared | monitoring.overview(results, MOST_ROWS)
+    context["drift"] = monitoring.drift_charts(results)
     blank = {row["batch"]: "" for row in context["rows"]}
     room = MOST_BYTES - len(_render("monitor.html", sections=blank, **context).encode())
     sections = {}
@@ -95,13 +98,13 @@ def _fit(model: Model, **context: Any) -> str:
     schema, starts = model.schema, model.detector.phase_starts
     unit, length = readable_unit(model.memory.elapsed.max(), schema.time_unit, schema.timestamps)
     period_unit, period_length = readable_unit(schema.period, schema.time_unit, schema.timestamps)
-    left_out: dict[str, list[str]] = {}
-    for batch, reason in model.provenance.left_out.items():
-        left_out.setdefault(reason, []).append(batch)
+    summary = model.summary()
     return _render(
         "fit.html",
         model=model,
-        left_out=left_out,
+        summary=summary,
+        false_alarms=false_alarms(summary),
+        left_out=by_reason(model.provenance.left_out),
         starts=", ".join(map(wording.quantity, starts / length))
         + (f"\N{NO-BREAK SPACE}{unit}" if unit else ""),
         period=wording.quantity(schema.period / period_length, period_unit),

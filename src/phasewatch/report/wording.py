@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from phasewatch.data.batches import readable_unit
 from phasewatch.data.labels import UNKNOWN
 from phasewatch.detect.protocol import Timing
 from phasewatch.model.schema import Schema
+from phasewatch.model.summary import NOTABLE, unseen
 from phasewatch.model.verdicts import RANGE_WIDTH, Trace
 from phasewatch.report.thinning import spells, telling_alarms
 from phasewatch.report.timeline import Timeline
@@ -17,7 +19,7 @@ NO_TRUE_ZERO = {"c", "f", "k", "°c", "°f", "degc", "degf", "ph", "%"}  # a per
 TIMING_CAUSES = {
     Timing.OVERLONG: "it has run far longer than good batches",
     Timing.STALLED: "it has stalled",
-    Timing.EARLY: "it is far ahead of schedule",
+    Timing.EARLY: "it is far ahead of schedule, as after a step that ended early",
 }
 
 
@@ -30,7 +32,10 @@ def finding(trace: Trace, schema: Schema, timeline: Timeline) -> str:
     if np.isnan(trace.detection.score).all():
         return f"{batch} was not scored: it has no readings"
     if not trace.alarm.any():
-        return f"{batch} raised no alarm"
+        missed = unseen(trace, schema)
+        return f"{batch} raised no alarm" + f", but {missed:.0%} of its time was not seen" * (
+            missed >= NOTABLE
+        )
     parts, opening = [], f"{batch} alarmed"
     for first, end in telling_alarms(trace.alarm, trace.detection.score):
         when = f"at {timeline.words(first)}, in phase {trace.detection.phase[first] + 1}"
@@ -42,10 +47,14 @@ def finding(trace: Trace, schema: Schema, timeline: Timeline) -> str:
 
 def cause(trace: Trace, schema: Schema, row: int) -> str:
     """What is wrong at an alarmed sample, such as "feed rate is 6% below normal"."""
-    if timing := TIMING_CAUSES.get(Timing(trace.detection.timing[row])):
-        return timing
-    tag = trace.leading_tag[row]
+    tag, status = trace.leading_tag[row], trace.status[row].facts
     name, unit = schema.tags[tag], schema.units[tag]
+    if name in status.out_of_spec:
+        value, (low, high) = trace.samples.values[row, tag], schema.specs[name]
+        side, bound = ("above", high) if high is not None and value > high else ("below", low)
+        return f"{name} is {value:.6g}, {side} its spec of {bound:.6g} {unit}".rstrip()
+    if timing := TIMING_CAUSES.get(status.timing):
+        return timing
     values, expected = trace.samples.values[:, tag], trace.detection.expected[:, tag]
     spread = trace.detection.spread[row, tag]
     gaps = (values - expected)[row : row + SETTLING]
@@ -101,6 +110,12 @@ def quantity(value: float, unit: str | None = "", scale: float | None = None) ->
         return f"{value:.3g} {unit or ''}".rstrip()
     text = f"{round(value, max(decimals, 0)) + 0.0:,.{max(decimals, 0)}f}"
     return f"{text.rstrip('0').rstrip('.') if '.' in text else text} {unit or ''}".rstrip()
+
+
+def duration(time: float, schema: Schema) -> str:
+    """A span of the model's time."""
+    unit, length = readable_unit(time, schema.time_unit, schema.timestamps)
+    return quantity(time / length, unit, time / length)
 
 
 def percent(share: float) -> str:

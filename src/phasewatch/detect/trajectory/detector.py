@@ -1,78 +1,92 @@
 """The trajectory detector: place each sample, compare it, gather evidence, and score the strongest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from phasewatch.arrays import Floats, Ints, Singles
-from phasewatch.data.samples import History, Samples
-from phasewatch.detect.protocol import Detection
-from phasewatch.detect.trajectory import evidence
-from phasewatch.detect.trajectory.residuals import Predictor
-from phasewatch.detect.trajectory.schedule import Schedule
-from phasewatch.detect.trajectory.thresholds import ZONES, fit_thresholds
-from phasewatch.phases.course import learn_course, retrace
-from phasewatch.phases.division import divide
-from phasewatch.phases.profile import Placed, least_spread
+from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.compiled import plain
+from phasewatch.data.samples import Samples
+from phasewatch.detect.protocol import Allowance, Detection
+from phasewatch.detect.trajectory import schedule
+from phasewatch.detect.trajectory.evidence import Charts, EvidenceState, weigh
+from phasewatch.detect.trajectory.instruments import Instruments
+from phasewatch.detect.trajectory.parameters import GROSS, LEVEL, RELATION, SHIFT, VIEWS, Parameters
+from phasewatch.detect.trajectory.regression import Regressions
+from phasewatch.detect.trajectory.residuals import NOT_WIDENED, ResidualState, residuals, what_is_known
+from phasewatch.detect.trajectory.schedule import Schedule, ScheduleState
+from phasewatch.phases.profile import Placed
 from phasewatch.phases.tracking import Tracker, TrackState
-from phasewatch.settings import Settings
 
-INNER_FOLDS = 4
-THRESHOLD_SERIES = 20_000  # batches x tags that set the thresholds; their peaks are held in memory
-THRESHOLD_BATCHES = 200  # however many tags
+IN_TIME = 1.4  # times the offset at which an average settles at its limit, for it to get there in good time
 
 
 class State(NamedTuple):
     tracking: TrackState
-    predicting: Floats
-    gathering: Floats
-    anchor: Floats
+    residuals: ResidualState
+    evidence: EvidenceState
+    schedule: ScheduleState
 
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
     statistics: ClassVar[tuple[str, ...]] = ()
 
+    parameters: Parameters
     tracker: Tracker
-    schedule: Schedule
-    predictor: Predictor
     first_cells: Annotated[Ints, "phases"]
-    weights: Annotated[Floats, "4"]
-    thresholds: Annotated[Floats, "zones 16 tags"]
-    slopes: Annotated[Floats, "16 tags"]
+    campaigns: Annotated[tuple[tuple[str, ...], ...], "campaigns"]  # the batches of each
+    muted: Annotated[Flags, "tags"]
+    instruments: Instruments
+    regressions: Regressions
+    scales: Annotated[Floats, "cells 4 tags"]  # of the relation, shift and innovation; the chance of a repeat
+    charts: Charts
+    thresholds: Annotated[Floats, "zones charts tags"]
+    usual_peaks: Annotated[Floats, "charts tags"]  # of good batches, as shares of the thresholds
+    margins: Annotated[Floats, "campaigns charts tags"]  # on the thresholds, for a campaign less well known
+    schedule: Schedule
+    limits: Annotated[Floats, "limits"]  # of each chart, and last of the schedule
+    calibrated: bool = False
+    # Of the spreads, by campaign, cell and tag, where a baseline has widened them; else empty.
+    widening: Floats = field(default_factory=NOT_WIDENED.copy)
 
     def __post_init__(self) -> None:
-        shape = self.tracker.template.mean.shape[:2]
-        others = (self.predictor.profile.mean.shape[:2], self.schedule.window.shape[:2])
-        if any(other != shape for other in others) or len(self.predictor.scale) != shape[1]:
-            raise ValueError("its parts disagree on the number of campaigns or cells")
+        # The kernels trust these.
+        cells, since, partners = self.tracker.cells, self.schedule.since, self.regressions.partners
+        if not (
+            len(self.limits) == len(self.charts.view) + 1
+            and since.shape[1] == cells + 1
+            and self.widening.shape in (NOT_WIDENED.shape, self.tracker.profile.mean.shape)
+            and self.thresholds.size * self.regressions.memory.size > 0
+            and all(
+                ((index >= 0) & (index < end)).all()
+                for index, end in (
+                    (since, cells + 1),
+                    (partners, len(self.muted)),
+                    (self.charts.view, len(VIEWS)),
+                )
+            )
+        ):
+            raise ValueError("the parts of its detector disagree")
 
-    @classmethod
-    def fit(cls, history: History, settings: Settings) -> Self:
-        tracker = learn_course(history, settings.tracking)
-        if len(tracker.steps) and settings.phases is None:
-            return cls._fit(history, tracker, tracker.bounds[:, 0].copy())
-        return cls._fit(history, tracker, divide(tracker.template.mean.mean(axis=0), settings))
-
-    def refit(self, history: History, settings: Settings) -> Self:
-        return self._fit(history, self.tracker, self.first_cells)
-
-    @classmethod
-    def _fit(cls, history: History, tracker: Tracker, first_cells: Ints) -> Self:
-        batches = list(history.batches.values())
-        floor = least_spread([each.values for each in batches])
-        tracker = retrace(tracker, batches, floor)
-        placed = [tracker.follow(each) for each in batches]
-        shape = (len(tracker.named), tracker.cells)
-        weights = evidence.weights_for(float(np.median([len(each.elapsed) for each in batches])))
-        spaced = placed[:: 1 + (len(placed) - 1) // max(THRESHOLD_BATCHES, THRESHOLD_SERIES // len(floor))]
-        thresholds = fit_thresholds(_held_out_peaks(spaced, shape, floor, history.period, weights))
-        predictor = Predictor.fit([each.settled() for each in placed], shape, floor, history.period)
-        return cls(
-            tracker, Schedule.fit(placed, shape, history.period), predictor, first_cells, weights, *thresholds
+    @property
+    def budget(self) -> list[Allowance]:
+        """Spikes in good batches raise the limits of the charts that they stir, and spare the others."""
+        view, p = np.r_[self.charts.view, -1], self.parameters
+        lasting, gross = (view >= LEVEL) & (view <= SHIFT), view == GROSS
+        groups = (
+            (lasting, p.lasting_share, p.short_history_limit),
+            (~lasting & ~gross, p.brief_share),
+            (gross, 0.0),
         )
+        return [
+            Allowance(np.flatnonzero(charts).tolist(), *terms) for charts, *terms in groups if charts.any()
+        ]
+
+    def limited(self, limits: Floats) -> Self:
+        return replace(self, limits=limits, calibrated=True)
 
     @property
     def phase_starts(self) -> Floats:
@@ -81,41 +95,81 @@ class Trajectory:
     def describe(self) -> dict[str, str]:
         return {"tracking": self.tracker.mode, "campaigns": str(len(self.tracker.named))}
 
+    def detectable(self) -> Floats:
+        """The offset that takes the keenest average past its limit, at the median place."""
+        charts, cells = self.charts, self.tracker.cells
+        zone = np.arange(cells) * len(self.thresholds) // cells
+        offsets = []
+        for chart in np.flatnonzero(~charts.joint & (charts.view <= SHIFT)):
+            view = charts.view[chart]
+            scale = self.scales[:, view - RELATION] if view > LEVEL else 1
+            size = self.thresholds[zone, chart] * self.limits[chart] / charts.gain[chart]
+            offsets.append(scale * np.maximum(size, size**2 / self.parameters.knee))
+        spreads = IN_TIME * np.min(offsets, axis=0) * np.median(self.tracker.profile.spread, axis=0)
+        return np.where(self.muted, np.nan, np.median(spreads + self.instruments.tolerance, axis=0))
+
     def start(self) -> State:
-        tags = self.slopes.shape[1]
-        return State(
-            self.tracker.start(), self.predictor.start(), evidence.new_state(tags), Schedule.start(tags)
-        )
+        charts, tags = self.charts.weight.shape
+        gathered = ResidualState.new(tags), EvidenceState.new(charts, tags)
+        return State(self.tracker.start(), *gathered, ScheduleState.new(self.tracker.cells, tags))
 
     def step(self, state: State, samples: Samples) -> Detection:
-        placed = self.tracker.step(state.tracking, samples)
-        expected, spread, views = residuals = self.predictor.step(state.predicting, placed)
-        score, contributions = np.empty(len(views)), np.empty(expected.shape)
-        scales = (self.weights, self.thresholds, self.slopes)
-        evidence.weigh(
-            *scales, state.gathering, self.tracker.cells, placed.position, views, score, contributions
-        )
-        progress, timing = self.schedule.step(state.anchor, placed, samples.step, residuals, score)
+        return self.judge(state, self.place(state, samples), samples.step)
+
+    def place(self, state: State, samples: Samples) -> Placed:
+        if self._mutes:
+            samples = samples._replace(values=np.where(self.muted, np.nan, samples.values))
+        return self.tracker.step(state.tracking, samples)
+
+    def judge(self, state: State, placed: Placed, step: Ints) -> Detection:
+        rows, place, seen = len(step), state.tracking.place, tuple(placed)
+        expected, spread = self.tracker.profile.compare(placed)
+        known = self._known_adrift if place["doubt"][0] else self._known
+        found = residuals(known, state.residuals, placed, expected, spread)
+        statistics, contributions = np.empty((rows, len(self.limits))), np.empty(expected.shape)
+        weigh(*self._weighing, tuple(state.evidence), seen, tuple(found), statistics, contributions)
+        score, progress = np.empty(rows), np.empty(rows)
+        timing, joined = np.empty(rows, np.int64), np.empty(rows, np.bool_)
+        answers = (statistics, score, progress, timing, joined)
+        schedule.judge(*self._timing, place, tuple(state.schedule), seen, step, expected, spread, *answers)
         phase = self._phase_changes.searchsorted(placed.position, "right")
         return Detection(
-            score, phase, progress, timing, contributions, expected, spread, np.empty((len(views), 0))
+            score, phase, progress, timing, contributions, expected, spread, statistics, found.wild, joined
         )
+
+    @cached_property
+    def _known(self) -> tuple:
+        return what_is_known(self.parameters, self.instruments, self.regressions, self.widening)
+
+    @cached_property
+    def _known_adrift(self) -> tuple:
+        return what_is_known(self.parameters, self.instruments.adrift(), self.regressions, self.widening)
+
+    @cached_property
+    def _weighing(self) -> tuple:
+        parameters, lanes = plain(
+            self.parameters, self.charts.lanes(self.parameters, self.limits if self.calibrated else None)
+        )
+        tables = (table.reshape(len(table), -1) for table in (self.thresholds, self.margins))
+        return (
+            parameters,
+            self.charts.view,
+            self.charts.joint,
+            lanes,
+            self.instruments.interval,
+            self.scales,
+            *tables,
+        )
+
+    @cached_property
+    def _timing(self) -> tuple:
+        p = self.parameters
+        return (tuple(self.schedule), self.tracker.cell_time, float(self.limits[-1]), p.knee, p.fading)
+
+    @cached_property
+    def _mutes(self) -> bool:
+        return bool(self.muted.any())
 
     @cached_property
     def _phase_changes(self) -> Floats:
         return self.first_cells[1:].astype(float) - 0.5
-
-
-def _held_out_peaks(
-    batches: list[Placed], shape: tuple[int, int], floor: Floats, period: float, weights: Floats
-) -> Singles:
-    """Each batch's largest evidence by zone, under a predictor that was fitted without it."""
-    cells, tags = shape[1], len(floor)
-    peaks = np.zeros((len(batches), min(ZONES, cells), evidence.CHANNELS, tags), np.float32)
-    for fold in range(min(INNER_FOLDS, len(batches))):
-        others = [each.settled() for index, each in enumerate(batches) if index % INNER_FOLDS != fold]
-        predictor = Predictor.fit(others, shape, floor, period)
-        for placed, own in zip(batches[fold::INNER_FOLDS], peaks[fold::INNER_FOLDS], strict=True):
-            views = predictor.step(predictor.start(), placed).views
-            evidence.note_peaks(weights, evidence.new_state(tags), cells, placed.position, views, own)
-    return peaks

@@ -1,106 +1,234 @@
-"""Evidence that builds up over time. Each channel watches every tag for one kind of trouble."""
+"""EWMA charts of the residuals. Each chart watches every tag for one kind of trouble, at one time scale."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from phasewatch.arrays import Floats, Singles
+from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.compiled import kernel
-from phasewatch.detect.trajectory.residuals import CHANGE, LEVEL, REPEAT, SURPRISE
+from phasewatch.detect.trajectory.parameters import (
+    DEVIATION,
+    FROZEN,
+    GROSS,
+    INNOVATION,
+    LEVEL,
+    NOISE,
+    RELATION,
+    SHIFT,
+    VIEWS,
+    Chart,
+    Parameters,
+)
 
-SCALES = 4  # time scales of each view: the sample itself, and three moving averages
-AVERAGED = 3 * SCALES
-NOISY, NOISY_SLOWLY, QUIET, FROZEN = range(AVERAGED, AVERAGED + 4)
-CHANNELS = AVERAGED + 4
-KNEE = 4.0  # spreads; beyond it only the square root counts, so that one wild sample does not linger
-
-
-def weights_for(samples: float) -> Floats:
-    """The weights of the moving averages, for batches of about this many samples."""
-    return np.geomspace(1, min(0.03, 8 / samples), SCALES)
-
-
-def new_state(tags: int) -> Floats:
-    """Each channel's running value, and the evidence that it gives at the latest sample."""
-    return np.zeros((2, CHANNELS, tags))
-
-
-@kernel
-def _gather(weights: Floats, state: Floats, views: Floats, row: int) -> None:
-    """Take in one sample. A missing reading gives no evidence, and leaves its tag's state as it was."""
-    tags = views.shape[2]
-    for view in range(3):
-        first = view * SCALES
-        for tag in range(tags):
-            seen = views[row, view, tag]
-            state[1, first, tag] = seen if abs(seen) < KNEE else np.copysign(np.sqrt(KNEE * abs(seen)), seen)
-        for scale in range(1, SCALES):
-            channel, weight = first + scale, weights[scale]
-            gain = np.sqrt((2 - weight) / weight)  # white noise comes out with unit spread
-            for tag in range(tags):
-                average = state[0, channel, tag] + weight * (state[1, first, tag] - state[0, channel, tag])
-                state[0, channel, tag] = state[0, channel, tag] if np.isnan(average) else average
-                state[1, channel, tag] = gain * average
-    for tag in range(tags):
-        size, repeat = abs(views[row, SURPRISE, tag]), views[row, REPEAT, tag]
-        known = np.nan
-        if not np.isnan(size):
-            size, known = min(size, 2 * KNEE), 1.0
-            state[0, NOISY, tag] += 0.15 * (size - state[0, NOISY, tag])
-            state[0, NOISY_SLOWLY, tag] += 0.04 * (size - state[0, NOISY_SLOWLY, tag])
-            state[0, FROZEN, tag] = state[0, FROZEN, tag] + repeat if repeat > 0 else 0
-        if not np.isnan(views[row, CHANGE, tag]):
-            state[0, QUIET, tag] += 0.08 * (
-                max(0.0, 1 - 2 * abs(views[row, CHANGE, tag])) - state[0, QUIET, tag]
-            )
-        # The factors bring each to the size of the other channels.
-        state[1, NOISY, tag] = 2 * known * state[0, NOISY, tag]
-        state[1, NOISY_SLOWLY, tag] = 3 * known * state[0, NOISY_SLOWLY, tag]
-        state[1, QUIET, tag] = 6 * known * state[0, QUIET, tag]
-        state[1, FROZEN, tag] = 0.25 * known * state[0, FROZEN, tag]
+MEAN_SIZE, SIZE_SPREAD = 0.8, 0.6  # of the absolute value of a standard normal variable
+NEVER = 1e300
+_VIEWS = len(VIEWS)
 
 
-@kernel
-def note_peaks(
-    weights: Floats, state: Floats, cells: int, position: Floats, views: Floats, peaks: Singles
-) -> None:
-    """Raise `peaks` (zones, channels, tags) to the largest evidence in these samples."""
-    for row in range(len(views)):
-        _gather(weights, state, views, row)
-        zone = int(position[row] + 0.5) * len(peaks) // cells
-        for channel in range(CHANNELS):
-            for tag in range(views.shape[2]):
-                size, peak = np.float32(abs(state[1, channel, tag])), peaks[zone, channel, tag]
-                peaks[zone, channel, tag] = size if size > peak else peak
+class Charts(NamedTuple):
+    view: Annotated[Ints, "charts"]
+    joint: Annotated[Flags, "charts"]
+    weight: Annotated[Floats, "charts tags"]  # of the newest reading in the average
+    gain: Annotated[Floats, "charts tags"]  # gives the average of white noise a spread of 1
+
+    @classmethod
+    def of(cls, charts: Sequence[Chart], samples: float, periods: Floats, p: Parameters) -> "Charts":
+        """For batches of about this many samples, and tags that are read every so many `periods`."""
+        view, span, joint = map(np.array, zip(*charts, strict=True))
+        weight = min(p.fastest_slow, 1 / (p.slow_share * samples)) ** span
+        weight = np.where(view == GROSS, min(1 / (p.gross_span * samples), 0.5), weight)
+        weight = 1 - (1 - weight[:, None]) ** periods
+        return cls(view, joint, weight, np.where(view[:, None] == GROSS, 1, np.sqrt((2 - weight) / weight)))
+
+    def lanes(self, p: Parameters, limits: Floats | None) -> "Lanes":
+        """Until the `limits` are known, an average cannot be held near them."""
+        view, weight = np.repeat(self.view, self.weight.shape[1]), self.weight.ravel()
+        eased, averaged = view <= INNOVATION, weight < 1
+        return Lanes(
+            weight,
+            (self.gain / (1 if limits is None else limits[:-1, None])).ravel(),
+            np.where(eased, p.knee, NEVER),
+            np.where(eased & averaged, p.knee, NEVER),
+            np.where(eased & averaged, p.cap, NEVER),
+            np.where((weight < 0.5) & (limits is not None), 1 + p.windup * weight, NEVER),
+            np.where(view == NOISE, 0, -NEVER),
+        )
+
+
+class Lanes(NamedTuple):
+    """An entry for each tag of each chart, so that one vectorised loop serves them all."""
+
+    weight: Floats
+    gain: Floats  # as a share of the chart's limit
+    knee: Floats
+    brief_cap: Floats  # the most that a reading counts for at first
+    cap: Floats  # and once it has lasted
+    windup: Floats  # times its limit at which an average is held, once the fault is gone
+    least: Floats  # less noise than usual is no fault
+
+
+class EvidenceState(NamedTuple):
+    average: Floats  # (lanes,)
+    recent: Floats  # (lanes,) a quick average, which tells whether a fault is still there
+    beyond: Floats  # (lanes,) readings in a row beyond the knee
+    peaks: Floats  # (zones, lanes) the largest share of its limit so far
+    frozen: Floats  # (tags,) log-odds against the present run of repeats
+    deviation: Floats  # (tags,) the latest
+    read_at: Floats  # (tags,)
+
+    @classmethod
+    def new(cls, charts: int, tags: int, zones: int = 1) -> "EvidenceState":
+        (average, recent, beyond), (frozen, deviation) = np.zeros((3, charts * tags)), np.zeros((2, tags))
+        return cls(
+            average,
+            recent,
+            beyond,
+            np.zeros((zones, charts * tags)),
+            frozen,
+            deviation,
+            np.full(tags, -np.inf),
+        )
 
 
 @kernel
 def weigh(
-    weights: Floats,
+    parameters: tuple,
+    views: Ints,
+    joint: Flags,
+    lanes: tuple,
+    interval: Floats,
+    scales: Floats,
     thresholds: Floats,
-    slopes: Floats,
-    state: Floats,
-    cells: int,
-    position: Floats,
-    views: Floats,
-    score: Floats,
+    margins: Floats,
+    state: tuple,
+    placed: tuple,
+    residuals: tuple,
+    statistics: Floats,
     contributions: Floats,
 ) -> None:
-    """A tag contributes its strongest channel, as a share of its threshold; the score is the largest."""
-    rows, tags = contributions.shape
+    """Each chart's statistic as a share of its limit, and each tag's strongest chart as its contribution.
+
+    With no rows in `statistics`, only the peaks are noted.
+    """
+    p = Parameters(*parameters)
+    weight, gain, knee, brief_cap, cap, windup, least = lanes
+    average, recent, beyond, peaks, frozen, latest, read_at = state
+    elapsed, _, position, campaign = placed
+    deviation, regressed, deadband, excess, _ = residuals
+    rows, tags = deviation.shape
+    seen = np.empty((_VIEWS, tags))
+    value = np.empty(len(gain))
+    per_limit = np.empty(len(gain))
+    most = np.empty(len(gain))
+    zone = group = -1
     for row in range(rows):
-        _gather(weights, state, views, row)
-        zone = int(position[row] + 0.5) * len(thresholds) // cells
+        cell = int(position[row] + 0.5)
+        if zone != cell * len(thresholds) // len(scales) or group != campaign[row]:
+            zone, group = cell * len(thresholds) // len(scales), campaign[row]
+            for lane in range(len(gain)):
+                per_limit[lane] = gain[lane] / (thresholds[zone, lane] * margins[group, lane])
+                most[lane] = windup[lane] / per_limit[lane]
+        at, noted = np.uint64(cell), np.uint64(cell * len(peaks) // len(scales))
+
+        # Under a multivariate t, a tag's spread grows with the misfit of the others. So a sample that is out
+        # of step on many tags says little of any one, and is left to the joint chart.
+        misfit = jolt = count = jolted = p.freedom
         for tag in range(tags):
-            contributions[row, tag] = 0.0
-        for channel in range(CHANNELS):
+            level, innovation = deviation[row, tag], regressed[row, 2, tag] / scales[at, 2, tag]
+            seen[DEVIATION, tag], seen[INNOVATION, tag] = level, innovation
+            misfit, count = misfit + _square(level, p.largest_square), count + (level == level)
+            jolt, jolted = jolt + _square(innovation, p.largest_square), jolted + (innovation == innovation)
+        for tag in range(tags):
+            level, innovation = seen[DEVIATION, tag], seen[INNOVATION, tag]
+            calm = np.sqrt(_lesser((count - 1) / (misfit - _square(level, p.largest_square)), 1.0))
+            innovation *= np.sqrt(_lesser((jolted - 1) / (jolt - _square(innovation, p.largest_square)), 1.0))
+            seen[LEVEL, tag], seen[INNOVATION, tag] = calm * level, innovation
+            seen[RELATION, tag] = calm * regressed[row, 0, tag] / scales[at, 0, tag]
+            seen[SHIFT, tag] = calm * regressed[row, 1, tag] / scales[at, 1, tag]
+            noise = (_lesser(abs(innovation), p.knee) - MEAN_SIZE) / SIZE_SPREAD
+            seen[NOISE, tag] = np.nan if abs(innovation) > p.jump else noise  # a blip is not noise
+            gross = excess[row, tag] / p.gross_share
+            seen[GROSS, tag] = p.least_threshold * np.copysign(_lesser(abs(gross), 3.0), gross)
+        for tag in range(tags):
+            seen[FROZEN, tag] = np.nan
+            if not np.isnan(deviation[row, tag]):
+                read_at[tag], latest[tag] = elapsed[row], deviation[row, tag]
+                if regressed[row, 3, tag] > 0:
+                    frozen[tag] -= np.log(
+                        min(max(scales[at, 3, tag], deadband[row, tag] / scales[at, 2, tag]), 1.0)
+                    )
+                else:
+                    frozen[tag] = 0.0
+                seen[FROZEN, tag] = 3 * p.cap if deadband[row, tag] < 0 else p.frozen_weight * frozen[tag]
+
+        for chart in range(len(views)):
+            view, first = np.uint64(views[chart]), chart * tags
             for tag in range(tags):
-                found, strongest = state[1, channel, tag], contributions[row, tag]
-                share = abs(found) / thresholds[zone, channel, tag]
-                share = 1 + slopes[channel, tag] * (share - 1) if share > 1 else share
-                contributions[row, tag] = np.copysign(share, found) if share > abs(strongest) else strongest
-        score[row] = np.nan
+                value[np.uint64(first + tag)] = seen[view, tag]
+        for lane in range(len(gain)):  # a view that is NaN leaves its lane as it was
+            size, known = abs(value[lane]), value[lane] == value[lane]
+            run = beyond[lane] + 1 if size > knee[lane] else 0.0 if known else beyond[lane]
+            size = np.sqrt(knee[lane] * size) if size > knee[lane] else size
+            eased = np.copysign(_lesser(size, cap[lane] if run > p.brief else brief_cap[lane]), value[lane])
+            quick = recent[lane] + (p.recent_weight * (eased - recent[lane]) if known else 0.0)
+            slow = average[lane] + (weight[lane] * (eased - average[lane]) if known else 0.0)
+            slow = np.copysign(_lesser(abs(slow), _greater(most[lane], 2 * abs(quick))), slow)
+            beyond[lane], recent[lane], average[lane] = run, quick, slow
+        for lane in range(len(gain)):
+            value[lane] = _greater(average[lane], least[lane]) * per_limit[lane]
+            peaks[noted, lane] = _greater(peaks[noted, lane], abs(value[lane]))
+        if len(statistics):
+            for tag in range(tags):  # evidence stands until the tag's next reading is overdue
+                seen[0, tag] = elapsed[row] - read_at[tag] <= p.overdue * interval[tag]
+            _share_out(joint, p.joint_gain, value, seen, latest, row, statistics, contributions)
+
+
+@kernel
+def _share_out(
+    joint: Flags,
+    joint_gain: float,
+    shares: Floats,
+    present: Floats,
+    latest: Floats,
+    row: int,
+    statistics: Floats,
+    contributions: Floats,
+) -> None:
+    tags = len(latest)
+    for tag in range(tags):
+        contributions[row, tag] = 0.0
+    for chart in range(len(joint)):
+        largest, first, factor = 0.0, chart * tags, 1.0
+        if joint[chart]:
+            squares = 0.0
+            for tag in range(tags):
+                share = shares[np.uint64(first + tag)] * present[0, tag]
+                largest, squares = _greater(largest, abs(share)), squares + share * share
+            factor = joint_gain * np.sqrt(squares / tags) / largest if largest > 0 else 1.0
+        largest = 0.0
         for tag in range(tags):
-            level, share = views[row, LEVEL, tag], abs(contributions[row, tag])
-            if abs(level) > 2:  # a tag that is plainly high reads as high, even while it falls back
-                contributions[row, tag] = np.copysign(share, level)
-            if not np.isnan(level) and not score[row] >= share:
-                score[row] = share
+            share = factor * shares[np.uint64(first + tag)] * present[0, tag]
+            strongest = contributions[row, tag]
+            contributions[row, tag] = share if abs(share) > abs(strongest) else strongest
+            largest = _greater(largest, abs(share))
+        statistics[row, chart] = largest
+    for tag in range(tags):  # a tag that is plainly high reads as high, even while it falls back
+        if abs(latest[tag]) > 2:
+            contributions[row, tag] = np.copysign(contributions[row, tag], latest[tag])
+
+
+# Unlike min and max, these vectorise, and give NaN if the first is NaN.
+@kernel
+def _lesser(value: float, bound: float) -> float:
+    return bound if value > bound else value
+
+
+@kernel
+def _greater(value: float, bound: float) -> float:
+    return bound if value < bound else value
+
+
+@kernel
+def _square(value: float, largest: float) -> float:
+    return _lesser(value * value, largest) if value == value else 0.0

@@ -1,201 +1,225 @@
-"""Views of each reading: against good batches, the other tags, its own past and its last value."""
+"""From readings to residuals: against good batches, the other tags, and the tag's own past."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.arrays import Floats, Ints
-from phasewatch.compiled import kernel
-from phasewatch.detect.trajectory.regression import LEAST_SHARE, fit_carry, fit_relations
-from phasewatch.phases.profile import Placed, Profile, local_variance, moments
+from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.compiled import kernel, plain, record
+from phasewatch.detect.trajectory.instruments import Instruments
+from phasewatch.detect.trajectory.parameters import Parameters
+from phasewatch.detect.trajectory.regression import Regressions
+from phasewatch.phases.profile import Placed
 
-# LEVEL is the deviation from good batches. RELATION is what the other tags do not explain of it, CHANGE what
-# the tag's own past does not, and SURPRISE what neither does. REPEAT is how unusual an exact repeat is.
-VIEWS = 5
-LEVEL, RELATION, SURPRISE, CHANGE, REPEAT = range(VIEWS)
-STRETCHES = 16
-FIT_BATCHES = 100  # more would hardly change the regressions and their scales
-FIT_READINGS = 400_000
-FIT_ROWS = 3000  # at least, however many tags
-MEMORIES = np.array([1.0, 0.3, 0.05])  # weights of the moving averages that predict a tag's next deviation
-LONGEST_BRIDGE = 50  # periods
-TRUSTED = 3.0  # spreads; a partner further out may itself be the faulty one
+LARGEST = 1e6  # spreads; keeps sums finite when a tag that never varied moves
 
-_AVERAGES = len(MEMORIES)
-_SEEN, _SEEN_AT, _LAST_SPREAD, _LAST_VALUE = range(_AVERAGES, _AVERAGES + 4)
+STRAIGHT = 1e-4  # spreads by which three readings may miss a straight line that was drawn through them
+NOT_WIDENED = np.ones((0, 0, 0))
+TAG_STATE = record(
+    [
+        ("read_at", "f8"),  # the time of the latest reading that was taken in
+        ("due", "f8"),  # the time at which the history would have had the next
+        ("value", "f8"),
+        ("latest", "f8"),  # reading, whether it was taken in or not
+        ("slope", "f8"),
+        ("spread", "f8"),
+        ("deviation", "f8"),
+        ("recent", "f8"),  # an average of the latest deviations
+        ("relation", "f8"),  # the mean relation residual so far
+        ("leeway", "f8"),  # by which that may be wrong
+        ("averaged", "i8"),  # readings in that mean
+        ("smallest_step", "f8"),  # so far, between readings that were taken in
+        ("smallest_raw_step", "f8"),  # between any two; no deadband can be wider than both
+        ("changed_at", "f8"),  # the position of its latest change, or of the latest gap
+        ("unsure", "f8"),  # spreads by which that may be wrong
+        ("wild", "i8"),  # readings in a row that were set aside
+    ]
+)
 
 
 class Residuals(NamedTuple):
-    expected: Floats  # (samples, tags)
-    spread: Floats  # (samples, tags)
-    views: Floats  # (samples, VIEWS, tags); all but REPEAT have unit spread in good batches; NaN if not known
+    """Each is NaN where a reading gives nothing new."""
+
+    deviation: Floats  # (samples, tags) in spreads
+    regressed: Floats  # (samples, 4, tags) the relation, shift and innovation, in spreads; and 1 for a repeat
+    deadband: Floats  # (samples, tags) in spreads; -1 where a switch is overdue
+    excess: Floats  # (samples, tags) beyond the envelope, as a share of the tag's range
+    wild: Flags  # (samples, tags) set aside
 
 
-@dataclass(frozen=True, eq=False)
-class Predictor:
-    period: float
-    profile: Profile
-    carry: Annotated[Floats, "stretches 3 tags"]
-    partners: Annotated[Ints, "2 tags partners"]  # for RELATION and SURPRISE
-    weights: Annotated[Floats, "2 stretches tags partners"]
-    scale: Annotated[Floats, "cells 5 tags"]  # each view's spread; for REPEAT, its worth
-
-    def __post_init__(self) -> None:
-        if not ((self.partners >= 0) & (self.partners < self.partners.shape[1])).all():
-            raise ValueError("a tag has a partner that does not exist")
+class ResidualState(NamedTuple):
+    tags: np.ndarray  # of TAG_STATE
+    time: Floats  # (1,) of the latest sample
 
     @classmethod
-    def fit(cls, batches: Sequence[Placed], shape: tuple[int, int], floor: Floats, period: float) -> Self:
-        """`shape` is the number of campaigns and of cells; `floor` is each tag's least spread."""
-        profile, cells, tags = Profile.fit(batches, *shape, floor), shape[1], len(floor)
-        batches = batches[:: 1 + (len(batches) - 1) // FIT_BATCHES]
-        deviation, past, stretch = _sample_rows(profile, batches)
-        edges = np.searchsorted(stretch, np.arange(STRETCHES + 1))
-        stretches = [slice(*pair) for pair in pairwise(edges)]
-        carry = fit_carry(deviation, past, stretches)
-        errors = deviation - np.einsum("rat,rat->rt", past, carry[stretch])
-        partners, weights = zip(
-            *(fit_relations(table, stretches) for table in (deviation, errors)), strict=True
-        )
-        unscaled = cls(
-            period, profile, carry, np.array(partners), np.array(weights), np.ones((cells, VIEWS, tags))
-        )
-
-        def flat_views(placed: Placed) -> Placed:
-            views = unscaled.step(unscaled.start(), placed).views
-            return placed._replace(values=views.reshape(len(views), -1), campaign=0 * placed.campaign)
-
-        count, _, squares = moments(map(flat_views, batches), (1, cells, VIEWS * tags))[:, 0]
-        variance = local_variance(squares, count).reshape(cells, VIEWS, tags)
-        least = np.maximum(floor / profile.spread.min(axis=0), LEAST_SHARE)
-        scale = np.maximum(np.sqrt(variance), least[:, None])
-        scale[:, LEVEL] = 1
-        scale[:, REPEAT] = -np.log(np.clip(variance[:, REPEAT], 0.02, 1))
-        return replace(unscaled, scale=scale)
-
-    def start(self) -> Floats:
-        return _new_state(self.carry.shape[2])
-
-    def step(self, state: Floats, placed: Placed) -> Residuals:
-        expected, spread, deviation = self.profile.compare(placed)
-        views = np.empty((len(deviation), VIEWS, deviation.shape[1]))
-        model = (self.period, self.carry, self.partners, self.weights, self.scale)
-        _views(*model, state, placed.elapsed, placed.position, placed.values, spread, deviation, views)
-        return Residuals(expected, spread, views)
+    def new(cls, tags: int) -> "ResidualState":
+        state = np.zeros(tags, TAG_STATE)
+        state["read_at"] = state["due"] = -np.inf
+        state["smallest_step"] = state["smallest_raw_step"] = np.inf
+        state["value"] = state["latest"] = state["slope"] = np.nan
+        return cls(state, np.zeros(1))
 
 
-def _new_state(tags: int) -> Floats:
-    return np.zeros((_LAST_VALUE + 1, tags))
+def residuals(
+    known: tuple, state: ResidualState, placed: Placed, expected: Floats, spread: Floats
+) -> Residuals:
+    """`known` is what `what_is_known` gives."""
+    rows, tags = shape = expected.shape
+    found = (
+        np.empty(shape),
+        np.empty((rows, 4, tags)),
+        np.empty(shape),
+        np.empty(shape),
+        np.zeros(shape, np.bool_),
+    )
+    _residuals(*known, *state, *placed, expected, spread, *found)
+    return Residuals(*found)
 
 
-def _sample_rows(profile: Profile, batches: Sequence[Placed]) -> tuple[Floats, Floats, Ints]:
-    """Evenly spaced deviations, each with its moving averages and its stretch, ordered by stretch."""
-    rows = max(FIT_ROWS, FIT_READINGS // profile.mean.shape[2])
-    stride = 1 + sum(len(each.position) for each in batches) // rows
-    parts = []
-    for index, placed in enumerate(batches):
-        deviation = profile.compare(placed)[2]
-        past = np.empty((len(deviation), _AVERAGES, deviation.shape[1]))
-        _pasts(deviation, _new_state(deviation.shape[1]), past)
-        parts.append(
-            [column[index % stride :: stride].copy() for column in (deviation, past, placed.position)]
-        )
-    deviation, past, position = map(np.concatenate, zip(*parts, strict=True))
-    stretch = (position + 0.5).astype(np.int64) * STRETCHES // profile.mean.shape[1]
-    order = np.argsort(stretch, kind="stable")
-    return deviation[order], past[order], stretch[order]
+def what_is_known(
+    p: Parameters, instruments: Instruments, regressions: Regressions, widening: Floats = NOT_WIDENED
+) -> tuple:
+    """`widening` (campaigns, cells, tags) is how much wider the spreads are than those regressed on."""
+    return (*plain(p, instruments, regressions), widening)
 
 
 @kernel
-def _remember(state: Floats, tag: int, deviation: float) -> None:
-    state[_SEEN, tag] += 1
-    for average in range(_AVERAGES):
-        state[average, tag] += max(MEMORIES[average], 1 / state[_SEEN, tag]) * (
-            deviation - state[average, tag]
-        )
-
-
-@kernel
-def _pasts(deviation: Floats, state: Floats, past: Floats) -> None:
-    for row in range(len(deviation)):
-        for tag in range(deviation.shape[1]):
-            for average in range(_AVERAGES):
-                past[row, average, tag] = state[average, tag] if state[_SEEN, tag] else np.nan
-            if not np.isnan(deviation[row, tag]):
-                _remember(state, tag, deviation[row, tag])
-
-
-@kernel
-def _views(
-    period: float,
-    carry: Floats,
-    partners: Ints,
-    weights: Floats,
-    scale: Floats,
-    state: Floats,
+def _residuals(
+    parameters: tuple,
+    instruments: tuple,
+    regressions: tuple,
+    widening: Floats,
+    state: np.ndarray,
+    time: Floats,
     elapsed: Floats,
-    position: Floats,
     values: Floats,
+    position: Floats,
+    campaign: Ints,
+    expected: Floats,
     spread: Floats,
     deviation: Floats,
-    views: Floats,
+    regressed: Floats,
+    deadband: Floats,
+    excess: Floats,
+    wild: Flags,
 ) -> None:
-    rows, tags = deviation.shape
-    errors, explains, doubts = np.empty(tags), np.empty(tags), np.empty(tags)
+    p = Parameters(*parameters)
+    span, interval, resolution, widest, smoothed, patience, tolerance, slack, switched = instruments
+    partners, weights, memory, autoregression = regressions
+    rows, tags = values.shape
+    explains, doubts, relation, allowed = np.empty(tags), np.empty(tags), np.empty(tags), np.empty(tags)
+    wider, unsure = np.empty(tags), np.empty(tags)
+    lively = max(1, (widest > 0).sum())
     for row in range(rows):
-        cell = int(position[row] + 0.5)
-        stretch = cell * len(carry) // len(scale)
+        now, cell = elapsed[row], np.uint64(position[row] + 0.5)
+        stretch = np.uint64(np.int64(cell) * len(memory) // len(slack))
+        pace, time[0] = now - time[0], now
+        holding = 0
         for tag in range(tags):
-            level = views[row, LEVEL, tag] = deviation[row, tag]
-            errors[tag] = views[row, SURPRISE, tag] = views[row, CHANGE, tag] = views[row, REPEAT, tag] = (
-                np.nan
-            )
-            if np.isnan(level):
-                continue
-            if state[_SEEN, tag]:
-                # A gap is bridged by a straight line, so that the averages keep their meaning.
-                periods = int(min((elapsed[row] - state[_SEEN_AT, tag]) / period + 0.4, LONGEST_BRIDGE))
-                for left in range(periods, 1, -1):
-                    _remember(state, tag, state[0, tag] + (level - state[0, tag]) / left)
-                guess = 0.0
-                for average in range(_AVERAGES):
-                    guess += carry[stretch, average, tag] * state[average, tag]
-                # Where the spread changes, a deviation may carry over in spreads or in the tag's own units.
-                other = guess * state[_LAST_SPREAD, tag] / spread[row, tag]
-                error = level - min(max(level, min(guess, other)), max(guess, other))
-                if periods == 1:
-                    errors[tag], views[row, CHANGE, tag] = error, error / scale[cell, CHANGE, tag]
-                else:  # its partners' errors span another time, so it stands alone
-                    views[row, SURPRISE, tag] = error / max(
-                        scale[cell, CHANGE, tag], scale[cell, SURPRISE, tag]
-                    )
-                views[row, REPEAT, tag] = scale[cell, REPEAT, tag] * (
-                    values[row, tag] == state[_LAST_VALUE, tag]
-                )
-            _remember(state, tag, level)
-            state[_SEEN_AT, tag], state[_LAST_SPREAD, tag] = elapsed[row], spread[row, tag]
-            state[_LAST_VALUE, tag] = values[row, tag]
+            holding += (values[row, tag] == state[tag].value) & (widest[tag] > 0)
 
-        for view in range(2):
-            # A tag gets the benefit of the doubt for whatever a missing or wild partner might explain.
-            doubtful = False
+        doubtful = False
+        for tag in range(tags):
+            own, value, width = state[tag], values[row, tag], spread[row, tag]
+            since = (now - own.read_at) / interval[tag]
+            deviation[row, tag] = deadband[row, tag] = excess[row, tag] = np.nan
+            regressed[row, 2, tag] = regressed[row, 3, tag] = np.nan
+            # A partner with no new reading explains as it last did, with some doubt.
+            explains[tag] = own.deviation
+            doubts[tag] = max(0.0, abs(own.deviation) - p.trusted) + (1.0 if since < 3 else p.trusted)
+            if abs(value - own.latest) > 0:
+                own.smallest_raw_step = min(own.smallest_raw_step, abs(value - own.latest))
+            own.latest = own.latest if np.isnan(value) else value
+            # Readings are taken in at the history's own rate, for which the thresholds hold.
+            if np.isnan(value) or now < own.due - min(pace, interval[tag]) / 2:
+                doubtful |= not smoothed[tag] or widest[tag] > 0 or abs(own.deviation) > p.trusted
+                continue
+
+            gap, change = value - expected[row, tag], value - own.value
+            level = min(max(gap / width, -LARGEST), LARGEST)
+            jumped = abs(level - own.deviation) > p.jump
+            if jumped and abs(gap) - tolerance[cell, tag] > p.jump * width and own.wild < patience[tag]:
+                own.wild += 1
+                wild[row, tag] = doubtful = True
+                continue
+
+            # A source with a deadband holds its last reading, or draws a line from it, and either may be
+            # wrong by as much as the deadband. That is no wider than the smallest step that it has made.
+            repeated, slope, band = change == 0, change / since, 0.0
+            if abs(change) > 0:
+                own.smallest_step = min(own.smallest_step, abs(change))
+            if (
+                abs(slope - own.slope) < STRAIGHT * width
+                and not (repeated or smoothed[tag])
+                and resolution[tag] < STRAIGHT * width
+            ):
+                band = widest[tag]
+            elif repeated and own.smallest_step > 1.5 * resolution[tag]:
+                band = min(max(own.smallest_step, own.smallest_raw_step), widest[tag])
+                if own.smallest_step == np.inf and 3 * (holding - 1) < lively:  # only this tag stands still
+                    band = min(band, p.small_deadband * span[tag])
+            band /= width
+            unsure[tag] = max(band, tolerance[cell, tag] / width)
+
+            if since <= p.overdue and not smoothed[tag]:
+                guess = (
+                    autoregression[stretch, 0, tag] * own.deviation
+                    + autoregression[stretch, 1, tag] * own.recent
+                )
+                # Where the spread changes, a deviation may carry over in spreads or in the tag's own units.
+                other, leeway = guess * own.spread / width, unsure[tag] + own.unsure
+                regressed[row, 2, tag] = level - min(
+                    max(level, min(guess, other) - leeway), max(guess, other) + leeway
+                )
+            if since > p.overdue or not repeated:
+                own.changed_at = position[row]
+            deviation[row, tag], regressed[row, 3, tag] = level, repeated
+            deadband[row, tag] = -1.0 if own.changed_at < switched[cell, tag] else band
+            outside = abs(gap) - (p.trusted + unsure[tag]) * width - slack[cell, tag]
+            excess[row, tag] = np.copysign(max(0.0, outside), gap) / span[tag]
+            explains[tag], doubts[tag] = level, max(0.0, abs(level) - p.trusted) + unsure[tag]
+            doubtful |= doubts[tag] > 0
+
+            restart = jumped or since > p.overdue
+            own.recent = level if restart else own.recent + p.recent_weight * (level - own.recent)
+            own.due = (
+                max(own.due + interval[tag], now + interval[tag] / 2) if since < 2 else now + interval[tag]
+            )
+            own.read_at, own.value, own.slope, own.spread = now, value, slope, width
+            own.deviation, own.unsure, own.wild = level, unsure[tag], 0
+
+        for tag in range(tags):
+            relation[tag], allowed[tag], wider[tag] = deviation[row, tag], 0.0, 1.0
+        for tag in range(tags if len(widening) else 0):
+            # The relations hold in the fitted spreads, but what has been added to those may be unrelated.
+            wider[tag] = widening[np.uint64(campaign[row]), cell, tag]
+            added = abs(explains[tag]) * (wider[tag] - 1)
+            relation[tag], allowed[tag] = relation[tag] * wider[tag], added * min(1.0, 0.5 / wider[tag] ** 2)
+            explains[tag], doubts[tag] = explains[tag] * wider[tag], doubts[tag] * wider[tag] + added
+            doubtful |= added > 0
+        for slot in range(len(partners)):
             for tag in range(tags):
-                source = errors[tag] if view else deviation[row, tag]
-                trusted = TRUSTED * scale[cell, CHANGE if view else LEVEL, tag]
-                explains[tag] = 0.0 if np.isnan(source) else source
-                doubts[tag] = trusted if np.isnan(source) else max(0.0, abs(source) - trusted)
-                doubtful |= doubts[tag] > 0
-            for tag in range(tags):
-                error, doubt = errors[tag] if view else deviation[row, tag], 0.0
-                if view and np.isnan(error):
-                    continue
-                for slot in range(partners.shape[2]):
-                    partner, weight = np.uint64(partners[view, tag, slot]), weights[view, stretch, tag, slot]
-                    error -= weight * explains[partner]
-                    if doubtful:
-                        doubt += abs(weight) * doubts[partner]
-                error -= min(max(error, -doubt), doubt)
-                views[row, RELATION + view, tag] = error / scale[cell, RELATION + view, tag]
+                relation[tag] -= weights[stretch, slot, tag] * explains[np.uint64(partners[slot, tag])]
+            for tag in range(tags if doubtful else 0):
+                allowed[tag] += abs(weights[stretch, slot, tag]) * doubts[np.uint64(partners[slot, tag])]
+        for tag in range(tags):
+            own, left = state[tag], relation[tag] / wider[tag]
+            regressed[row, 0, tag] = regressed[row, 1, tag] = np.nan
+            if np.isnan(left):
+                continue
+            leeway = allowed[tag] / wider[tag] + unsure[tag]
+            deviation[row, tag] = _beyond(deviation[row, tag], unsure[tag])
+            regressed[row, 0, tag] = _beyond(left, leeway)
+            if own.averaged:
+                regressed[row, 1, tag] = _beyond(
+                    left - memory[stretch, tag] * own.relation, leeway + own.leeway
+                )
+            if abs(own.deviation) < p.jump and allowed[tag] < p.jump:
+                own.averaged += 1
+                own.relation += (min(max(left, -p.jump), p.jump) - own.relation) / own.averaged
+                own.leeway += (leeway - own.leeway) / own.averaged
+
+
+@kernel
+def _beyond(value: float, leeway: float) -> float:
+    return value - min(max(value, -leeway), leeway)

@@ -126,10 +126,7 @@ class Signature:
     @cached_property
     def _silence(self) -> Diagnosis:
         """The commonest answer of a live run, made once."""
-        blank = Diagnosis.blank((1, self.movement.usual.shape[1]), len(self.faults))
-        for column in blank:
-            column.flags.writeable = False
-        return blank
+        return Diagnosis.blank((1, self.movement.usual.shape[1]), len(self.faults))
 
 
 def _chosen(faulty: Sequence[Example]) -> list[Example]:

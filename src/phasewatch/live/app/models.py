@@ -10,7 +10,7 @@ from phasewatch.errors import InputError
 from phasewatch.live.domain.editions import Edition
 from phasewatch.live.store import history
 from phasewatch.live.store.database import Database
-from phasewatch.model.model import load
+from phasewatch.model.loading import load
 
 _in_use: WeakValueDictionary[str, Edition] = WeakValueDictionary()
 _opening = threading.Lock()  # many units may want one model at once

@@ -18,7 +18,7 @@ from phasewatch.live.domain.timing import DAY, LeapGuard
 from phasewatch.model.clock import Time
 from phasewatch.model.model import Model
 from phasewatch.model.run import Run, Values
-from phasewatch.model.status import OK, Status
+from phasewatch.model.status import OK
 from phasewatch.model.verdicts import Verdict
 
 RECENT = 60  # scores kept for the overview
@@ -127,7 +127,6 @@ class Batch:
         self.arrived = self.scored = record.started  # when the latest sample came, and the latest usable one
         self.interval = 0.0  # seconds between the last two arrivals
         self._step = 0.0  # between the last two times
-        self._status: Status | None = None  # only the words are stored
         self._leaps = LeapGuard(self.name)
         for sample in recent:
             self._follow(sample)
@@ -139,11 +138,7 @@ class Batch:
 
     @property
     def fully_judged(self) -> bool:
-        """A tag that good batches often lack is no news, until it is lost."""
-        if not (status := self._status) or not self.edition:
-            return bool(self.latest and self.latest.status == OK)
-        only_missing = status == Status.of(missing=status.missing)
-        return only_missing and self.edition.usual_tags.isdisjoint(status.missing)
+        return bool(self.latest and self.latest.status == OK)
 
     def passed(self, samples: Iterable[Sample]) -> set[float]:
         """The positions at which `screen` must be shown what is stored."""
@@ -195,7 +190,6 @@ class Batch:
             self._follow(judged)
             self.totals.count(judged)
             results.append((judged, verdict, symptoms))
-        self._status = verdict.status
         return results
 
     def ended(self, by: Ending, now: float) -> BatchRecord:

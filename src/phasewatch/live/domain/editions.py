@@ -11,7 +11,6 @@ from phasewatch.data.cells import as_name, as_reading
 from phasewatch.model.model import Model
 from phasewatch.model.run import Values
 
-USUAL_PRESENCE = 0.9  # share of good samples; a tag that comes less often is taken for a lab value
 MOST_NAMED = 8
 
 
@@ -30,10 +29,10 @@ class Edition:
 
     @cached_property
     def usual_tags(self) -> frozenset[str]:
-        """Those that good batches nearly always have."""
+        """Those that nearly every sample should have: neither muted, nor read as seldom as a lab value."""
         schema = self.model.schema
-        shares = zip(schema.tags, schema.presence, strict=True)
-        return frozenset(tag for tag, presence in shares if presence >= USUAL_PRESENCE)
+        usual = zip(schema.tags, schema.patience[0] <= schema.period, strict=True)
+        return frozenset(tag for tag, often in usual if often and tag not in self.model.settings.mute)
 
     @cached_property
     def time_unit(self) -> float | None:

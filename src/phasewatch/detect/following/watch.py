@@ -1,0 +1,116 @@
+"""One batch, judged against its unit's baseline, with the fitted model as a second opinion.
+
+A batch that departs from the baseline may only be back where the history was, as after a cleaning. So when
+it first does, the fitted model is asked. If that has seen nothing wrong so far, and has fitted the batch
+about as well, it judges the batch for as long as it sees nothing wrong.
+"""
+
+import numpy as np
+
+from phasewatch.arrays import Flags, Floats
+from phasewatch.data.samples import Samples
+from phasewatch.detect.following.record import Record
+from phasewatch.detect.following.standing import Standing
+from phasewatch.detect.following.state import Ended
+from phasewatch.detect.protocol import Detection
+from phasewatch.detect.trajectory.detector import State
+
+MOST_PENDING = 64  # blocks that the fitted model has not yet seen
+WHOLE = 0.8  # of a usual batch
+
+
+class Watch:
+    """With `frozen`, the fitted model gives every verdict, and the baseline only looks on."""
+
+    def __init__(self, standing: Standing, frozen: bool) -> None:
+        self._standing, self._followed, self._fitted = standing, standing.detector, standing.fitted
+        self._state = self._followed.start()
+        self._second: State | None = None  # the fitted model's
+        self._record = Record.new(*self._followed.tracker.profile.mean.shape[1:])
+        self._frozen = frozen
+        self._pending: list[tuple[Samples, Detection]] = []
+        self._refuted = False  # the fitted model is no longer asked
+        self._lead = self._compared = 0.0  # of the baseline's log-likelihood, and over how many samples
+        self._samples = self._beyond = 0  # so far, and of those, over the baseline's limit
+        self._last = (0, 0, 0.0, 0.0)  # campaign, its name, position and progress
+        self.alarmed_at: float | None = None  # the progress at which it was first found abnormal
+
+    def step(self, samples: Samples) -> Detection:
+        placed = self._followed.place(self._state, samples)
+        found = self._followed.judge(self._state, placed, samples.step)
+        self._record.add(self._followed.tracker.profile.mean, placed, found.expected, found.spread)
+        self._last = (placed.campaign[-1], samples.campaign, placed.position[-1], found.progress[-1])
+        departed, beyond = self._beyond > 0, int(np.count_nonzero(found.score > 1))
+        self._samples, self._beyond = self._samples + len(found.score), self._beyond + beyond
+        second = self._second_opinion(samples) if self._frozen else None
+        if not self._refuted and (self._frozen or self._beyond):
+            self._catch_up()
+            if not self._refuted:
+                found = self._consult(samples, found, second or self._second_opinion(samples), departed)
+        elif not self._refuted:
+            self._pending.append((samples, found))
+            if len(self._pending) >= MOST_PENDING:
+                self._catch_up()
+        if beyond and self.alarmed_at is None and (over := found.score > 1).any():
+            self.alarmed_at = float(found.progress[over.argmax()])
+        return second or found
+
+    def ended(self) -> Ended:
+        (campaign, named, position, progress), state = self._last, self._state
+        whole = progress >= WHOLE and not state.tracking.place["doubt"][0]
+        key, laps = self._standing.state.campaigns[campaign].key, self._followed.schedule.laps(state.schedule)
+        return Ended(
+            key,
+            named,
+            self._record,
+            state.evidence.peaks.reshape(self._followed.charts.weight.shape),
+            laps,
+            position,
+            whole,
+            self._beyond / max(self._samples, 1),
+            self.alarmed_at is not None,
+        )
+
+    def _second_opinion(self, samples: Samples) -> Detection:
+        self._second = self._second or self._fitted.start()
+        return self._fitted.step(self._second, samples)
+
+    def _catch_up(self) -> None:
+        """Most batches never depart, so the fitted model is run only when it may be needed."""
+        if self._pending:
+            blocks, found = zip(*self._pending, strict=True)
+            samples, self._pending = Samples.joined(blocks), []
+            followed = Detection._make(map(np.concatenate, zip(*found, strict=True)))
+            self._consult(samples, followed, self._second_opinion(samples), departed=False)
+
+    def _consult(self, samples: Samples, followed: Detection, fitted: Detection, departed: bool) -> Detection:
+        p, rows = self._standing.follower.parameters, len(followed.score)
+        first = 0 if departed else _first(followed.score > 1)
+        gain = _misfit(samples.values[:first], fitted) - _misfit(samples.values[:first], followed)
+        lead = np.cumsum(np.r_[self._lead, np.nansum(gain[:, ~self._fitted.muted], axis=1)])
+        compared = self._compared + np.arange(first + 1)
+        committed = (lead > p.commitment * compared)[1:] & (
+            followed.progress[:first] >= p.commitment_progress
+        )
+        self._lead, self._compared = lead[-1], compared[-1]
+        end = 0 if committed.any() else _first(fitted.score > 1)
+        self._refuted = end < rows
+        if end <= first:
+            return followed
+        pairs = zip(followed, fitted, strict=True)
+        return Detection._make(
+            np.concatenate([own[:first], other[first:end], own[end:]]) for own, other in pairs
+        )
+
+
+def _first(flags: Flags) -> int:
+    """The length, if none is set."""
+    return int(flags.argmax()) if flags.any() else len(flags)
+
+
+def _misfit(values: Floats, found: Detection) -> Floats:
+    """Minus the log-likelihood under Student's t with 4 degrees of freedom."""
+    spread = found.spread[: len(values)]
+    return np.log(spread) + 2.5 * np.log1p(
+        np.minimum(np.abs(values - found.expected[: len(values)]) / spread, 10) ** 2 / 4
+    )

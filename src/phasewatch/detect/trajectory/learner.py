@@ -1,0 +1,186 @@
+"""Fitting the trajectory detector. The course is learned once, and the rest for any part of the history."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.compiled import plain
+from phasewatch.data.samples import History, Samples
+from phasewatch.detect.protocol import Detection, Learner
+from phasewatch.detect.trajectory import parameters
+from phasewatch.detect.trajectory.detector import Trajectory
+from phasewatch.detect.trajectory.evidence import Charts, EvidenceState, weigh
+from phasewatch.detect.trajectory.instruments import Instruments, Recording, bridged
+from phasewatch.detect.trajectory.parameters import GROSS, Parameters
+from phasewatch.detect.trajectory.regression import Regressions
+from phasewatch.detect.trajectory.residuals import Residuals, ResidualState, residuals, what_is_known
+from phasewatch.detect.trajectory.schedule import Schedule
+from phasewatch.detect.trajectory.thresholds import ZONES, fit_scales, fit_thresholds
+from phasewatch.phases.course import learn_course
+from phasewatch.phases.division import divide
+from phasewatch.phases.profile import Placed, Profile, zone_means
+from phasewatch.phases.tracking import Tracker
+from phasewatch.settings import Settings
+
+SELDOM = 2.0  # periods between the readings of a tag that is read seldom, such as a lab value
+SCALE_READINGS = 1_000_000  # that the regressions' residuals are scaled on; they are held in memory
+SCALE_BATCHES = 20  # however many readings
+THRESHOLD_SERIES = 20_000  # batches x tags that set the regressions and the thresholds
+THRESHOLD_BATCHES = 200  # however many tags
+
+
+@dataclass(frozen=True, eq=False)
+class TrajectoryLearner(Learner):
+    history: History
+    parameters: Parameters
+    tracker: Tracker
+    rigid: Tracker
+    placed: dict[str, Placed]  # the readings, without those of muted tags
+    complete: dict[str, Placed]  # with them, and with the gaps of seldom read tags bridged
+    muted: Flags
+    floor: Floats
+    instruments: Instruments
+    charts: Charts
+    first_cells: Ints
+    offsets: dict[str, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, history: History, settings: Settings) -> Self:
+        p, recording = Parameters(), Recording.of(history)
+        muted = np.isin(np.arange(len(recording.floor)), history.muted)
+        seldom = np.flatnonzero(recording.interval > SELDOM * history.period).tolist()
+        complete = {batch: bridged(samples, seldom) for batch, samples in history.batches.items()}
+
+        def watched(samples: Samples, filler: float) -> Floats:
+            return np.where(muted, filler, samples.values) if history.muted else samples.values
+
+        guiding = {batch: samples._replace(values=watched(samples, 0)) for batch, samples in complete.items()}
+        tracker, places, rigid = learn_course(
+            replace(history, batches=guiding), settings.tracking, recording.floor
+        )
+        placed = {
+            batch: places[batch]._replace(values=watched(each, np.nan))
+            for batch, each in history.batches.items()
+        }
+        steps_are_phases = len(tracker.steps) and settings.phases is None
+        samples = float(np.median([each.elapsed[-1] for each in placed.values()])) / history.period + 1
+        return cls(
+            history,
+            p,
+            tracker,
+            rigid,
+            placed,
+            {batch: places[batch]._replace(values=each.values) for batch, each in complete.items()},
+            muted,
+            recording.floor,
+            Instruments.fit(history, recording, list(placed.values()), tracker.profile),
+            Charts.of(parameters.CHARTS, samples, recording.interval / history.period, p),
+            tracker.bounds[:, 0].copy()
+            if steps_are_phases
+            else divide(tracker.profile.mean.mean(axis=0), settings),
+        )
+
+    def deviations(self, zones: int) -> list[Floats]:
+        def table(tracker: Tracker, batches: Iterable[Placed]) -> Floats:
+            means = [
+                zone_means(tracker.profile.deviations(each), each.position / tracker.cells, zones)
+                for each in batches
+            ]
+            return np.array(means)[..., ~self.muted]
+
+        tables = [table(self.tracker, self.placed.values())]
+        if self.rigid is not self.tracker:
+            tables.append(table(self.rigid, map(self.rigid.follow, self.history.batches.values())))
+        return tables
+
+    def shifted(self, offsets: dict[str, Floats]) -> Self:
+        """With each of these batches expected to lie so far, by cell and tag, from the mean."""
+        complete = {}
+        for batch, offset in offsets.items():
+            own = self.complete[batch]
+            moved, _ = Profile(offset[None], offset[None]).compare(own._replace(campaign=0 * own.campaign))
+            complete[batch] = own._replace(values=own.values - moved)
+        return replace(self, complete=complete, offsets=offsets)
+
+    def judged(self, detector: Trajectory, batch: str) -> Detection:
+        if self.offsets:
+            tracker = replace(detector.tracker, profile=self._expected(detector.tracker.profile, batch))
+            detector = replace(detector, tracker=tracker)
+        return detector.step(detector.start(), self.history.batches[batch])
+
+    def _expected(self, profile: Profile, batch: str) -> Profile:
+        return profile._replace(mean=profile.mean + self.offsets[batch]) if self.offsets else profile
+
+    def fit(self, ids: Sequence[str]) -> Trajectory:
+        p, campaigns, cells = self.parameters, len(self.tracker.named), self.tracker.cells
+        profile = Profile.fit([self.complete[batch] for batch in ids], campaigns, cells, self.floor)
+        tracker, tags = replace(self.tracker, profile=profile), len(self.floor)
+        chosen = _spaced(ids, max(THRESHOLD_BATCHES, THRESHOLD_SERIES // tags))
+        usable = ~self.muted & (self.instruments.interval <= SELDOM * self.history.period)
+        deviations = (
+            placed._replace(values=self._expected(profile, batch).deviations(placed))
+            for batch in chosen
+            for placed in [self.placed[batch]]
+        )
+        regressions = Regressions.fit(deviations, cells, usable, p.recent_weight)
+
+        known = what_is_known(p, self.instruments, regressions)
+
+        def residuals_of(batch: str) -> Residuals:
+            placed = self.placed[batch]
+            return residuals(
+                known, ResidualState.new(tags), placed, *self._expected(profile, batch).compare(placed)
+            )
+
+        readings = sum(self.placed[batch].values.size for batch in chosen)
+        scaling = _spaced(chosen, max(SCALE_BATCHES, SCALE_READINGS * len(chosen) // readings))
+        kept = {batch: residuals_of(batch) for batch in scaling}
+        regressed = [
+            Placed(
+                each.elapsed, found.regressed.reshape(len(each.elapsed), -1), each.position, 0 * each.campaign
+            )
+            for batch, found in kept.items()
+            for each in [self.placed[batch]]
+        ]
+        scales = fit_scales(regressed, self.floor / profile.spread.min(axis=0), p.rarest_repeat)
+
+        charts, zones = len(self.charts.view), min(ZONES, cells)
+        ones, limits, nothing = np.ones((campaigns, charts, tags)), np.ones(charts + 1), np.empty((0, 0))
+        flat, lanes = ones.reshape(campaigns, -1), tuple(self.charts.lanes(p, None))
+        unscaled = (tuple(p), *self.charts[:2], lanes, self.instruments.interval, scales, flat[:1], flat)
+        peaks = np.empty((len(chosen), zones, charts, tags), np.float32)
+        for index, batch in enumerate(chosen):
+            state, found = EvidenceState.new(charts, tags, zones), kept.get(batch) or residuals_of(batch)
+            weigh(*unscaled, *plain(state, self.placed[batch], found), nothing, nothing)
+            peaks[index] = state.peaks.reshape(zones, charts, tags)
+        thresholds = fit_thresholds(peaks, p.least_threshold)
+        thresholds[:, self.charts.view == GROSS] = p.least_threshold
+        usual_peaks = np.sqrt(
+            np.square((peaks / thresholds.astype(np.float32)).max(axis=1)).mean(axis=0, dtype=float)
+        )
+
+        members = tuple(
+            tuple(batch for batch in ids if self.placed[batch].campaign[-1] == campaign)
+            for campaign in range(campaigns)
+        )
+        # The thresholds are those of the larger campaigns, whose means are better known.
+        doubt = 1 + p.newcomer / np.maximum([len(each) for each in members], 1)
+        margins = ones * (doubt / doubt.min())[:, None, None]
+        parts = (self.instruments, regressions, scales, self.charts, thresholds, usual_peaks, margins)
+        return Trajectory(
+            p,
+            tracker,
+            self.first_cells,
+            members,
+            self.muted,
+            *parts,
+            Schedule.fit([self.placed[batch] for batch in ids], tracker),
+            limits,
+        )
+
+
+def _spaced(items: Sequence, most: int) -> Sequence:
+    return items[:: 1 + (len(items) - 1) // most]

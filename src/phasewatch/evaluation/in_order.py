@@ -1,0 +1,37 @@
+"""The test that a plant makes: fit on the earlier batches, and judge the later ones in order."""
+
+from typing import NamedTuple
+
+from phasewatch.data.batches import Batches
+from phasewatch.data.labels import NORMAL, Labels
+from phasewatch.evaluation.outcomes import Outcome, outcome
+from phasewatch.model.fitting import FEWEST_GOOD, cases_of
+from phasewatch.model.model import Model
+from phasewatch.model.sequence import Succession, by_unit, in_order
+
+
+class Split(NamedTuple):
+    earlier: list[str]
+    later: list[str]
+
+
+def split_in_time(batches: Batches, labels: Labels) -> Split:
+    """After the first half of the good batches. A batch that overlaps the earlier ones is in neither part."""
+    ordered = in_order(batches)
+    good = [place for place, batch in enumerate(ordered) if labels[batch.id].name == NORMAL]
+    cut = good[max(FEWEST_GOOD, (len(good) + 1) // 2) - 1] + 1
+    ended = max(batch.time[-1] for batch in ordered[:cut])
+    later = [batch.id for batch in ordered[cut:] if not batches.timestamps or batch.time[0] >= ended]
+    return Split([batch.id for batch in ordered[:cut]], later)
+
+
+def outcomes_in_order(model: Model, batches: Batches, labels: Labels, frozen: bool) -> list[Outcome]:
+    """Each batch's label is known once it has ended."""
+    cases = cases_of(batches, {batch: labels[batch] for batch in batches.ids}, model.schema)
+    names, outcomes = {batch: label.name for batch, label in labels.items()}, []
+    for own in by_unit(batches).values():
+        unit = Succession(model.baseline, frozen, names, batches.timestamps)
+        for batch in own:
+            unit.end_before(batch)
+            outcomes.append(outcome(unit.judge(batch, cases[batch.id].samples), cases[batch.id].label))
+    return outcomes

@@ -1,0 +1,185 @@
+"""A unit's baseline: what is normal there now. It is a value, and each ended batch gives the next one."""
+
+import io
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+
+from phasewatch.arrays import Floats
+from phasewatch.data.labels import NORMAL
+from phasewatch.detect.following import moving
+from phasewatch.detect.following.drift import measure_drift
+from phasewatch.detect.following.standing import Standing
+from phasewatch.detect.following.state import PlantState
+from phasewatch.detect.trajectory.detector import Trajectory
+from phasewatch.errors import InputError
+from phasewatch.model import file
+from phasewatch.model.judge import Judge
+from phasewatch.model.run import Run
+
+RECENT = 20  # batches that the recent share of alarms is of
+LONGEST_STREAK = 200  # batches that are remembered by name
+DIRECTIONS = 4  # of the latest batches of a streak; campaigns that take turns may each have their own
+DURATION = "duration"
+
+
+class Move(NamedTuple):
+    """How far one tag, or the batch's `duration`, has moved."""
+
+    tag: str
+    score: float  # 1 is the limit
+    shift: float  # of its usual reading, in its own units
+    unit: str
+    widening: float  # times its fitted spread
+    by_spread: bool  # it is the spread that has moved most
+
+
+class Drift(NamedTuple):
+    """The baseline's distance from the fitted model."""
+
+    score: float  # 1 is the limit
+    moves: tuple[Move, ...]  # the largest first, and others that are at least half as large
+
+    @property
+    def tag(self) -> str:
+        return self.moves[0].tag
+
+
+class Change(NamedTuple):
+    """Batches in a row that alarmed in the same way from their start, and that nobody has explained."""
+
+    batches: tuple[str, ...]
+    shifts: dict[str, float]  # of the tags that moved most, from the baseline, in their own units
+
+
+class Streak(NamedTuple):
+    batches: tuple[str, ...]
+    directions: Annotated[Floats, "latest tags"]
+    shifts: Annotated[Floats, "tags"]
+    sizes: Annotated[Floats, "tags"]
+
+
+@dataclass(frozen=True, eq=False)
+class BaselineState:
+    model: str  # its fingerprint
+    plant: PlantState | None  # None under a detector that does not follow the plant
+    batches: int = 0  # that have ended, good or not
+    recent: tuple[bool, ...] = ()  # whether each of the latest alarmed
+    streak: Streak | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Baseline:
+    """Start from `Model.baseline`, pass it to `Model.start`, and move on with `after`."""
+
+    judge: Judge
+    state: BaselineState
+
+    @classmethod
+    def first(cls, judge: Judge) -> Self:
+        """The plant as it was at the end of the history."""
+        return cls(judge, BaselineState(judge.fingerprint, judge.follower.start if judge.follower else None))
+
+    @classmethod
+    def from_bytes(cls, judge: Judge, content: bytes) -> Self:
+        with file.opened("the baseline", content, "baseline") as stored:
+            state = stored.build(BaselineState, stored.index)
+        if state.model != judge.fingerprint:
+            raise InputError("the baseline belongs to another model")
+        return cls(judge, state)
+
+    def to_bytes(self) -> bytes:
+        """For `Model.baseline_from`."""
+        file.pack(self.state, content := io.BytesIO())
+        return content.getvalue()
+
+    @cached_property
+    def standing(self) -> Standing | None:
+        follower, detector, plant = self.judge.follower, self.judge.detector, self.state.plant
+        return (
+            Standing(follower, detector, plant)
+            if follower and plant and isinstance(detector, Trajectory)
+            else None
+        )
+
+    def after(self, run: Run, label: str | None = None) -> Self:
+        """The baseline once this batch has ended. `label` is what a person found: `normal`, or a fault.
+
+        It moves only for a batch that was called normal, or that has no label and raised no alarm.
+        """
+        if run.judge.fingerprint != self.state.model:
+            raise InputError(f"batch {run.batch} was judged by another model than the baseline's")
+        if self.standing and not run.watch:
+            raise InputError(f"batch {run.batch} was started without a baseline, so it cannot move one")
+        if not run.samples:
+            return self
+        state = self.state
+        state = replace(
+            state, batches=state.batches + 1, recent=(*state.recent, run.alarmed)[-RECENT:], streak=None
+        )
+        if self.standing and run.watch:
+            quiet = run.watch.alarmed_at is None and not run.broke_spec
+            if label == NORMAL or (label is None and quiet):
+                state = replace(state, plant=moving.after(self.standing, run.watch.ended()))
+            elif label is None:
+                state = replace(
+                    state, plant=moving.skipping(self.standing), streak=self._streak(self.standing, run)
+                )
+        return replace(self, state=state)
+
+    @property
+    def alarm_share(self) -> float | None:
+        """Of the latest batches, up to twenty."""
+        return sum(self.state.recent) / len(self.state.recent) if self.state.recent else None
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        """None under a detector that does not follow the plant."""
+        if not (found := self.standing and measure_drift(self.standing)):
+            return None
+        schema, order = self.judge.schema, np.argsort(-found.score, kind="stable")[:3].tolist()
+        names, units = (*schema.tags, DURATION), (*schema.units, schema.time_unit or "")
+        moves = [
+            Move(
+                names[at],
+                found.score.item(at),
+                found.shift.item(at),
+                units[at],
+                found.widening.item(at),
+                bool(found.by_spread[at]),
+            )
+            for at in order
+            if found.score[at] >= found.score[order[0]] / 2
+        ]
+        return Drift(moves[0].score, tuple(moves))
+
+    @property
+    def change(self) -> Change | None:
+        """A sudden change, as after maintenance. Calling its batches normal accepts it as the new normal."""
+        streak, follower = self.state.streak, self.judge.follower
+        if not streak or not follower or len(streak.batches) < follower.parameters.streak:
+            return None
+        order = [
+            at
+            for at in np.argsort(-streak.sizes, kind="stable")[:3]
+            if streak.sizes[at] >= streak.sizes.max() / 2
+        ]
+        return Change(streak.batches, {self.judge.schema.tags[at]: float(streak.shifts[at]) for at in order})
+
+    def _streak(self, standing: Standing, run: Run) -> Streak | None:
+        p, watch, before = standing.follower.parameters, run.watch, self.state.streak
+        if not watch or watch.alarmed_at is None or watch.alarmed_at > p.from_start:
+            return None
+        direction, shifts, sizes = moving.departure(standing, watch.ended())
+        if not direction.any():  # it did not last
+            return None
+        if before is None or (before.directions @ direction).max() < p.same_way:
+            return Streak((run.batch,), direction[None], shifts, sizes)
+        directions = np.vstack([before.directions, direction])[-DIRECTIONS:]
+        return Streak((*before.batches, run.batch)[-LONGEST_STREAK:], directions, shifts, sizes)
+
+    def __repr__(self) -> str:
+        drift = f", drift {self.drift.score:.2f} ({self.drift.tag})" if self.drift else ""
+        return f"<Baseline after {self.state.batches} batches{drift}>"

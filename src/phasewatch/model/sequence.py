@@ -1,0 +1,51 @@
+"""Judging a unit's batches one after another, each against the baseline that those before it left."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from phasewatch.data.batches import Batch, Batches, natural_order
+from phasewatch.data.samples import Samples
+from phasewatch.model.baseline import Baseline
+from phasewatch.model.run import Run
+from phasewatch.model.verdicts import Trace
+
+
+def in_order(batches: Batches) -> list[Batch]:
+    """By timestamp, or else by the natural order of their ids."""
+    return sorted(batches, key=lambda batch: (batches.timestamps * batch.time[0], natural_order(batch.id)))
+
+
+def by_unit(batches: Batches) -> dict[str | None, list[Batch]]:
+    """Each unit's batches, in order. Campaigns and grades take turns on one unit, and share its baseline."""
+    units: dict[str | None, list[Batch]] = {}
+    for batch in in_order(batches):
+        units.setdefault(batch.campaign if batches.names_units else None, []).append(batch)
+    return units
+
+
+@dataclass
+class Succession:
+    """A batch and its label count once it has ended, so one that overlaps it knows nothing of it."""
+
+    baseline: Baseline
+    frozen: bool
+    labels: Mapping[str, str]
+    timestamps: bool
+    _running: list[tuple[float, Run]] = field(default_factory=list)  # by the time that they end
+
+    def judge(self, batch: Batch, samples: Samples) -> Trace:
+        """Call `end_before` first."""
+        run = Run(self.baseline.judge, batch.id, standing=self.baseline.standing, frozen=self.frozen)
+        self._running.append((batch.time[-1], run))
+        self._running.sort(key=lambda each: each[0])
+        return run.step(samples)
+
+    def end_before(self, batch: Batch | None) -> dict[str, Baseline]:
+        """End the batches that were over when this one began, or all. Give the baseline after each."""
+        ended = {}
+        while self._running and (
+            batch is None or not self.timestamps or self._running[0][0] <= batch.time[0]
+        ):
+            _, run = self._running.pop(0)
+            ended[run.batch] = self.baseline = self.baseline.after(run, self.labels.get(run.batch))
+        return ended

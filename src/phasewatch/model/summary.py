@@ -1,0 +1,119 @@
+"""One row for a whole batch."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from phasewatch.arrays import Floats
+from phasewatch.model.baseline import Baseline
+from phasewatch.model.holds import Pause
+from phasewatch.model.judge import Judge
+from phasewatch.model.schema import Schema
+from phasewatch.model.status import OK, START_NOT_SEEN, TIMING_WORDS, UNFAMILIAR_CAMPAIGN
+from phasewatch.model.verdicts import Trace
+
+CUT_SHORT = 0.9  # of the progress that nearly all good batches reach
+NOTABLE = 0.02  # share of a batch that went unseen
+
+SUMMARY_TYPES = {
+    "batch": pl.String,
+    "samples": pl.Int64,
+    "alarm": pl.Boolean,
+    "first_alarm": pl.Float64,
+    "phase": pl.Int64,
+    "tag": pl.String,
+    "alarms": pl.Int64,
+    "last_alarm": pl.Float64,
+    "last_phase": pl.Int64,
+    "last_tag": pl.String,
+    "alarmed_samples": pl.Int64,
+    "peak_score": pl.Float64,
+    "fault": pl.String,
+    "confidence": pl.Float64,
+    "similar_batch": pl.String,
+    "status": pl.String,
+    "unseen": pl.Float64,
+    "drift": pl.Float64,
+    "drift_tag": pl.String,
+    "sudden_change": pl.Boolean,
+}
+
+
+def summarise(trace: Trace, time: Floats, judge: Judge) -> dict[str, Any]:
+    """An alarm may clear and another rise. The diagnosis is from the end of the last, which knows most."""
+    alarmed = np.flatnonzero(trace.alarm)
+    rises = alarmed[(alarmed == 0) | ~trace.alarm[alarmed - 1]]
+    peak, missed = np.fmax.reduce(trace.detection.score), unseen(trace, judge.schema)
+    row = {
+        "batch": trace.batch,
+        "samples": len(time),
+        "alarm": len(alarmed) > 0,
+        "alarms": len(rises),
+        "alarmed_samples": len(alarmed),
+        "peak_score": None if np.isnan(peak) else peak,
+        "status": _status(trace, judge, missed),
+        "unseen": missed,
+    }
+    if len(alarmed):
+        first, last, end = (trace.row(at).verdicts([time[at]])[0] for at in (*rises[[0, -1]], alarmed[-1]))
+        row |= {"first_alarm": first.time, "phase": first.phase, "tag": first.tag}
+        row |= {"last_alarm": last.time, "last_phase": last.phase, "last_tag": last.tag}
+        row |= {"fault": end.fault, "confidence": end.confidence, "similar_batch": end.similar_batch}
+    return row
+
+
+def standing_after(baseline: Baseline) -> dict[str, Any]:
+    """The columns that tell of the unit once a batch has ended."""
+    drift = baseline.drift
+    return {
+        "drift": drift and drift.score,
+        "drift_tag": drift and drift.tag,
+        "sudden_change": bool(baseline.change),
+    }
+
+
+def unseen(trace: Trace, schema: Schema) -> float:
+    """The share of a batch's time that lies before its first sample, in gaps, or in empty samples."""
+    if all(status is OK for status in trace.status):
+        return 0.0
+    found, elapsed = trace.detection, trace.samples.elapsed
+    times = elapsed[[status.facts.scored or status.facts.pause > 0 for status in trace.status]]
+    if not len(times):
+        return 1.0
+    before = found.progress[found.joined.argmax()] * schema.duration if found.joined.any() else 0.0
+    intervals = np.diff(times, prepend=-before - schema.period, append=elapsed[-1] + schema.period)
+    gaps = intervals > schema.longest_interval
+    gaps[0] = True
+    return float((intervals[gaps] - schema.period).sum() / (elapsed[-1] + before + schema.period))
+
+
+def _status(trace: Trace, judge: Judge, missed: float) -> str:
+    statuses = {
+        status.facts for status in (trace.status if any(each is not OK for each in trace.status) else [OK])
+    }
+    scored = [each for each in statuses if each.scored]
+    if not scored:
+        return str(trace.status[-1])
+
+    def listed(word: str, tags: set[str]) -> list[str]:
+        return [f"{word}: {', '.join(tag for tag in trace.names.tags if tag in tags)}"] if tags else []
+
+    parts = listed("out of spec", {tag for each in statuses for tag in each.out_of_spec})
+    parts += ["cut short"] * bool(trace.detection.progress[-1] < CUT_SHORT * judge.finish)
+    parts += [
+        words for timing, words in TIMING_WORDS.items() if any(each.timing == timing for each in scored)
+    ]
+    parts += [UNFAMILIAR_CAMPAIGN] * any(each.unfamiliar_campaign for each in scored)
+    parts += [START_NOT_SEEN] * any(each.start_not_seen for each in scored)
+    parts += listed("lost", {tag for each in scored for tag in each.lost})
+    parts += listed("wild readings", {tag for each in scored for tag in each.wild})
+    if len(scored) < len(statuses):
+        unscored = [each.facts.pause for each in trace.status if not each.facts.scored]
+        if held := len(unscored) - unscored.count(Pause.NONE):
+            parts.append(f"{held} of {len(trace.status)} samples on hold or settling")
+        if len(unscored) > held:
+            parts.append(f"{len(unscored) - held} of {len(trace.status)} samples not scored")
+    if missed >= NOTABLE:
+        parts.append(f"{missed:.0%} of its time not seen")
+    return "; ".join(parts) or OK
