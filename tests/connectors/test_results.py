@@ -11,7 +11,7 @@ from live.serving import TOKEN, batch_path, eventually, in_thread, samples_of
 from plants import faulty, gather, make_batches
 
 import phasewatch
-from phasewatch.data.writing import table_writer, write_table
+from phasewatch.data.writing import table_writer, tidy, write_table
 from phasewatch.live.app import results
 
 NEW = gather(make_batches(1, seed=4, prefix="it's ; --"), faulty("leak", 1, seed=5)[0])
@@ -33,6 +33,20 @@ def target(request, tmp_path):
     db.rows("CREATE SCHEMA phasewatch")
     db.url = f"{db.given}?options=-csearch_path%3Dphasewatch"
     return db
+
+
+def test_monitoring_twice_leaves_each_row_once(target, model_file, tmp_path, run):
+    write_table(tidy(NEW), tmp_path / "new.csv")
+    expected = phasewatch.load(model_file).monitor(NEW)
+    for _ in range(2):
+        outputs = ("--out", f"{target.url}#verdicts", "--summary", f"{target.url}#summaries")
+        assert run("monitor", model_file, tmp_path / "new.csv", *outputs)[0] == 0
+    for name, table in {"verdicts": expected.verdicts, "summaries": expected.summary}.items():
+        columns = ", ".join(f'"{column}"' for column in table.columns)
+        assert (
+            sorted(target.rows(f"SELECT {columns} FROM {name}"), key=lambda row: row[:2])
+            == table.sort(table.columns[:2]).rows()
+        )
 
 
 def test_a_table_follows_new_columns_and_kinds_of_time_and_keeps_units_apart(target):

@@ -1,7 +1,6 @@
 """`phasewatch monitor`."""
 
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -32,8 +31,8 @@ SHOWN = {
 def monitor(
     model: ModelFile,
     data: Data,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write a verdict per sample.")] = None,
-    summary: Annotated[Path | None, Option(metavar="FILE", help="Write a row per batch.")] = None,
+    out: Annotated[str | None, table_option("--out", "Write a verdict per sample.")] = None,
+    summary: Annotated[str | None, table_option("--summary", "Write a row per batch.")] = None,
     labels: Annotated[
         str | None, table_option("--labels", "What people found, known after each batch.")
     ] = None,
@@ -54,10 +53,10 @@ def monitor(
     loaded = phasewatch.load(model)
     with ExitStack() as stack:
         stack.enter_context(on_cluster(cluster))
-        write = stack.enter_context(table_writer(out)) if out else None
+        write = stack.enter_context(table_writer(out, reading.get("unit"))) if out else None
         results = loaded.monitor_parts(read_in_parts(data, **loaded.reading | reading), write, labels, frozen)
         if summary:
-            stack.enter_context(table_writer(summary))(results.summary)
+            stack.enter_context(table_writer(summary, reading.get("unit")))(results.summary)
         if report:
             phasewatch.report.write_report(results, report)
     mention(results.batches.set_aside)
