@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 
 from phasewatch.errors import InputError
 from phasewatch.live.app.commits import Committer
-from phasewatch.live.domain.alarms import Alarm
+from phasewatch.live.domain.alarms import Alarm, AlarmChanged
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending
+from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.refusals import NotFound, Unavailable
 from phasewatch.live.domain.samples import GivenTime
 from phasewatch.live.domain.silence import Liveness
@@ -116,23 +117,34 @@ class Keeper:
         return batch.record
 
     async def label(
-        self, name: str, label: str | None, onset: GivenTime | None, operator: str
+        self, name: str, label: str | None, onset: GivenTime | None, by: Caller, why: str | None
     ) -> BatchRecord:
         batch = await self._known(name)
         await self._committer.submit([])
         first = await self._database.recall(history.samples_after, batch.record.id, None, 1)
-        self.unit.label(batch, label, onset, operator, first[0].position if first else None)
+        old = {"label": batch.record.label, "onset": batch.record.onset}
+        self.unit.label(batch, label, onset, by.name, first[0].position if first else None)
+        self.unit.audit(by, "label changed", time.time(), old, {"label": label, "onset": onset}, why, name)
         return batch.record
 
     async def purge(self, name: str, ended_before: float) -> BatchRecord:
         self.unit.purge(batch := await self._known(name), ended_before, time.time())
         return batch.record
 
-    async def on_alarm(self, alarm_id: int, action: Callable[[Unit, Alarm, float], Alarm]) -> Alarm:
+    async def on_alarm(
+        self, alarm_id: int, action: Callable[[Unit, Alarm, float], Alarm], by: Caller
+    ) -> Alarm:
         if not (alarm := self.listed(alarm_id)):
             await self._committer.submit([])
             alarm = await self._database.recall(history.known_alarm, alarm_id)
-        return action(self.unit, alarm, time.time())
+        changed = action(self.unit, alarm, time.time())
+        for step in [event for event in self.unit.events if isinstance(event, AlarmChanged)]:
+            old, new = (
+                {"state": each.state, "shelved_until": each.shelved_until} for each in (alarm, step.alarm)
+            )
+            subject = f"alarm {alarm.id}: {alarm.message}"
+            self.unit.audit(by, f"alarm {step.event}", step.at, old, new, step.comment, alarm.batch, subject)
+        return changed
 
     def listed(self, alarm_id: int) -> Alarm | None:
         return next((alarm for alarm in self.unit.alarms.listed.values() if alarm.id == alarm_id), None)

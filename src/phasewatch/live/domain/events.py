@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from phasewatch.live.domain.alarms import AlarmChanged
+from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.batch import Batch, BatchRecord
 from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.samples import Judged
@@ -38,4 +39,4 @@ class Remembered(NamedTuple):
     value: str
 
 
-Event = ModelUsed | BatchChanged | SamplesJudged | AlarmChanged | Rejected | Remembered
+Event = ModelUsed | BatchChanged | SamplesJudged | AlarmChanged | Rejected | Remembered | Audited

@@ -7,6 +7,10 @@ class NotFound(InputError):
     pass
 
 
+class Forbidden(InputError):
+    pass
+
+
 class Conflict(InputError):
     pass
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 from weakref import WeakValueDictionary
 
 from phasewatch.errors import InputError
 from phasewatch.live.domain.alarms import Alarm, Alarms, Kind
 from phasewatch.live.domain.annunciation import TagWatch, annunciate
+from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending
+from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.editions import difference, listing
 from phasewatch.live.domain.events import BatchChanged, Event, ModelUsed, Rejected, Remembered, SamplesJudged
 from phasewatch.live.domain.refusals import Conflict
@@ -129,6 +132,20 @@ class Unit:
                 f'give it formerly = "{self.name}".',
                 now,
             )
+
+    def audit(
+        self,
+        by: Caller,
+        action: str,
+        now: float,
+        old: Any = None,
+        new: Any = None,
+        why: str | None = None,
+        batch: str | None = None,
+        subject: str | None = None,
+    ) -> None:
+        """Enter a change in the audit trail, in the same commit as the change's own events."""
+        self.events.append(Audited(now, by, action, old, new, why, self.name, batch, subject))
 
     def reject(self, reason: str, now: float) -> None:
         self.events.append(Rejected(now, self.name, reason[:LONGEST_REASON]))

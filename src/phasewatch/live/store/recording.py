@@ -8,9 +8,10 @@ from typing import Any
 from sqlalchemy import Connection, Insert, Table, bindparam, delete, insert, select
 
 from phasewatch.live.domain.alarms import AlarmChanged
+from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.events import BatchChanged, Event, ModelUsed, Rejected, Remembered, SamplesJudged
 from phasewatch.live.domain.samples import Judged, Record
-from phasewatch.live.store import tables
+from phasewatch.live.store import audit, tables
 from phasewatch.live.store.backend import Backend
 from phasewatch.live.store.history import last_id
 
@@ -98,4 +99,5 @@ _RECORDERS: dict[type, Callable[[Connection, Backend, Any], None]] = {
     AlarmChanged: _alarms,
     Rejected: _rejects,
     Remembered: _memos,
+    Audited: audit.append,
 }

@@ -34,7 +34,7 @@ class Text(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.encode(errors="replace").decode().replace("\0", "\ufffd")
+        return storable(value)
 
 
 class Json(TypeDecorator[Any]):
@@ -66,6 +66,10 @@ class Word(TypeDecorator[StrEnum]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> StrEnum | None:
         return self.words(value) if value else None
+
+
+def storable(text: str | None) -> str | None:
+    return text and text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
 def as_json(value: Any) -> str:
@@ -181,6 +185,25 @@ journal = Table(
     Column("comment", Text),
     _required("late", Boolean, server_default=false()),
     Index("alarm_journal", "alarm"),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    _id(),
+    _required("at", Double),
+    _required("who", Text),
+    Column("role", Text),
+    _required("via", Text),
+    _required("action", Text),
+    Column("unit", Text),
+    Column("batch", Text),
+    Column("subject", Text),
+    Column("old", Text),  # JSON, as is the next
+    Column("new", Text),
+    Column("why", Text),
+    _required("digest", Text),
+    Index("batch_audit", "unit", "batch"),
 )
 
 memos = Table(

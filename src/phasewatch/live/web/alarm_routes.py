@@ -8,9 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.domain.alarms import Alarm
+from phasewatch.live.domain.callers import Caller, Role
 from phasewatch.live.domain.unit import Unit
 from phasewatch.live.store import history
-from phasewatch.live.web.answers import Count, Json, Limit, Operator, ThePlant
+from phasewatch.live.web.access import TheCaller, needs
+from phasewatch.live.web.answers import Count, Json, Limit, ThePlant
 
 LONGEST_SHELVING = 24 * 60  # minutes
 
@@ -32,42 +34,56 @@ NO_REMARK = Remark(comment=None)
 
 
 @router.get("/alarms")
+@needs(Role.VIEWER)
 async def alarms(plant: ThePlant, limit: Limit = 1000) -> Response:
     return Json(plant.alarms()[:limit])
 
 
 @router.post("/alarms/{alarm_id}/acknowledge")
+@needs(Role.OPERATOR)
 async def acknowledge(
-    plant: ThePlant, alarm_id: AlarmId, operator: Operator, body: Remark = NO_REMARK
+    plant: ThePlant, alarm_id: AlarmId, caller: TheCaller, body: Remark = NO_REMARK
 ) -> Response:
     return await _act(
-        plant, alarm_id, lambda unit, alarm, now: unit.acknowledge(alarm, now, operator, body.comment)
+        plant,
+        alarm_id,
+        caller,
+        lambda unit, alarm, now: unit.acknowledge(alarm, now, caller.name, body.comment),
     )
 
 
 @router.post("/alarms/{alarm_id}/shelve")
-async def shelve(plant: ThePlant, alarm_id: AlarmId, operator: Operator, body: Shelving) -> Response:
+@needs(Role.OPERATOR)
+async def shelve(plant: ThePlant, alarm_id: AlarmId, caller: TheCaller, body: Shelving) -> Response:
     return await _act(
         plant,
         alarm_id,
-        lambda unit, alarm, now: unit.alarms.shelve(alarm, now, 60 * body.minutes, operator, body.comment),
+        caller,
+        lambda unit, alarm, now: unit.alarms.shelve(alarm, now, 60 * body.minutes, caller.name, body.comment),
     )
 
 
 @router.post("/alarms/{alarm_id}/unshelve")
+@needs(Role.OPERATOR)
 async def unshelve(
-    plant: ThePlant, alarm_id: AlarmId, operator: Operator, body: Remark = NO_REMARK
+    plant: ThePlant, alarm_id: AlarmId, caller: TheCaller, body: Remark = NO_REMARK
 ) -> Response:
     return await _act(
-        plant, alarm_id, lambda unit, alarm, now: unit.alarms.unshelve(alarm, now, operator, body.comment)
+        plant,
+        alarm_id,
+        caller,
+        lambda unit, alarm, now: unit.alarms.unshelve(alarm, now, caller.name, body.comment),
     )
 
 
 @router.get("/journal")
+@needs(Role.VIEWER)
 async def journal(plant: ThePlant, before: Count = history.LAST_ID, limit: Limit = 100) -> Response:
     return Json(await plant.database.read(history.journal_before, before, limit))
 
 
-async def _act(plant: Plant, alarm_id: int, action: Callable[[Unit, Alarm, float], Alarm]) -> Response:
+async def _act(
+    plant: Plant, alarm_id: int, by: Caller, action: Callable[[Unit, Alarm, float], Alarm]
+) -> Response:
     keeper = await plant.keeper_of_alarm(alarm_id)
-    return Json(await keeper.change(keeper.on_alarm, alarm_id, action))
+    return Json(await keeper.change(keeper.on_alarm, alarm_id, action, by))

@@ -12,11 +12,11 @@ from phasewatch.live.app.intake import Intake
 from phasewatch.live.app.jobs import Jobs
 from phasewatch.live.app.keeper import Keeper
 from phasewatch.live.app.plant import Plant
-from phasewatch.live.domain.refusals import Conflict, NotFound, TooMany, Unavailable
+from phasewatch.live.domain.refusals import Conflict, Forbidden, NotFound, TooMany, Unavailable
 from phasewatch.live.store.history import LAST_ID
 from phasewatch.validation import in_words
 
-STATUSES = {NotFound: 404, Conflict: 409, TooMany: 429, Unavailable: 503}  # other bad input is 422
+STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, TooMany: 429, Unavailable: 503}  # the rest is 422
 
 
 class Json(Response):
@@ -63,15 +63,10 @@ async def _jobs(request: Request) -> Jobs:
     return request.app.state.jobs
 
 
-async def _operator(request: Request) -> str:
-    return request.scope["operator"]
-
-
 AnyPlant = Annotated[Plant, Depends(_any_plant)]  # on a standby too
 ThePlant = Annotated[Plant, Depends(_plant)]
 TheIntake = Annotated[Intake, Depends(_intake)]
 TheKeeper = Annotated[Keeper, Depends(_keeper)]
 TheJobs = Annotated[Jobs, Depends(_jobs)]
-Operator = Annotated[str, Depends(_operator)]
 Count = Annotated[int, Query(ge=0, le=LAST_ID)]
 Limit = Annotated[int, Query(ge=1, le=1000)]

@@ -1,6 +1,6 @@
 """The routes as one application."""
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
@@ -10,17 +10,24 @@ from phasewatch.live.app.jobs import Jobs
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.domain.refusals import Unavailable
 from phasewatch.live.web import alarm_routes, batch_routes, pages, status_routes
+from phasewatch.live.web.access import declared, enforce
 from phasewatch.live.web.answers import refusal
 from phasewatch.live.web.guard import Guard
 from phasewatch.live.web.sample_routes import SampleRoutes
 from phasewatch.live.web.sessions import Sessions
 
 
-def build_app(plant: Plant, jobs: Jobs, sessions: Sessions) -> ASGIApp:
-    app = FastAPI(openapi_url=None, redirect_slashes=False)  # the schema's pages load from the internet
-    app.state.plant, app.state.jobs, app.state.sessions = plant, jobs, sessions
+def build_routes() -> FastAPI:
+    # No schema: its pages load from the internet.
+    app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(enforce)])
     for routes in (batch_routes, alarm_routes, status_routes, pages):
         app.include_router(routes.router)
     for kind in (InputError, Unavailable, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, lambda _, error: refusal(error))
-    return Guard(SampleRoutes(plant, app), sessions)
+    return app
+
+
+def build_app(plant: Plant, jobs: Jobs, sessions: Sessions) -> ASGIApp:
+    app = build_routes()
+    app.state.plant, app.state.jobs, app.state.sessions = plant, jobs, sessions
+    return Guard(SampleRoutes(plant, app), sessions, declared(app))

@@ -11,9 +11,11 @@ from phasewatch.errors import InputError
 from phasewatch.live.app import exports, overview
 from phasewatch.live.app.batch_view import batch_view
 from phasewatch.live.domain.alarms import Kind
+from phasewatch.live.domain.callers import Role
 from phasewatch.live.sources.messages import CheckedTime
 from phasewatch.live.store import history
-from phasewatch.live.web.answers import Count, Json, Limit, Operator, TheIntake, TheJobs, TheKeeper, ThePlant
+from phasewatch.live.web.access import Reason, TheCaller, needs
+from phasewatch.live.web.answers import Count, Json, Limit, TheIntake, TheJobs, TheKeeper, ThePlant
 
 BATCH = "/api/units/{unit}/batches/{batch:path}"  # a batch's name may hold a slash
 
@@ -25,31 +27,37 @@ class Cause(BaseModel):
 
     label: str | None = Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")
     onset: CheckedTime | None = None
+    reason: Reason = None
 
 
 @router.get(f"{BATCH}/verdicts")
+@needs(Role.VIEWER)
 async def verdicts(plant: ThePlant, keeper: TheKeeper, batch: str, skip: Count = 0) -> Response:
     return Json(await plant.database.read(history.verdicts, keeper.name, batch, skip))
 
 
 @router.post(f"{BATCH}/start")
+@needs(Role.OPERATOR, Role.GATEWAY)
 async def start(intake: TheIntake, batch: str) -> Response:
     return Json(await intake.start_by_call(batch))
 
 
 @router.post(f"{BATCH}/end")
+@needs(Role.OPERATOR, Role.GATEWAY)
 async def end(keeper: TheKeeper, batch: str) -> Response:
     return Json(await keeper.change(keeper.end, batch))
 
 
 @router.put(f"{BATCH}/label")
-async def label(keeper: TheKeeper, batch: str, cause: Cause, operator: Operator) -> Response:
+@needs(Role.ENGINEER)
+async def label(keeper: TheKeeper, batch: str, cause: Cause, caller: TheCaller) -> Response:
     if cause.label and cause.label.lower() == UNKNOWN:
         raise InputError(f"{UNKNOWN!r} is not a cause; leave the batch without a label")
-    return Json(await keeper.change(keeper.label, batch, cause.label, cause.onset, operator))
+    return Json(await keeper.change(keeper.label, batch, cause.label, cause.onset, caller, cause.reason))
 
 
 @router.get(f"{BATCH}/summary")
+@needs(Role.VIEWER)
 async def summary(plant: ThePlant, keeper: TheKeeper, batch: str) -> Response:
     running = keeper.unit.running.get(batch)
     record = running.record if running else await plant.database.read(history.known_batch, keeper.name, batch)
@@ -60,11 +68,13 @@ async def summary(plant: ThePlant, keeper: TheKeeper, batch: str) -> Response:
 
 
 @router.get(f"{BATCH}/charts")
+@needs(Role.VIEWER)
 async def charts(jobs: TheJobs, keeper: TheKeeper, batch: str, tag: str | None = None) -> Response:
     return Json(await jobs.run(batch_view, keeper.name, batch, tag or None))
 
 
 @router.get("/api/batches")
+@needs(Role.VIEWER)
 async def batches(
     plant: ThePlant, unit: str | None = None, before: Count = history.LAST_ID, limit: Limit = 100
 ) -> Response:
@@ -72,10 +82,12 @@ async def batches(
 
 
 @router.get("/api/units/{unit}/export/batches.csv")
+@needs(Role.VIEWER)
 async def export_batches(jobs: TheJobs, keeper: TheKeeper) -> Response:
     return StreamingResponse(await exports.batches_csv(jobs, keeper.name), media_type="text/csv")
 
 
 @router.get("/api/units/{unit}/export/labels.csv")
+@needs(Role.VIEWER)
 async def export_labels(jobs: TheJobs, keeper: TheKeeper) -> Response:
     return Response(await jobs.run(exports.labels_csv, keeper.name), media_type="text/csv")

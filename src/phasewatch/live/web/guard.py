@@ -5,12 +5,12 @@ from starlette.requests import cookie_parser
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from phasewatch.live.domain.callers import Caller, Role, Via
 from phasewatch.live.sources.messages import MOST_BYTES
-from phasewatch.live.web.answers import refusal
+from phasewatch.live.web.access import Access, access_of
 from phasewatch.live.web.pages import sign_in_page
 from phasewatch.live.web.sessions import Sessions
 
-OPEN = {("GET", "/health"), ("POST", "/sign-in")}
 MOST_OPEN_BYTES = 4096  # from someone who has not shown the token
 POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -21,17 +21,22 @@ PAGE_HEADERS = [*HEADERS, (b"content-security-policy", POLICY.encode()), (b"refe
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, sessions: Sessions) -> None:
+    def __init__(self, app: ASGIApp, sessions: Sessions, routes: dict[tuple[str, str], Access]) -> None:
         self._app = app
         self._sessions = sessions
+        self._public = {route for route, access in routes.items() if access.roles is None}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        scope["operator"] = self._operator(headers)
-        most, size = MOST_BYTES if scope["operator"] else MOST_OPEN_BYTES, 0
+        name = self._operator(headers)
+        scope["caller"] = Caller(name, Role.ADMINISTRATOR, Via.TOKEN) if name else None
+        size = 0
 
         async def limited() -> Message:
             nonlocal size
+            most = _most_bytes(scope)
+            if int(headers.get(b"content-length", 0)) > most:
+                raise _too_large(most)
             message = await receive()
             size += len(message.get("body", b""))
             if size > most:
@@ -46,7 +51,7 @@ class Guard:
                 ]
             await send(message)
 
-        await (_refusal(scope, headers, most) or self._app)(scope, limited, marked)
+        await (_refusal(scope, headers, self._public) or self._app)(scope, limited, marked)
 
     def _operator(self, headers: dict[bytes, bytes]) -> str | None:
         if b"authorization" in headers:
@@ -56,17 +61,22 @@ class Guard:
         return self._sessions.operator(cookies.get(self._sessions.cookie_name, ""))
 
 
-def _refusal(scope: Scope, headers: dict[bytes, bytes], most: int) -> Response | None:
+def _refusal(scope: Scope, headers: dict[bytes, bytes], public: set[tuple[str, str]]) -> Response | None:
     route = (scope["method"], scope["path"])
-    if not scope["operator"] and route not in OPEN:
+    if not scope["caller"] and route not in public:
         if route == ("GET", "/"):
             return sign_in_page()
         return JSONResponse({"detail": "the token is missing or wrong"}, 401, {"WWW-Authenticate": "Bearer"})
     if route != ("GET", "/") and _is_cross_site(headers):  # a link from elsewhere may open the dashboard
         return JSONResponse({"detail": "requests from other sites are refused"}, 403)
-    if int(headers.get(b"content-length", 0)) > most:
-        return refusal(_too_large(most))
     return None
+
+
+def _most_bytes(scope: Scope) -> int:
+    if not scope["caller"]:
+        return MOST_OPEN_BYTES
+    access = access_of(scope)
+    return access.most_bytes if access and access.admits(scope["caller"]) else MOST_BYTES
 
 
 def _is_cross_site(headers: dict[bytes, bytes]) -> bool:

@@ -8,7 +8,9 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from phasewatch.live.domain.callers import Role
 from phasewatch.live.domain.refusals import NotFound
+from phasewatch.live.web.access import needs, public
 from phasewatch.live.web.sessions import LIFE, Sessions
 from phasewatch.report.style import PLOTLY_CONFIG, plotly_script
 
@@ -26,11 +28,13 @@ def sign_in_page(failed: bool = False) -> Response:
 
 
 @router.get("/")
+@needs(Role.VIEWER)
 async def dashboard() -> Response:
     return HTMLResponse(_files()["index.html"])
 
 
 @router.get("/static/plotly.js")
+@needs(Role.VIEWER)
 def plotly() -> Response:
     return Response(
         f"{plotly_script()}\n;Plotly.setPlotConfig({json.dumps(PLOTLY_CONFIG)});",
@@ -39,6 +43,7 @@ def plotly() -> Response:
 
 
 @router.get("/static/{name}")
+@needs(Role.VIEWER)
 async def static(name: str) -> Response:
     if name not in _files() or Path(name).suffix not in MEDIA_TYPES:
         raise NotFound("there is no such file")
@@ -46,6 +51,7 @@ async def static(name: str) -> Response:
 
 
 @router.post("/sign-in")
+@public
 async def sign_in(request: Request) -> Response:
     sessions: Sessions = request.app.state.sessions
     form = dict(parse_qsl((await request.body()).decode(errors="replace")))
@@ -59,6 +65,7 @@ async def sign_in(request: Request) -> Response:
 
 
 @router.post("/sign-out")
+@needs(Role.VIEWER)
 async def sign_out(request: Request) -> Response:
     answer = RedirectResponse("/", 303)
     answer.delete_cookie(request.app.state.sessions.cookie_name)

@@ -7,12 +7,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from phasewatch.errors import InputError
 from phasewatch.live.app.plant import Plant
+from phasewatch.live.domain.callers import Role
 from phasewatch.live.domain.refusals import Unavailable
 from phasewatch.live.domain.samples import Record
 from phasewatch.live.sources import http
+from phasewatch.live.web.access import Access
 from phasewatch.live.web.answers import Json, active, refusal, status_of
 
 ROUTES = re.compile(r"/api(?:/units/([^/]+)/batches/(.*))?/samples", re.DOTALL)
+SENDERS = Access((Role.ENGINEER, Role.GATEWAY))
 
 
 class SampleRoutes:
@@ -24,6 +27,7 @@ class SampleRoutes:
         if scope["method"] != "POST" or not (route := ROUTES.fullmatch(scope["path"])):
             return await self._others(scope, receive, send)
         try:
+            SENDERS.check(scope["caller"])
             body, plant = await _body(receive), active(self._plant)
             if route[1]:
                 answer = Json(await http.add(plant.unit(route[1]), route[2], body))

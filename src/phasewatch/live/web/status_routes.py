@@ -8,13 +8,16 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from phasewatch.live import metrics
 from phasewatch.live.app.overview import Condition, alarm_counts, overview
+from phasewatch.live.domain.callers import Role
 from phasewatch.live.store import history
-from phasewatch.live.web.answers import AnyPlant, Json, Limit, Operator, ThePlant
+from phasewatch.live.web.access import TheCaller, needs, public
+from phasewatch.live.web.answers import AnyPlant, Json, Limit, ThePlant
 
 router = APIRouter()
 
 
 @router.get("/health")
+@public
 async def health(plant: AnyPlant) -> Response:
     if not plant.committer.trouble:
         return Json({"status": "ok"})
@@ -22,17 +25,26 @@ async def health(plant: AnyPlant) -> Response:
 
 
 @router.get("/api/status")
-async def status(plant: AnyPlant, operator: Operator) -> Response:
+@needs(Role.VIEWER)
+async def status(plant: AnyPlant, caller: TheCaller) -> Response:
     active, trouble = plant.committer.active, plant.committer.trouble
     troubles = [f"Nothing is being judged or stored{'' if active else ' here'}: {trouble}."] * bool(trouble)
     troubles += [outlet.trouble for outlet in plant.outlets if outlet.trouble]
     alarms = alarm_counts(plant)
     return Json(
-        {"time": time.time(), "operator": operator, "active": active, "alarms": alarms, "troubles": troubles}
+        {
+            "time": time.time(),
+            "operator": caller.name,
+            "role": caller.role,
+            "active": active,
+            "alarms": alarms,
+            "troubles": troubles,
+        }
     )
 
 
 @router.get("/api/units")
+@needs(Role.VIEWER)
 async def units(plant: ThePlant) -> Response:
     return Json(
         [
@@ -43,6 +55,7 @@ async def units(plant: ThePlant) -> Response:
 
 
 @router.get("/api/overview")
+@needs(Role.VIEWER)
 async def at_a_glance(plant: ThePlant, search: str = "", limit: Limit = 120) -> Response:
     entries = overview(plant)
     counts = Counter(each["condition"] for each in entries)
@@ -59,11 +72,13 @@ async def at_a_glance(plant: ThePlant, search: str = "", limit: Limit = 120) -> 
 
 
 @router.get("/api/rejects")
+@needs(Role.VIEWER)
 async def rejects(plant: ThePlant) -> Response:
     return Json(await plant.database.read(history.latest_rejects))
 
 
 @router.get("/metrics")
+@needs(Role.VIEWER)
 async def prometheus(plant: AnyPlant) -> Response:
     metrics.ACTIVE.set(plant.committer.active)
     metrics.STORING.set(not plant.committer.trouble)
