@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from phasewatch.notebook import Displayable
+
 if TYPE_CHECKING:
     from phasewatch.data.batches import Batch, Batches
     from phasewatch.data.reading import read
@@ -50,6 +52,8 @@ _HOMES = {
     "load": "model.loading",
     "read": "data.reading",
 }
+
+Displayable.render_html = lambda subject: import_module("phasewatch.report").notebook_html(subject)
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -14,6 +13,7 @@ from phasewatch.evaluation.intervals import mean, median, share
 from phasewatch.evaluation.outcomes import Outcome
 from phasewatch.evaluation.sensitivity import Trial
 from phasewatch.model.schema import Schema
+from phasewatch.notebook import Displayable
 from phasewatch.settings import Settings
 
 Row = dict[str, Any]
@@ -30,7 +30,7 @@ class InOrder(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Displayable):
     """Held-out figures. Beside each figure `x` stand `x_low` and `x_high`, its 95% interval by batch."""
 
     settings: Settings
@@ -60,9 +60,6 @@ class Evaluation:
         later = self.in_order.select("detector", "frozen", "false_alarms", "detection", "delay")
         count = self.batches["batch"].n_unique()
         return f"In order\n{later}\n{count} batches in {self.folds} shuffled folds\n{shown}"
-
-    def _repr_html_(self) -> str:
-        return import_module("phasewatch.report").notebook_html(self)  # only notebooks come up this way
 
 
 def tabulate(

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -30,13 +29,14 @@ from phasewatch.model.replay import replay
 from phasewatch.model.results import Results, Unit
 from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
+from phasewatch.notebook import Displayable
 from phasewatch.settings import Settings
 
 Baselines = Baseline | Mapping[Unit, Baseline] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Displayable):
     """What was learned from past batches. It never changes, so any number of runs may share it."""
 
     settings: Settings
@@ -199,9 +199,6 @@ class Model:
         if baseline.state.model != self.judge.fingerprint:
             raise InputError("the baseline belongs to another model")
         return baseline if baseline.judge is self.judge else Baseline(self.judge, baseline.state)
-
-    def _repr_html_(self) -> str:
-        return import_module("phasewatch.report").notebook_html(self)  # only notebooks come up this way
 
     def __repr__(self) -> str:
         return (

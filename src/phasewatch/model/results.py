@@ -1,7 +1,6 @@
 """What `monitor` gives."""
 
 from dataclasses import dataclass, replace
-from importlib import import_module
 
 import polars as pl
 
@@ -10,6 +9,7 @@ from phasewatch.model.baseline import Baseline, BaselineState, Change
 from phasewatch.model.judge import Judge
 from phasewatch.model.run import Run
 from phasewatch.model.verdicts import Trace
+from phasewatch.notebook import Displayable
 
 READINGS_KEPT = 5_000_000
 
@@ -17,7 +17,7 @@ Unit = str | None  # its name in the data; None where the data names none
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Results:
+class Results(Displayable):
     judge: Judge
     batches: Batches
     verdicts: pl.DataFrame  # a row per sample
@@ -67,9 +67,6 @@ class Results:
                 *later.changes,
             ),
         )
-
-    def _repr_html_(self) -> str:
-        return import_module("phasewatch.report").notebook_html(self)  # only notebooks come up this way
 
     def __repr__(self) -> str:
         return f"{self.summary['alarm'].sum()} of {len(self.summary)} batches alarmed\n{self.summary}"
