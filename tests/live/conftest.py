@@ -7,6 +7,7 @@ from live.databases import SqliteFile
 from live.plant_floor import PASSWORD, PERIOD, TAGS, Mosquitto
 
 import phasewatch
+from phasewatch.live.app import passwords
 from phasewatch.simulate import penicillin
 
 
@@ -35,6 +36,13 @@ def service(penicillin_model_file, new_db):
     """`serve MODEL`, shared by the tests that keep to batches of their own."""
     with serving.in_thread(penicillin_model_file, new_db()) as client:
         yield client
+
+
+@pytest.fixture(scope="package", autouse=True)
+def quick_hashes():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(passwords, "COST", (64, 8, 1))
+        yield
 
 
 @pytest.fixture

@@ -33,7 +33,9 @@ def test_an_operators_round(tmp_path, db, penicillin_model_file, good, faulty):
                 page.fill("[name=name]", "night shift")
                 page.fill("[name=token]", token)
                 page.click("button")
-                expect(page.get_by_text("That token is wrong.")).to_be_visible(visible=token != TOKEN)
+                expect(page.get_by_text("The name or the password is wrong.")).to_be_visible(
+                    visible=token != TOKEN
+                )
             expect(page.locator(".card h2")).to_have_text(["Bad", "Holed", "Fine", "Idle"])
             expect(page.locator(".card.partial")).to_contain_text("missing: pH")
 

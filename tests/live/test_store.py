@@ -166,7 +166,7 @@ def test_one_command_moves_a_running_plant_to_postgres(
     done = command("move-db", old.given, new.given)
     assert done.stdout.startswith("Copied 1 batches, 350 samples"), done.stderr
     assert new.rows("SELECT id, secret FROM service") == old.rows("SELECT id, secret FROM service")
-    with pytest.raises(InputError, match="has batches or alarms already"):
+    with pytest.raises(InputError, match="has batches, alarms or an audit trail already"):
         move(old.location, new.location)
     with in_thread(penicillin_model_file, new) as client:
         assert seen(client) == before

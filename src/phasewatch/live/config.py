@@ -82,6 +82,7 @@ class ServiceConfig(Identified):
     secret_db: Annotated[Database, BeforeValidator(from_environment)] | None = Field(None, alias="db_env")
     open_batches: int = Field(5000, ge=1)
     keep_days: float | None = Field(None, gt=0, le=36_500)
+    session_days: float = Field(30, ge=0.001, le=400)  # a control room's screen stays open
 
     @model_validator(mode="after")
     def _safe(self) -> Self:

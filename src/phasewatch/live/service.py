@@ -19,11 +19,13 @@ from uvicorn.loops.auto import auto_loop_factory
 
 from phasewatch.data.connectors.urls import LOOPBACK, is_plant_file
 from phasewatch.errors import InputError
+from phasewatch.live.app.accounts import Accounts
 from phasewatch.live.app.instance import run_instance
 from phasewatch.live.app.jobs import Jobs
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.app.wiring import wire
 from phasewatch.live.config import Location, ServiceConfig, read_config
+from phasewatch.live.domain.timing import DAY
 from phasewatch.live.store.database import Database
 from phasewatch.live.web.app import build_app
 from phasewatch.live.web.protocol import Protocol
@@ -65,8 +67,7 @@ async def run(path: Path, port: int | None, db: Location | None, also: Companion
             await wire(plant)  # a standby must not keep a mistake to itself until it is needed
         except InputError as error:
             raise InputError(f"{path}: {error}" if is_plant_file(path) else error.__cause__) from error
-        token = os.environ.get(TOKEN_VARIABLE, "").strip()
-        sessions = Sessions(token or secrets.token_urlsafe(24), database.secret, database.id)
+        sessions, made_up = await _sessions(plant)
         server = _server(build_app(plant, jobs, sessions), settings)
         settled = asyncio.Event()
         tasks: list[asyncio.Task[Any]] = [
@@ -76,13 +77,24 @@ async def run(path: Path, port: int | None, db: Location | None, also: Companion
         try:
             await _first_of(tasks)
             listener.listen(server.config.backlog)
-            _announce(settings, listener.getsockname()[1], location, None if token else sessions.token)
+            _announce(settings, listener.getsockname()[1], location, made_up)
             tasks[1:] = [asyncio.create_task(also(plant))] if also else []
+            tasks.append(asyncio.create_task(sessions.accounts.watch()))
             await _serve_beside(server, listener, tasks)
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _sessions(plant: Plant) -> tuple[Sessions, str | None]:
+    """With the token, if it had to be made up. A plant that has an administrator needs none."""
+    database, accounts = plant.database, Accounts(plant.database, plant.committer)
+    await accounts.catch_up()
+    given = os.environ.get(TOKEN_VARIABLE, "").strip()
+    made_up = None if given or accounts.directory.administrators() else secrets.token_urlsafe(24)
+    life = DAY * plant.config.service.session_days
+    return Sessions(accounts, given or made_up, database.secret, database.id, life), made_up
 
 
 async def _serve_beside(
@@ -147,6 +159,6 @@ def _announce(service: ServiceConfig, port: int, db: Location, token: str | None
     host = f"[{service.host}]" if ":" in service.host else service.host
     log.info("Serving at %s://%s:%d, into %s", "https" if service.certificate else "http", host, port, db)
     if service.host not in LOOPBACK and not service.certificate:
-        log.warning("Without a certificate, the token crosses the network in the clear")
+        log.warning("Without a certificate, passwords and tokens cross the network in the clear")
     if token:
         print(f"Token: {token}   (set {TOKEN_VARIABLE} to choose your own)", file=sys.stderr, flush=True)

@@ -38,3 +38,4 @@ class Caller(NamedTuple):
 
 
 THE_SERVICE = Caller("phasewatch", None, Via.SERVICE)
+WITH_THE_TOKEN = Caller("api", Role.ADMINISTRATOR, Via.TOKEN)

@@ -57,8 +57,10 @@ def _require_unused(sql: Connection, target: Backend) -> None:
     if target.writers(sql):
         raise InputError(f"{target.name}: a phasewatch service is using this database")
     sql.execute(update(tables.service).values(epoch=tables.service.c.epoch + 1))  # and none may begin to
-    if any(_count(sql, table) for table in (tables.batches, tables.alarms)):
-        raise InputError(f"{target.name}: this database has batches or alarms already; use a new one")
+    if any(_count(sql, table) for table in (tables.batches, tables.alarms, tables.audit)):
+        raise InputError(
+            f"{target.name}: this database has batches, alarms or an audit trail already; use a new one"
+        )
     for table in reversed(tables.metadata.sorted_tables):
         sql.execute(delete(table))
 

@@ -25,6 +25,7 @@ from sqlalchemy import (
 
 from phasewatch.live.domain.alarms import Kind, State, Step
 from phasewatch.live.domain.batch import Ending
+from phasewatch.live.domain.callers import Role
 
 
 class Text(TypeDecorator[str]):
@@ -95,7 +96,7 @@ service = Table(
     "service",
     metadata,
     _required("id", Text),  # makes notice ids and MQTT client ids this service's own
-    _required("secret", Text),  # with the token, signs the dashboard's cookies
+    _required("secret", Text),  # keys the digests of sessions
     _required("version", Integer, server_default="1"),
     _required("epoch", BigInteger, server_default="0"),  # rises whenever an instance becomes the active one
     _required("beat", BigInteger, server_default="0"),  # rises while that instance lives
@@ -185,6 +186,27 @@ journal = Table(
     Column("comment", Text),
     _required("late", Boolean, server_default=false()),
     Index("alarm_journal", "alarm"),
+)
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("role", Word(Role)),
+    _required("full_name", Text),
+    _required("active", Boolean),
+    _required("secret", Text),
+    _required("temporary", Boolean),
+    _required("generation", Integer),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("name", Text),
+    Column("generation", Integer),
+    _required("expires", Double),
 )
 
 audit = Table(

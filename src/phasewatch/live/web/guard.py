@@ -2,16 +2,16 @@
 
 from starlette.exceptions import HTTPException
 from starlette.requests import cookie_parser
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from phasewatch.live.domain.callers import Caller, Role, Via
+from phasewatch.live.domain.callers import Caller
 from phasewatch.live.sources.messages import MOST_BYTES
 from phasewatch.live.web.access import Access, access_of
-from phasewatch.live.web.pages import sign_in_page
+from phasewatch.live.web.account_routes import sign_in_page
 from phasewatch.live.web.sessions import Sessions
 
-MOST_OPEN_BYTES = 4096  # from someone who has not shown the token
+MOST_OPEN_BYTES = 4096  # from someone who has shown no credentials
 POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src data: blob:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
@@ -28,8 +28,7 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        name = self._operator(headers)
-        scope["caller"] = Caller(name, Role.ADMINISTRATOR, Via.TOKEN) if name else None
+        scope["caller"] = self._caller(headers)
         size = 0
 
         async def limited() -> Message:
@@ -53,12 +52,12 @@ class Guard:
 
         await (_refusal(scope, headers, self._public) or self._app)(scope, limited, marked)
 
-    def _operator(self, headers: dict[bytes, bytes]) -> str | None:
+    def _caller(self, headers: dict[bytes, bytes]) -> Caller | None:
         if b"authorization" in headers:
             scheme, _, token = headers[b"authorization"].partition(b" ")
-            return "api" if scheme.lower() == b"bearer" and self._sessions.is_token(token) else None
+            return self._sessions.of_bearer(token) if scheme.lower() == b"bearer" else None
         cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
-        return self._sessions.operator(cookies.get(self._sessions.cookie_name, ""))
+        return self._sessions.of_cookie(cookies.get(self._sessions.cookie_name, ""))
 
 
 def _refusal(scope: Scope, headers: dict[bytes, bytes], public: set[tuple[str, str]]) -> Response | None:
@@ -66,6 +65,8 @@ def _refusal(scope: Scope, headers: dict[bytes, bytes], public: set[tuple[str, s
     if not scope["caller"] and route not in public:
         if route == ("GET", "/"):
             return sign_in_page()
+        if route == ("POST", "/sign-out"):  # the session has ended already
+            return RedirectResponse("/", 303)
         return JSONResponse({"detail": "the token is missing or wrong"}, 401, {"WWW-Authenticate": "Bearer"})
     if route != ("GET", "/") and _is_cross_site(headers):  # a link from elsewhere may open the dashboard
         return JSONResponse({"detail": "requests from other sites are refused"}, 403)

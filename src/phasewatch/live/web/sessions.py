@@ -1,33 +1,94 @@
-"""Who may come in: a program with the token, or an operator who has signed in with it."""
+"""Who is calling: a program with a token, or a person who has signed in."""
 
 import hmac
+import secrets
 import time
-from urllib.parse import quote, unquote
 
-LIFE = 30 * 86400  # seconds; a control room's screen stays open
+from phasewatch.live.app import passwords
+from phasewatch.live.app.accounts import Accounts, token_digest
+from phasewatch.live.domain.accounts import LONGEST_NAME, AccessChange, Account, Session, name_key
+from phasewatch.live.domain.audit import Audited
+from phasewatch.live.domain.callers import THE_SERVICE, WITH_THE_TOKEN, Caller, Role, Via
+from phasewatch.live.domain.refusals import Forbidden
+from phasewatch.live.domain.throttle import Attempt, Throttle
 
 
 class Sessions:
-    """A session is a signed cookie. It outlasts a restart, and a new token ends them all."""
+    """`token` is the service's own, if it has one. It may do everything but sign a report."""
 
-    def __init__(self, token: str, secret: str, service_id: str) -> None:
-        self.token = token
+    def __init__(
+        self, accounts: Accounts, token: str | None, secret: str, service_id: str, life: float
+    ) -> None:
+        self.accounts = accounts
         self.cookie_name = f"phasewatch-{service_id}"  # cookies ignore the port, so each service has its own
-        self._key = f"{secret}{token}".encode()
+        self.life = life  # seconds
+        self._token = token.encode() if token else None
+        self._secret = secret.encode()
+        self._throttle = Throttle()
 
-    def is_token(self, given: bytes) -> bool:
-        return hmac.compare_digest(given.strip(), self.token.encode())
+    def of_bearer(self, given: bytes) -> Caller | None:
+        if self._is_token(given):
+            return WITH_THE_TOKEN
+        return self.accounts.directory.gateways.get(token_digest(given.strip()))
 
-    def cookie(self, operator: str) -> str:
-        claim = f"{int(time.time()) + LIFE}:{quote(operator, safe='')}"
-        return f"{claim}:{self._signature(claim)}"
+    def of_cookie(self, cookie: str) -> Caller | None:
+        session = self._session(cookie)
+        return self.accounts.directory.holder(session, time.time()) if session else None
 
-    def operator(self, cookie: str) -> str | None:
-        claim, _, signature = cookie.rpartition(":")
-        if not hmac.compare_digest(signature.encode(), self._signature(claim).encode()):
-            return None
-        expires, _, operator = claim.partition(":")
-        return unquote(operator) if time.time() < int(expires) else None
+    async def sign_in(self, name: str, password: str, address: str) -> str:
+        """The new session's cookie. The service's token serves as the password of any name that is free."""
+        name = "".join(filter(str.isprintable, name)).strip()[:LONGEST_NAME] or "operator"
+        if not self._is_token(password.encode()):
+            return await self.open(await self._verified(name, password, address), address)
+        attempt = Attempt(time.monotonic(), name_key(name), address)
+        self._throttle.admit(attempt)
+        if self.accounts.directory.find(name):
+            raise Forbidden("that name has an account; give its password, or another name with the token")
+        self._throttle.forgive(attempt)
+        return await self._open(WITH_THE_TOKEN._replace(name=name), None, address)
 
-    def _signature(self, claim: str) -> str:
-        return hmac.digest(self._key, claim.encode(), "sha256").hex()
+    async def open(self, account: Account, address: str) -> str:
+        return await self._open(account.caller, account.generation, address)
+
+    async def sign_out(self, cookie: str, caller: Caller) -> None:
+        if session := self._session(cookie):
+            entry = Audited(time.time(), caller, "signed out")
+            await self.accounts.note(AccessChange(entry, session=session._replace(expires=0.0)))
+
+    async def prove(self, caller: Caller, password: str, address: str) -> Account:
+        """That the person at the keyboard is the one who signed in."""
+        if caller.via != Via.ACCOUNT:
+            raise Forbidden("this needs an account of your own, and you have signed in with the token")
+        return await self._verified(caller.name, password, address)
+
+    async def _verified(self, name: str, password: str, address: str) -> Account:
+        attempt = Attempt(time.monotonic(), name_key(name), address)
+        self._throttle.admit(attempt)
+        account = self.accounts.directory.find(name)
+        secret = account.secret if account and account.active and account.role != Role.GATEWAY else None
+        if await passwords.matches(password, secret) and account:
+            self._throttle.forgive(attempt)
+            return account
+        if account:  # any other name may be a password that was typed into the wrong field
+            refusal = Audited(time.time(), THE_SERVICE, "password refused", subject=account.name)
+            await self.accounts.note(AccessChange(refusal._replace(new={"address": address})))
+        raise Forbidden("the name or the password is wrong")
+
+    async def _open(self, caller: Caller, generation: int | None, address: str) -> str:
+        cookie, now = secrets.token_urlsafe(32), time.time()
+        session = Session(self._digest(cookie, generation is None), caller.name, generation, now + self.life)
+        entry = Audited(now, caller, "signed in", new={"address": address})
+        await self.accounts.note(AccessChange(entry, session=session))
+        return cookie
+
+    def _session(self, cookie: str) -> Session | None:
+        sessions = self.accounts.directory.sessions
+        return sessions.get(self._digest(cookie, False)) or sessions.get(self._digest(cookie, True))
+
+    def _digest(self, cookie: str, by_token: bool) -> str:
+        """The token is part of the key, so a new one ends the sessions that were opened with it."""
+        key = self._secret + (self._token or b"") if by_token else self._secret
+        return hmac.digest(key, cookie.encode(), "sha256").hex()
+
+    def _is_token(self, given: bytes) -> bool:
+        return self._token is not None and hmac.compare_digest(given.strip(), self._token)
