@@ -23,6 +23,7 @@ class Settings:
     detector: DetectorName = "trajectory"
     diagnoser: DiagnoserName = "signature"
     false_alarms: float = 0.05  # share of good batches that ever alarm
+    off_spec_false_alarms: float = 0.05  # share of batches in spec that are ever called likely off spec
     phases: int | None = None  # None: chosen from the data
     seed: int = 0
     mute: tuple[str, ...] = ()  # tags that are charted, but raise no alarm
@@ -53,7 +54,7 @@ class Settings:
         for name, hint in get_type_hints(Settings).items():
             if get_origin(hint) is Literal and getattr(self, name) not in get_args(hint):
                 self._refuse(name, f"one of {', '.join(get_args(hint))}")
-        for name in ("false_alarms", "alpha"):
+        for name in ("false_alarms", "off_spec_false_alarms", "alpha"):
             if not 0 < getattr(self, name) <= 0.5:
                 self._refuse(name, "a share above 0 and at most 0.5, such as 0.05")
         least = {"phases": 1, "dimensions": 1, "neighbours": 1, "components": 1, "corrections": 0, "seed": 0}

@@ -9,10 +9,12 @@ from phasewatch.cli.options import (
     AsJson,
     Changes,
     Cluster,
+    ConditionsFile,
     Data,
     Hold,
     LabelsFile,
     Mute,
+    QualityFile,
     Report,
     SpecsFile,
     check_outputs,
@@ -43,6 +45,8 @@ def evaluate(
     mute: Mute = None,
     hold: Hold = None,
     specs: SpecsFile = None,
+    quality: QualityFile = None,
+    conditions: ConditionsFile = None,
     change: Changes = None,
     as_json: AsJson = False,
     report: Report = None,
@@ -56,13 +60,23 @@ def evaluate(
     from phasewatch.report import write_report
     from phasewatch.report.evaluation_tables import headlines, tables
 
-    check_outputs([report], [*data, labels, specs])
+    check_outputs([report], [*data, labels, specs, quality, conditions])
     batches = read_data(data, reading)
     chosen = {"false_alarms": false_alarms, "phases": phases, "mute": mute, "hold": hold} | parse(
         change or []
     )
     with on_cluster(cluster):
-        evaluation = phasewatch.evaluate(batches, labels, detector, diagnoser, folds, specs, **chosen)
+        evaluation = phasewatch.evaluate(
+            batches,
+            labels,
+            detector,
+            diagnoser,
+            folds,
+            specs,
+            quality=quality,
+            conditions=conditions,
+            **chosen,
+        )
     if report:
         write_report(evaluation, report)
     if as_json:

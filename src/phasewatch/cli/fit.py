@@ -10,11 +10,13 @@ from phasewatch.cli.options import (
     AsJson,
     Changes,
     Cluster,
+    ConditionsFile,
     Data,
     Hold,
     LabelsFile,
     ModelOut,
     Mute,
+    QualityFile,
     Report,
     SpecsFile,
     check_outputs,
@@ -39,6 +41,8 @@ def fit(
     mute: Mute = None,
     hold: Hold = None,
     specs: SpecsFile = None,
+    quality: QualityFile = None,
+    conditions: ConditionsFile = None,
     change: Changes = None,
     report: Report = None,
     as_json: AsJson = False,
@@ -50,11 +54,13 @@ def fit(
     import phasewatch
     from phasewatch.parallel import on_cluster
 
-    check_outputs([out, report], [*data, labels, specs])
+    check_outputs([out, report], [*data, labels, specs, quality, conditions])
     chosen: dict[str, Any] = {"detector": detector, "diagnoser": diagnoser, "false_alarms": false_alarms}
     chosen |= {"phases": phases, "mute": mute, "hold": hold} | settings.parse(change or [])
     with on_cluster(cluster):
-        model = phasewatch.fit(read_data(data, reading), labels, specs, **chosen)
+        model = phasewatch.fit(
+            read_data(data, reading), labels, specs, quality=quality, conditions=conditions, **chosen
+        )
     if report:
         phasewatch.report.write_report(model, report)
     model.save(out)

@@ -9,12 +9,14 @@ from phasewatch.cli.fit import show_model
 from phasewatch.cli.options import (
     AsJson,
     Changes,
+    ConditionsFile,
     Data,
     Hold,
     LabelsFile,
     ModelFile,
     ModelOut,
     Mute,
+    QualityFile,
     Report,
     SpecsFile,
     check_outputs,
@@ -38,6 +40,8 @@ def learn(
     ] = None,
     hold: Hold = None,
     specs: SpecsFile = None,
+    quality: QualityFile = None,
+    conditions: ConditionsFile = None,
     change: Changes = None,
     report: Report = None,
     as_json: AsJson = False,
@@ -47,11 +51,18 @@ def learn(
     """Make a new model from an old one and newly labelled batches."""
     import phasewatch
 
-    check_outputs([out, report], [model, *data, labels, specs])
+    check_outputs([out, report], [model, *data, labels, specs, quality, conditions])
     old, chosen = phasewatch.load(model), {"mute": mute, "hold": hold} | settings.parse(change or [])
     chosen |= {} if false_alarms is None else {"false_alarms": false_alarms}
     learned = phasewatch.learn(
-        old, read_data(data, old.reading | reading), labels, specs, unmute or (), **chosen
+        old,
+        read_data(data, old.reading | reading),
+        labels,
+        specs,
+        unmute or (),
+        quality=quality,
+        conditions=conditions,
+        **chosen,
     )
     if report:
         phasewatch.report.write_report(learned, report)

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from phasewatch.cli.console import say, say_json, say_table
-from phasewatch.cli.options import AsJson, Cluster, Data, ModelFile, Report, check_outputs, table_option
+from phasewatch.cli.options import (
+    AsJson,
+    Cluster,
+    ConditionsFile,
+    Data,
+    ModelFile,
+    Report,
+    check_outputs,
+    table_option,
+)
 from phasewatch.cli.reading import mention, reads_data
 
 if TYPE_CHECKING:
@@ -36,6 +45,11 @@ def monitor(
     labels: Annotated[
         str | None, table_option("--labels", "What people found, known after each batch.")
     ] = None,
+    quality: Annotated[str | None, table_option("--quality", "Lab results, known after each batch.")] = None,
+    conditions: ConditionsFile = None,
+    forecasts: Annotated[
+        str | None, table_option("--forecasts", "Write a forecast per sample and target.")
+    ] = None,
     frozen: Annotated[bool, Option("--frozen", help="Judge against the fitted model alone.")] = False,
     report: Report = None,
     as_json: AsJson = False,
@@ -49,12 +63,23 @@ def monitor(
     from phasewatch.data.writing import table_writer
     from phasewatch.parallel import on_cluster
 
-    check_outputs([out, summary, report], [model, *data, labels])
+    check_outputs([out, summary, forecasts, report], [model, *data, labels, quality, conditions])
     loaded = phasewatch.load(model)
     with ExitStack() as stack:
         stack.enter_context(on_cluster(cluster))
-        write = stack.enter_context(table_writer(out, reading.get("unit"))) if out else None
-        results = loaded.monitor_parts(read_in_parts(data, **loaded.reading | reading), write, labels, frozen)
+        write, write_forecasts = (
+            stack.enter_context(table_writer(path, reading.get("unit"))) if path else None
+            for path in (out, forecasts)
+        )
+        results = loaded.monitor_parts(
+            read_in_parts(data, **loaded.reading | reading),
+            write,
+            labels,
+            frozen,
+            quality=quality,
+            conditions=conditions,
+            write_forecasts=write_forecasts,
+        )
         if summary:
             stack.enter_context(table_writer(summary, reading.get("unit")))(results.summary)
         if report:

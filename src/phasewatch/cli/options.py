@@ -24,7 +24,13 @@ def table_option(flag: str, text: str) -> Any:
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `fit` or `learn` wrote.")]
 ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="Where to write the model.")]
 LabelsFile = Annotated[str | None, table_option("--labels", "A table of batch, label and, if known, onset.")]
-SpecsFile = Annotated[str | None, table_option("--specs", "Hard limits: a table of name, low and high.")]
+SpecsFile = Annotated[str | None, table_option("--specs", "Ranges of tags and quality: name, low and high.")]
+QualityFile = Annotated[
+    str | None, table_option("--quality", "Lab results to forecast: batch, and a column per attribute.")
+]
+ConditionsFile = Annotated[
+    str | None, table_option("--conditions", "What is known before each batch: batch, and a column for each.")
+]
 Mute = Annotated[
     list[str] | None,
     Option("--mute", metavar="TAG", help="Chart it, but never alarm on it. May be repeated."),

@@ -21,16 +21,17 @@ class Samples(NamedTuple):
     step: Ints  # (samples,) code of the recipe step
     campaign: int = NOT_GIVEN
     unseen: float = 0.0  # how long its own clock says that the batch had run before `elapsed` began
+    conditions: Floats = np.empty(0)  # the batch's: categories one-hot, NaN where missing
 
     def rows(self, chosen: slice | Flags) -> "Samples":
         return Samples(self.elapsed[chosen], self.values[chosen], self.step[chosen], *self[3:])
 
     @classmethod
     def joined(cls, blocks: Sequence["Samples"]) -> "Samples":
-        elapsed, values, step, campaign, _ = zip(*blocks, strict=True)
         if len(blocks) == 1:
             return blocks[0]
-        return cls(np.concatenate(elapsed), np.concatenate(values), np.concatenate(step), campaign[-1])
+        elapsed, values, step = map(np.concatenate, zip(*(block[:3] for block in blocks), strict=True))
+        return blocks[-1]._replace(elapsed=elapsed, values=values, step=step, unseen=0.0)
 
 
 @dataclass(frozen=True, eq=False)

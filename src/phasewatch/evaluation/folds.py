@@ -16,6 +16,7 @@ from phasewatch.evaluation.figures import Evaluation, InOrder, Method, tabulate
 from phasewatch.evaluation.in_order import Split, outcomes_in_order, split_in_time
 from phasewatch.evaluation.outcomes import Outcome, outcome
 from phasewatch.model.fitting import FEWEST_GOOD, cases_of, fit, settings_from, specs_from
+from phasewatch.model.forecasting import Tables
 from phasewatch.model.judge import Judge
 from phasewatch.model.memory import Case
 from phasewatch.model.model import Model
@@ -37,6 +38,14 @@ class _Study:
     specs: dict[str, Spec]
     diagnosers: list[str | None]  # None when there is no fault to name
     plan: sensitivity.Plan
+    tables: Tables
+
+    def fit(self, ids: Sequence[str], settings: Settings) -> Model:
+        """For detection and diagnosis, which need no quality."""
+        labels = {batch: self.labels[batch] for batch in ids}
+        specs = {name: spec for name, spec in self.specs.items() if name not in self.tables.quality.names}
+        batches, conditions = self.batches.select(ids), self.tables.conditions
+        return fit(batches, labels, specs, conditions=conditions, **asdict(settings))
 
 
 class _Answer(NamedTuple):
@@ -52,6 +61,9 @@ def evaluate(
     diagnosers: Names = None,
     folds: int = 5,
     specs: Any = None,
+    *,
+    quality: Any = None,
+    conditions: Any = None,
     **options: Any,
 ) -> Evaluation:
     """Measure what to expect of a model, for each detector and diagnoser named.
@@ -60,7 +72,7 @@ def evaluate(
     batch is judged by a model of the other folds. With no faulty batch, sensor faults are put on good ones.
 
     Args:
-        data, labels, specs, options: As for `fit`.
+        data, labels, specs, quality, conditions, options: As for `fit`.
         detectors, diagnosers: A name, or several to compare.
         folds: How many groups of batches are held out in turn.
     """
@@ -85,6 +97,7 @@ def evaluate(
         specs_from(specs),
         list(diagnosers) if faulty else [None],
         plan,
+        Tables.read(quality, conditions, batches.ids),
     )
 
     held_out = deal(known, folds)
@@ -129,11 +142,10 @@ def deal(labels: Labels, folds: int) -> list[list[str]]:
 def _judge_later(study: _Study, split: Split, settings: Settings) -> dict[tuple[str, bool], list[Outcome]]:
     if not split.later:
         return {}
-    earlier = {batch: study.labels[batch] for batch in split.earlier}
-    model = fit(study.batches.select(earlier), earlier, study.specs, **asdict(settings))
+    model = study.fit(split.earlier, settings)
     later = study.batches.select(split.later)
     return {
-        (settings.detector, frozen): outcomes_in_order(model, later, study.labels, frozen)
+        (settings.detector, frozen): outcomes_in_order(model, later, study.labels, frozen, study.tables)
         for frozen in ([False, True] if model.follower else [True])
     }
 
@@ -141,9 +153,9 @@ def _judge_later(study: _Study, split: Split, settings: Settings) -> dict[tuple[
 def _judge_fold(study: _Study, task: tuple[Settings, list[str]]) -> _Answer:
     settings, fold = task
     training = {batch: label for batch, label in study.labels.items() if batch not in fold}
-    model = fit(study.batches.select(training), training, study.specs, **asdict(settings))
+    model = study.fit(list(training), settings)
     outliers = {batch for batch in model.provenance.left_out if training[batch].name == NORMAL}
-    cases = cases_of(study.batches, study.labels, model.schema)
+    cases = cases_of(study.batches, study.labels, model.schema, study.tables.conditions)
     first, *others = study.diagnosers
     outcomes = {first: _outcomes(model.judge, cases, fold)}
     usable = {batch: case for batch, case in cases.items() if batch not in outliers}

@@ -6,6 +6,7 @@ from phasewatch.data.batches import Batches
 from phasewatch.data.labels import NORMAL, Labels
 from phasewatch.evaluation.outcomes import Outcome, outcome
 from phasewatch.model.fitting import FEWEST_GOOD, cases_of
+from phasewatch.model.forecasting import Tables
 from phasewatch.model.model import Model
 from phasewatch.model.sequence import Succession, by_unit, in_order
 
@@ -25,12 +26,16 @@ def split_in_time(batches: Batches, labels: Labels) -> Split:
     return Split([batch.id for batch in ordered[:cut]], later)
 
 
-def outcomes_in_order(model: Model, batches: Batches, labels: Labels, frozen: bool) -> list[Outcome]:
+def outcomes_in_order(
+    model: Model, batches: Batches, labels: Labels, frozen: bool, tables: Tables
+) -> list[Outcome]:
     """Each batch's label is known once it has ended."""
-    cases = cases_of(batches, {batch: labels[batch] for batch in batches.ids}, model.schema)
+    cases = cases_of(
+        batches, {batch: labels[batch] for batch in batches.ids}, model.schema, tables.conditions
+    )
     names, outcomes = {batch: label.name for batch, label in labels.items()}, []
     for own in by_unit(batches).values():
-        unit = Succession(model.baseline, frozen, names, batches.timestamps)
+        unit = Succession(model.baseline, frozen, names, batches.timestamps, tables.quality)
         for batch in own:
             unit.end_before(batch)
             outcomes.append(outcome(unit.judge(batch, cases[batch.id].samples), cases[batch.id].label))

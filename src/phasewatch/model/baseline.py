@@ -1,7 +1,9 @@
 """A unit's baseline: what is normal there now. It is a value, and each ended batch gives the next one."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, NamedTuple, Self
 
@@ -15,14 +17,16 @@ from phasewatch.detect.following.standing import Standing
 from phasewatch.detect.following.state import PlantState
 from phasewatch.detect.trajectory.detector import Trajectory
 from phasewatch.errors import InputError
+from phasewatch.forecast.answers import DURATION
+from phasewatch.forecast.ledger import Ledger
 from phasewatch.model import file
+from phasewatch.model.conditions import as_number
 from phasewatch.model.judge import Judge
 from phasewatch.model.run import Run
 
 RECENT = 20  # batches that the recent share of alarms is of
 LONGEST_STREAK = 200  # batches that are remembered by name
 DIRECTIONS = 4  # of the latest batches of a streak; campaigns that take turns may each have their own
-DURATION = "duration"
 
 
 class Move(NamedTuple):
@@ -65,6 +69,8 @@ class Streak(NamedTuple):
 class BaselineState:
     model: str  # its fingerprint
     plant: PlantState | None  # None under a detector that does not follow the plant
+    ledger: Ledger
+    experience: Annotated[Floats, "2 conditions"]  # the least and the most that good batches have had
     batches: int = 0  # that have ended, good or not
     recent: tuple[bool, ...] = ()  # whether each of the latest alarmed
     streak: Streak | None = None
@@ -80,15 +86,25 @@ class Baseline:
     @classmethod
     def first(cls, judge: Judge) -> Self:
         """The plant as it was at the end of the history."""
-        return cls(judge, BaselineState(judge.fingerprint, judge.follower.start if judge.follower else None))
+        plant, known = judge.follower.start if judge.follower else None, judge.schema.conditions.experience
+        return cls(judge, BaselineState(judge.fingerprint, plant, judge.forecaster.ledger, known))
+
+    @classmethod
+    def of(cls, judge: Judge, state: BaselineState) -> Self:
+        """A model that only learned more faults or results shares the plant, but not the ledger."""
+        if state.model != judge.fingerprint:
+            raise InputError("the baseline belongs to another model")
+        if state.ledger.forecaster != judge.forecaster.fingerprint:
+            state = replace(
+                state, ledger=judge.forecaster.ledger, experience=judge.schema.conditions.experience
+            )
+        return cls(judge, state)
 
     @classmethod
     def from_bytes(cls, judge: Judge, content: bytes) -> Self:
         with file.opened("the baseline", content, "baseline") as stored:
             state = stored.build(BaselineState, stored.index)
-        if state.model != judge.fingerprint:
-            raise InputError("the baseline belongs to another model")
-        return cls(judge, state)
+        return cls.of(judge, state)
 
     def to_bytes(self) -> bytes:
         """For `Model.baseline_from`."""
@@ -103,6 +119,17 @@ class Baseline:
             if follower and plant and isinstance(detector, Trajectory)
             else None
         )
+
+    def start(
+        self,
+        batch: str,
+        frozen: bool = False,
+        campaign: str | None = None,
+        elapsed: float | timedelta | None = None,
+        conditions: Floats | None = None,
+    ) -> Run:
+        known = (self.state.ledger, self.state.experience)
+        return Run(self.judge, batch, campaign, elapsed, self.standing, frozen, conditions, *known)
 
     def after(self, run: Run, label: str | None = None) -> Self:
         """The baseline once this batch has ended. `label` is what a person found: `normal`, or a fault.
@@ -119,6 +146,14 @@ class Baseline:
         state = replace(
             state, batches=state.batches + 1, recent=(*state.recent, run.alarmed)[-RECENT:], streak=None
         )
+        if run.outlook.forecaster.fingerprint == state.ledger.forecaster and self.judge.schema.quality:
+            state = replace(state, ledger=state.ledger.after(run.outlook.ended(run.batch)))
+        good = label == NORMAL or (label is None and not run.alarmed)
+        if good and run.conditions is not None and len(run.conditions) == state.experience.shape[1]:
+            low, high = state.experience
+            state = replace(
+                state, experience=np.array([np.fmin(low, run.conditions), np.fmax(high, run.conditions)])
+            )
         if self.standing and run.watch:
             quiet = run.watch.alarmed_at is None and not run.broke_spec
             if label == NORMAL or (label is None and quiet):
@@ -128,6 +163,32 @@ class Baseline:
                     state, plant=moving.skipping(self.standing), streak=self._streak(self.standing, run)
                 )
         return replace(self, state=state)
+
+    def with_results(self, batch: str, results: Mapping[str, object]) -> Self:
+        """The baseline once the lab has reported on a batch. The order in which results come does not matter.
+
+        Args:
+            batch: One of `lab_batches`. Results of any other change nothing.
+            results: Numbers by quality attribute. Each replaces an earlier one, None withdraws it, and an
+                attribute that is left out stays as it was.
+
+        Example:
+            >>> baseline = baseline.with_results("B-1042", {"titre": 1.31})
+        """
+        schema = self.judge.schema
+        if absent := [name for name in results if name not in schema.quality]:
+            known = f"it forecasts {', '.join(schema.quality)}" if schema.quality else "it has none"
+            raise InputError(f"batch {batch}: the model has no quality attribute {absent[0]!r}; {known}")
+        numbers = {
+            schema.targets.index(name): as_number(f"batch {batch}: {name}", value)
+            for name, value in results.items()
+        }
+        return replace(self, state=replace(self.state, ledger=self.state.ledger.told(str(batch), numbers)))
+
+    @property
+    def lab_batches(self) -> tuple[str, ...]:
+        """The latest ended batches, oldest first, whose results it can still take."""
+        return self.state.ledger.batches
 
     @property
     def alarm_share(self) -> float | None:

@@ -141,7 +141,11 @@ class Stored:
             (other,) = (option for option in arguments if option is not NoneType)
             return None if value is None else self.build(other, value, axes)
         if origin is np.ndarray:
-            return self._array(value, np.dtype(get_args(arguments[1])[0]))
+            return (
+                value
+                if isinstance(value, np.ndarray)
+                else self._array(value, np.dtype(get_args(arguments[1])[0]))
+            )
         if origin is tuple:
             return tuple(self.build(arguments[0], item, axes) for item in value)
         if origin is dict:

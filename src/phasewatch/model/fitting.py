@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from phasewatch import __version__
-from phasewatch.data.attributes import Spec
+from phasewatch.data.attributes import Attributes, Spec
 from phasewatch.data.batches import Batches
 from phasewatch.data.labelling import LabelSource, assign_labels
 from phasewatch.data.labels import NORMAL, Labels
@@ -17,6 +17,7 @@ from phasewatch.detect.alarm import Hysteresis
 from phasewatch.detect.fitting import fit_detector
 from phasewatch.errors import InputError
 from phasewatch.model import reasons
+from phasewatch.model.forecasting import Tables, described, fit_forecaster
 from phasewatch.model.holds import Holds, without_holds
 from phasewatch.model.memory import Case, Memory
 from phasewatch.model.model import Model
@@ -30,13 +31,25 @@ FEWEST_GOOD = 5
 FRAGMENT = 0.2  # of the usual number of samples
 
 
-def fit(data: Source, labels: LabelSource | None = None, specs: Any = None, **options: Any) -> Model:
+def fit(
+    data: Source,
+    labels: LabelSource | None = None,
+    specs: Any = None,
+    *,
+    quality: Any = None,
+    conditions: Any = None,
+    **options: Any,
+) -> Model:
     """Learn from past batches.
 
     Args:
         data: Anything that `read` takes.
         labels: Which batches are good, and the faults of the others. Without them, all are taken as good.
-        specs: Hard limits: a table of `name`, `low` and `high`, or `{name: (low, high)}`.
+        specs: The ranges that tags and quality attributes must keep: a table of `name`, `low` and `high`,
+            or `{name: (low, high)}`.
+        quality: What the lab measured after each batch, to be forecast: a table of `batch` and a column
+            per attribute, or `{batch: {name: value}}`.
+        conditions: What was known before each batch, as numbers or categories, in the same form.
         options: The fields of `Settings`, such as `false_alarms=0.01`, `mute=["ambient"]` or `hold=["wait"]`.
 
     Example:
@@ -47,11 +60,11 @@ def fit(data: Source, labels: LabelSource | None = None, specs: Any = None, **op
     assigned = assign_labels(batches, labels)
     good = batches.select(batch for batch, label in assigned.labels.items() if label.name == NORMAL)
     require_enough(len(good), batches.source)
-    schema = Schema.of(good).told(settings.hold, specs_from(specs))
-    notes = list(assigned.notes)
+    schema, tables = Schema.of(good).told(settings.hold, {}), Tables.read(quality, conditions, batches.ids)
+    cases, schema, notes = described(cases_of(batches, assigned.labels, schema), schema, tables)
+    schema, notes = schema.told(settings.hold, specs_from(specs)), [*assigned.notes, *notes]
     if unused := sorted(set(batches.tags) - set(schema.tags)):
         notes.append(f"No good batch has a reading of {', '.join(unused)}: not monitored.")
-    cases = cases_of(batches, assigned.labels, schema)
     provenance = Provenance((), {}, assigned.left_out, tuple(notes), (lesson("fit", cases),))
     return fit_cases(cases, schema, settings, provenance, batches.source)
 
@@ -59,7 +72,7 @@ def fit(data: Source, labels: LabelSource | None = None, specs: Any = None, **op
 def fit_cases(
     cases: dict[str, Case], schema: Schema, settings: Settings, begun: Provenance, source: str
 ) -> Model:
-    """Fit the detector, its limits and the diagnoser, and complete the provenance."""
+    """Fit the detector, its limits, the diagnoser and the forecaster, and complete the provenance."""
     holds, muted = Holds.of(schema), schema.columns_of(settings.mute, "mute")
     if len(muted) == len(schema.tags):
         raise InputError("mute: every tag is muted, so nothing is left to monitor")
@@ -88,8 +101,16 @@ def fit_cases(
     )
     # Outliers are kept, as later batches may show that they were the first of a campaign.
     kept = {batch: case for batch, case in cases.items() if batch not in fragments}
-    parts = (holds, Hysteresis(), detector, calibration, follower, None, provenance, Memory.of(kept))
-    return taught(Model(settings, schema, *parts), kept)
+    parts = (
+        holds,
+        Hysteresis(),
+        detector,
+        calibration,
+        follower,
+        None,
+        fit_forecaster(kept, schema, settings),
+    )
+    return taught(Model(settings, schema, *parts, provenance, Memory.of(kept)), kept)
 
 
 def taught(model: Model, cases: dict[str, Case]) -> Model:
@@ -112,10 +133,12 @@ def specs_from(source: Any) -> dict[str, Spec]:
     return {} if source is None or (isinstance(source, dict) and not source) else read_specs(source)
 
 
-def cases_of(batches: Batches, labels: Labels, schema: Schema) -> dict[str, Case]:
+def cases_of(
+    batches: Batches, labels: Labels, schema: Schema, conditions: Attributes | None = None
+) -> dict[str, Case]:
     """The labelled batches, oldest first as far as timestamps or ids tell."""
     ordered, cases = batches.select(batch.id for batch in in_order(batches.select(labels))), {}
-    for batch, samples in schema.samples(ordered).items():
+    for batch, samples in schema.samples(ordered, conditions).items():
         label, samples = labels[batch], samples._replace(elapsed=samples.elapsed + samples.unseen, unseen=0.0)
         if label.onset is not None:
             label = label._replace(onset=float(np.interp(label.onset, batches[batch].time, samples.elapsed)))

@@ -12,6 +12,7 @@ from phasewatch.detect.alarm import Hysteresis
 from phasewatch.detect.following.follower import Follower
 from phasewatch.detect.protocol import Detector
 from phasewatch.diagnose.protocol import Diagnoser
+from phasewatch.forecast.forecaster import Forecaster
 from phasewatch.model.holds import Holds
 from phasewatch.model.schema import Schema
 from phasewatch.model.specs import HardLimits
@@ -28,11 +29,12 @@ class Judge:
     finish: float  # the progress that nearly all good batches reach
     follower: Follower | None
     diagnoser: Diagnoser | None
+    forecaster: Forecaster
 
     @cached_property
     def names(self) -> Names:
         faults, examples = (self.diagnoser.faults, self.diagnoser.batches) if self.diagnoser else ((), ())
-        return Names(self.schema.tags, (*faults, UNKNOWN), examples)
+        return Names(self.schema.tags, (*faults, UNKNOWN), examples, self.schema.targets)
 
     @cached_property
     def muted(self) -> Flags:

@@ -11,6 +11,7 @@ from phasewatch.data.labels import NORMAL
 from phasewatch.data.reading import Source, read
 from phasewatch.files import PathLike
 from phasewatch.model.fitting import cases_of, fit_cases, lesson, settings_from, specs_from, taught
+from phasewatch.model.forecasting import Tables, described, fit_forecaster
 from phasewatch.model.loading import load
 from phasewatch.model.memory import Case, Memory
 from phasewatch.model.model import Model
@@ -26,6 +27,9 @@ def learn(
     labels: LabelSource | None = None,
     specs: Any = None,
     unmute: Iterable[str] = (),
+    *,
+    quality: Any = None,
+    conditions: Any = None,
     **options: Any,
 ) -> Model:
     """Make a new model: faulty batches teach or sharpen a fault, and good ones bring it up to date.
@@ -34,6 +38,7 @@ def learn(
         model: A model or its file. It is not changed, and the files that it was fitted on are not needed.
         data, labels, specs, options: As for `fit`. Specs, muted tags and holds are added to the model's own,
             and any other setting replaces its own.
+        quality, conditions: As for `fit`. They may also add to or correct those of the batches it keeps.
         unmute: Tags that may raise alarms again.
     """
     old = model if isinstance(model, Model) else load(model)
@@ -41,9 +46,10 @@ def learn(
     batches = read(data, **old.reading)
     assigned = assign_labels(batches, labels, {*old.memory.labels} - {NORMAL})
     good = [batch for batch, label in assigned.labels.items() if label.name == NORMAL]
-    schema = old.schema.widened(batches.select(good)).told(settings.hold, specs_from(specs))
-    new = cases_of(batches, assigned.labels, schema)
+    schema = old.schema.widened(batches.select(good)).told(settings.hold, {})
     kept = old.memory.cases()
+    tables = Tables.read(quality, conditions, list(dict.fromkeys([*batches.ids, *kept])), old.schema)
+    new = cases_of(batches, assigned.labels, schema, tables.conditions)
     lineage = (*old.provenance.lineage, lesson("learn", new, old.provenance.lineage[-1].digest))
     notes = list(assigned.notes)
 
@@ -57,10 +63,12 @@ def learn(
             f"From {changed[0]} on, most of the new good batches alarmed, so they begin a new campaign."
         )
     cases = {batch: case._replace(era=era + (batch in changed)) for batch, case in new.items()}
-    cases = _merged(kept, cases, len(lineage) - 1)
+    cases, schema, remarks = described(_merged(kept, cases, len(lineage) - 1), schema, tables)
+    schema = schema.told(settings.hold, specs_from(specs))
+    notes += remarks
 
     begun = Provenance((), {}, assigned.left_out, tuple(notes), lineage)
-    if good or was_good or settings != old.settings:
+    if good or was_good or settings != old.settings or tables.conditions.names:
         if forgotten := len(set(old.provenance.good) - set(kept)):
             begun = replace(begun, notes=(*notes, f"The oldest {forgotten} good batches are no longer used."))
         return fit_cases(cases, schema, settings, begun, batches.source)
@@ -72,7 +80,10 @@ def learn(
     provenance = replace(
         begun, good=old.provenance.good, left_out=outliers | begun.left_out, wild=old.provenance.wild
     )
-    return taught(replace(old, schema=schema, provenance=provenance, memory=Memory.of(cases)), cases)
+    learned = replace(old, schema=schema, provenance=provenance, memory=Memory.of(cases))
+    if tables.quality.names or schema.specs != old.schema.specs:
+        learned = replace(learned, forecaster=fit_forecaster(cases, schema, settings))
+    return taught(learned, cases)
 
 
 def _settings(old: Settings, options: dict[str, Any], unmute: tuple[str, ...]) -> Settings:
@@ -91,12 +102,15 @@ def _changed(old: Model, good: dict[str, Case]) -> list[str]:
 
 def _merged(kept: dict[str, Case], new: dict[str, Case], generation: int) -> dict[str, Case]:
     """A batch given again takes its new label. Where a plant has only reused an id, both batches stay."""
-    cases = {}
+    cases, new = {}, dict(new)
     for batch, case in kept.items():
         if batch not in new:
             cases[batch] = case
         elif not _same(case, new[batch]):
             cases[f"{batch} (before lesson {generation})"] = case
+        else:  # it keeps what was known of it
+            samples = new[batch].samples._replace(conditions=case.samples.conditions)
+            new[batch] = new[batch]._replace(samples=samples, quality=case.quality)
     return cases | new
 
 

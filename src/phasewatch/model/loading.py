@@ -57,7 +57,9 @@ def _format_1(stored: file.Stored) -> tuple[Settings, Schema, Provenance, Memory
         raise ValueError("its limit is not a positive number")
     settings = stored.build(Settings, asdict(Settings()) | index["settings"])
     provenance = stored.build(Provenance, index["provenance"] | {"wild": {}})
-    memory, old = stored.build(Memory, index["memory"]), index["schema"]
+    count = len(index["memory"]["ids"])
+    added = {"conditions": np.empty((count, 0)), "quality": [{}] * count}
+    memory, old = stored.build(Memory, index["memory"] | added), index["schema"]
     good = [
         Batch(batch, case.samples.elapsed, case.samples.values)
         for batch, case in memory.cases().items()

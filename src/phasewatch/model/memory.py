@@ -1,6 +1,7 @@
 """The past batches that a model keeps, so that it can learn more without the original files."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple, Self
 
@@ -22,6 +23,7 @@ class Case(NamedTuple):
     samples: Samples
     label: Label
     era: int = 0  # counts the times that `learn` found the baseline changed
+    quality: Mapping[str, float] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +40,14 @@ class Memory:
     steps: Annotated[Ints, "samples"]
     centre: Annotated[Floats, "tags"]  # taken off, so that single precision keeps the small changes
     offsets: Annotated[Singles, "samples tags"]
+    conditions: Annotated[Floats, "batches conditions"]
+    quality: Annotated[tuple[dict[str, float], ...], "batches"]
 
     @classmethod
     def of(cls, cases: dict[str, Case]) -> Self:
         """Keep the newest batches of each label, as many as the budget allows."""
         ids = _newest(cases)
-        samples, labels, eras = zip(*(cases[batch] for batch in ids), strict=True)
+        samples, labels, eras, quality = zip(*(cases[batch] for batch in ids), strict=True)
         centre = _typical(np.concatenate([each.values[:: 1 + len(each.values) // 20] for each in samples]))
         return cls(
             ids=tuple(ids),
@@ -56,6 +60,8 @@ class Memory:
             steps=np.concatenate([each.step for each in samples]),
             centre=centre,
             offsets=np.concatenate([(each.values - centre).astype(np.float32) for each in samples]),
+            conditions=np.array([each.conditions for each in samples]),
+            quality=tuple(map(dict, quality)),
         )
 
     def cases(self) -> dict[str, Case]:
@@ -63,9 +69,10 @@ class Memory:
         for index, (batch, start, end) in enumerate(zip(self.ids, [0, *self.ends], self.ends, strict=False)):
             rows, onset = slice(start, end), float(self.onsets[index])
             values = self.offsets[rows] + self.centre
-            samples = Samples(self.elapsed[rows], values, self.steps[rows], int(self.campaigns[index]))
+            known = (int(self.campaigns[index]), 0.0, self.conditions[index])
+            samples = Samples(self.elapsed[rows], values, self.steps[rows], *known)
             label = Label(self.labels[index], None if np.isnan(onset) else onset)
-            cases[batch] = Case(samples, label, int(self.eras[index]))
+            cases[batch] = Case(samples, label, int(self.eras[index]), self.quality[index])
         return cases
 
 

@@ -19,8 +19,10 @@ from phasewatch.detect.protocol import Detector
 from phasewatch.diagnose.protocol import Diagnoser
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike
+from phasewatch.forecast.forecaster import Forecaster
 from phasewatch.model import file
 from phasewatch.model.baseline import Baseline
+from phasewatch.model.forecasting import Reports
 from phasewatch.model.holds import Holds
 from phasewatch.model.judge import Judge
 from phasewatch.model.memory import Memory
@@ -29,6 +31,7 @@ from phasewatch.model.replay import replay
 from phasewatch.model.results import Results, Unit
 from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
+from phasewatch.model.sequence import reported
 from phasewatch.notebook import Displayable
 from phasewatch.settings import Settings
 
@@ -47,6 +50,7 @@ class Model(Displayable):
     calibration: Calibration
     follower: Follower | None
     diagnoser: Diagnoser | None
+    forecaster: Forecaster
     provenance: Provenance
     memory: Memory
 
@@ -58,7 +62,13 @@ class Model(Displayable):
     def judge(self) -> Judge:
         rules = (self.settings.mute, self.holds, self.hysteresis)
         return Judge(
-            self.schema, *rules, self.detector, self.calibration.finish, self.follower, self.diagnoser
+            self.schema,
+            *rules,
+            self.detector,
+            self.calibration.finish,
+            self.follower,
+            self.diagnoser,
+            self.forecaster,
         )
 
     @property
@@ -68,6 +78,16 @@ class Model(Displayable):
     @property
     def faults(self) -> tuple[str, ...]:
         return self.diagnoser.faults if self.diagnoser else ()
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """What it forecasts: `duration`, then each quality attribute."""
+        return self.schema.targets
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """The names that `start` takes as conditions."""
+        return self.schema.conditions.names
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -90,6 +110,7 @@ class Model(Displayable):
         elapsed: float | timedelta | None = None,
         baseline: Baseline | None = None,
         frozen: bool = False,
+        conditions: Mapping[str, object] | None = None,
     ) -> Run:
         """Begin to follow one running batch.
 
@@ -99,14 +120,20 @@ class Model(Displayable):
             elapsed: How long it has already run at its first sample, in the model's unit of time.
             baseline: Its unit's. Without one, it is judged against the fitted model alone.
             frozen: Judge against the fitted model alone, but let the baseline go on measuring drift.
+            conditions: What is known of it beforehand, by name. One that is left out or None is missing.
 
         Example:
             >>> run = model.start("B-1042", baseline=baseline)
             >>> verdict = run.update({"pH": 5.01}, time=0.0)
             >>> baseline = baseline.after(run)
         """
-        standing = self._own(baseline).standing if baseline else None
-        return Run(self.judge, str(batch), campaign, elapsed, standing, frozen)
+        try:
+            known = self.schema.conditions.encode(conditions) if conditions else None
+        except InputError as error:
+            raise InputError(f"batch {batch}: {error}") from None
+        if baseline:
+            return self._own(baseline).start(str(batch), frozen, campaign, elapsed, known)
+        return Run(self.judge, str(batch), campaign, elapsed, conditions=known)
 
     def monitor(
         self,
@@ -114,6 +141,9 @@ class Model(Displayable):
         labels: LabelSource | None = None,
         frozen: bool = False,
         baseline: Baselines = None,
+        *,
+        quality: Any = None,
+        conditions: Any = None,
     ) -> Results:
         """Judge every sample of these batches, in order, exactly as live runs would have.
 
@@ -122,8 +152,13 @@ class Model(Displayable):
             labels: What people found. Each counts once its batch has ended.
             frozen: Judge against the fitted model alone. Drift is still measured.
             baseline: To go on from, such as `Results.baselines` of the batches before these.
+            quality: The lab's results, as for `fit`. Each counts once its batch has ended.
+            conditions: What was known before each batch, as for `fit`.
         """
-        return self.monitor_parts([read(data, **self.reading)], None, labels, frozen, baseline)
+        parts = [read(data, **self.reading)]
+        return self.monitor_parts(
+            parts, None, labels, frozen, baseline, quality=quality, conditions=conditions
+        )
 
     def monitor_parts(
         self,
@@ -132,6 +167,10 @@ class Model(Displayable):
         labels: LabelSource | None = None,
         frozen: bool = False,
         baseline: Baselines = None,
+        *,
+        quality: Any = None,
+        conditions: Any = None,
+        write_forecasts: Callable[[pl.DataFrame], None] | None = None,
     ) -> Results:
         """Judge an archive part by part, handing each part's verdicts to `write`.
 
@@ -140,15 +179,23 @@ class Model(Displayable):
         given = baseline if isinstance(baseline, Mapping) else {None: baseline or self.baseline}
         baselines = {None: self.baseline} | {unit: self._own(each) for unit, each in given.items()}
         results, reviewed = None, Reviews(labels)
+        earlier = [batch for each in baselines.values() for batch in each.lab_batches]
+        reports = Reports(quality, conditions, self.schema, earlier)
         for batches in parts:
-            part = replay(self.judge, batches, reviewed.of(batches), frozen, baselines)
+            tables = reports.of(batches.ids)
+            for unit in baselines if results is None else ():  # late results of the batches before these
+                for batch in set(baselines[unit].lab_batches) - set(batches.ids):
+                    baselines[unit] = reported(baselines[unit], batch, tables.quality)
+            part = replay(self.judge, batches, reviewed.of(batches), frozen, baselines, tables)
             baselines |= part.baselines
             if write:
                 write(part.verdicts)
+            if write_forecasts:
+                write_forecasts(part.forecasts)
             results = results.joined(part) if results else part
         if results is None:
             raise InputError("there are no batches to monitor")
-        return replace(results, notes=tuple(reviewed.notes()))
+        return replace(results, notes=(*reviewed.notes(), *reports.notes()))
 
     def save(self, path: PathLike) -> None:
         file.write(self, path)
@@ -177,6 +224,8 @@ class Model(Displayable):
             "muted": list(self.settings.mute),
             "holds": list(schema.holds),
             "specs": {name: spec._asdict() for name, spec in schema.specs.items()},
+            "conditions": list(self.conditions),
+            "targets": list(self.targets),
             "detectable": self.detectable,
             "period": schema.period,
             "time_unit": schema.time_unit,
@@ -196,9 +245,7 @@ class Model(Displayable):
         }
 
     def _own(self, baseline: Baseline) -> Baseline:
-        if baseline.state.model != self.judge.fingerprint:
-            raise InputError("the baseline belongs to another model")
-        return baseline if baseline.judge is self.judge else Baseline(self.judge, baseline.state)
+        return baseline if baseline.judge is self.judge else Baseline.of(self.judge, baseline.state)
 
     def __repr__(self) -> str:
         return (

@@ -29,8 +29,8 @@ class Provenance:
 
 def digest(cases: dict[str, Case], parent: str = "") -> str:
     summed = hashlib.sha256(parent.encode())
-    for batch, (samples, label, _) in cases.items():
-        summed.update(repr((batch, label, samples.campaign)).encode())
-        for array in (samples.elapsed, samples.values, samples.step):
+    for batch, (samples, label, _, quality) in cases.items():
+        summed.update(repr((batch, label, samples.campaign, *quality.items())).encode())
+        for array in (samples.elapsed, samples.values, samples.step, samples.conditions):
             summed.update(array.data)
     return summed.hexdigest()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,13 @@ import polars as pl
 from phasewatch.arrays import Ints
 from phasewatch.data.batches import Batch, Batches, natural_order
 from phasewatch.data.writing import time_column
+from phasewatch.forecast.outlook import Forecasts
 from phasewatch.model.baseline import Baseline, BaselineState, Change
+from phasewatch.model.forecasting import Tables
 from phasewatch.model.judge import Judge
 from phasewatch.model.results import Results, Unit
 from phasewatch.model.sequence import Succession, by_unit
-from phasewatch.model.summary import SUMMARY_TYPES, standing_after, summarise
+from phasewatch.model.summary import SUMMARY_TIMES, SUMMARY_TYPES, standing_after, summarise
 from phasewatch.model.verdicts import Headlines
 from phasewatch.parallel import cores, even_slices, run_brief_tasks, run_tasks
 from phasewatch.progress import track
@@ -36,6 +38,7 @@ class _Answer(NamedTuple):
     began: dict[str, BaselineState]
     state: BaselineState
     changes: list[Change]
+    forecasts: dict[str, Forecasts]
 
 
 def replay(
@@ -44,18 +47,20 @@ def replay(
     labels: Mapping[str, str],
     frozen: bool,
     baselines: Mapping[Unit, Baseline],
+    tables: Tables,
 ) -> Results:
     """Each unit goes on from its own baseline or, failing that, from the one given for None."""
     judge.schema.columns_in(batches)
     units, readings = by_unit(batches), sum(batch.values.size for batch in batches)
     tasks, owners = [], []
+    follows = judge.follower or judge.schema.quality or judge.schema.conditions.columns
     for unit, own in units.items():
         state = (baselines.get(unit) or baselines[None]).state
-        for part in [own] if judge.follower else _parts(own):  # with no baseline to follow, order is nothing
+        for part in [own] if follows else _parts(own):  # with no baseline to follow, order is nothing
             tasks.append(_Task(replace(batches, items=tuple(part)), state))
             owners.append(unit)
     run = run_brief_tasks if readings >= SHORT_BATCH * len(batches) else partial(run_tasks, threads=False)
-    answers = run(partial(_judge_unit, judge, labels, frozen), tasks, "Monitoring")
+    answers = run(partial(_judge_unit, judge, labels, frozen, tables), tasks, "Monitoring")
     rows = {batch: row for answer in answers for batch, row in answer.rows.items()}
     columns = {batch: own for answer in answers for batch, own in answer.columns.items()}
     began = {batch: state for answer in answers for batch, state in answer.began.items()}
@@ -66,12 +71,13 @@ def replay(
         judge,
         batches,
         _as_given(verdicts, "time", batches),
-        _as_given(_as_given(summary, "first_alarm", batches), "last_alarm", batches),
+        reduce(lambda table, column: _as_given(table, column, batches), SUMMARY_TIMES, summary),
         frozen,
         {unit: [batch.id for batch in own] for unit, own in units.items()},
         began,
         {unit: Baseline(judge, answer.state) for unit, answer in zip(owners, answers, strict=True)},
         tuple(change for answer in answers for change in answer.changes),
+        {batch: own for answer in answers for batch, own in answer.forecasts.items()},
     )
 
 
@@ -83,10 +89,13 @@ def _parts(batches: list[Batch]) -> list[list[Batch]]:
     return [batches[part] for part in even_slices(len(batches), min(count, len(batches)))]
 
 
-def _judge_unit(judge: Judge, labels: Mapping[str, str], frozen: bool, task: _Task) -> _Answer:
+def _judge_unit(
+    judge: Judge, labels: Mapping[str, str], frozen: bool, tables: Tables, task: _Task
+) -> _Answer:
     batches = task.batches
-    unit = Succession(Baseline(judge, task.state), frozen, labels, task.batches.timestamps)
+    unit = Succession(Baseline(judge, task.state), frozen, labels, task.batches.timestamps, tables.quality)
     rows, columns, began, changes = dict[str, dict](), {}, {}, dict[str, Change]()
+    forecasts = {}
 
     def end_before(batch: Batch | None) -> None:
         for ended, baseline in unit.end_before(batch).items():
@@ -96,15 +105,19 @@ def _judge_unit(judge: Judge, labels: Mapping[str, str], frozen: bool, task: _Ta
 
     # Each trace is let go before the next, so that its arrays' memory is used again while in cache.
     for batch, samples in zip(
-        track(batches, "Monitoring", len(batches)), judge.schema.samples(batches).values(), strict=True
+        track(batches, "Monitoring", len(batches)),
+        judge.schema.samples(batches, tables.conditions).values(),
+        strict=True,
     ):
         end_before(batch)
         began[batch.id], trace = unit.baseline.state, unit.judge(batch, samples)
         rows[batch.id] = summarise(trace, batch.time, judge)
         shown = trace.detection.statistics.T[: len(judge.detector.statistics)].copy()
         columns[batch.id] = (trace.status, batch.time, *trace.headlines(), *shown)
+        if trace.forecasts:
+            forecasts[batch.id] = trace.forecasts
     end_before(None)
-    return _Answer(rows, columns, began, unit.baseline.state, list(changes.values()))
+    return _Answer(rows, columns, began, unit.baseline.state, list(changes.values()), forecasts)
 
 
 def _verdicts(judge: Judge, summary: pl.DataFrame, batches: list[tuple]) -> pl.DataFrame:

@@ -1,10 +1,14 @@
 """What `monitor` gives."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from phasewatch.data.batches import Batches
+from phasewatch.forecast.answers import Forecast
+from phasewatch.forecast.outlook import Forecasts
 from phasewatch.model.baseline import Baseline, BaselineState, Change
 from phasewatch.model.judge import Judge
 from phasewatch.model.run import Run
@@ -27,6 +31,7 @@ class Results(Displayable):
     began: dict[str, BaselineState]  # what each batch was judged against
     baselines: dict[Unit, Baseline]  # after each unit's last batch
     changes: tuple[Change, ...]  # the sudden ones, in order
+    outlooks: dict[str, Forecasts]  # by batch
     notes: tuple[str, ...] = ()
 
     @property
@@ -35,11 +40,40 @@ class Results(Displayable):
         (baseline,) = self.baselines.values()
         return baseline
 
+    @cached_property
+    def forecasts(self) -> pl.DataFrame:
+        """A row per sample and target: `batch`, `time`, `target`, `forecast`, `low`, `high` and `in_spec`.
+
+        Example:
+            >>> results.forecasts.filter(target="titre").group_by("batch").last()
+        """
+        targets, ids = self.judge.schema.targets, self.verdicts["batch"].unique(maintain_order=True)
+        numbers = np.concatenate([self.outlooks[batch].table() for batch in ids]).reshape(-1, 4)
+        sample, target = np.divmod(np.arange(len(numbers)), len(targets))
+        columns = {name: self.verdicts[name].gather(sample) for name in ("batch", "time")}
+        columns["target"] = pl.Series(targets, dtype=pl.String).gather(target)
+        return pl.DataFrame(columns | dict(zip(Forecast._fields, numbers.T, strict=True)), nan_to_null=True)
+
     def trace(self, batch: str) -> Trace:
         """One batch in full: every tag's contribution and expected range, and every fault's confidence."""
         samples = self.judge.schema.samples(self.batches.select([batch]))[batch]
-        standing = None if self.frozen else Baseline(self.judge, self.began[batch]).standing
-        return Run(self.judge, batch, standing=standing).step(samples)
+        return self._start(batch).step(samples)
+
+    def run(self, batch: str, samples: int | None = None) -> Run:
+        """One batch as it stood after so many samples, or all, for its `reasons` and `course`.
+
+        Example:
+            >>> results.run("B-1042", 200).reasons("titre")
+        """
+        run = self._start(batch)
+        run.step(self.judge.schema.samples(self.batches.select([batch]))[batch].rows(slice(samples)))
+        return run
+
+    def _start(self, batch: str) -> Run:
+        conditions = self.outlooks[batch].outlook.conditions
+        if self.frozen:
+            return Run(self.judge, batch, conditions=conditions)
+        return Baseline(self.judge, self.began[batch]).start(batch, conditions=conditions)
 
     def joined(self, later: "Results") -> "Results":
         """Both summaries, with the worst batches in full, so that memory does not grow with an archive."""
@@ -50,6 +84,7 @@ class Results(Displayable):
         )
         readings = (pl.col("samples").cum_sum() - pl.col("samples")) * len(self.batches.tags)
         kept, began = worst.filter(readings < READINGS_KEPT)["batch"].to_list(), self.began | later.began
+        outlooks = self.outlooks | later.outlooks
         going_on = {change.batches[0] for change in later.changes}
         return replace(
             later,
@@ -61,6 +96,7 @@ class Results(Displayable):
                 for unit in self.order | later.order
             },
             began={batch: began[batch] for batch in kept},
+            outlooks={batch: outlooks[batch] for batch in kept},
             baselines=self.baselines | later.baselines,
             changes=(
                 *(change for change in self.changes if change.batches[0] not in going_on),

@@ -9,6 +9,7 @@ from numbers import Real
 
 import numpy as np
 
+from phasewatch.arrays import Floats
 from phasewatch.data.batches import SECONDS
 from phasewatch.data.cells import as_name, as_reading
 from phasewatch.data.samples import NOT_GIVEN, Samples
@@ -17,7 +18,11 @@ from phasewatch.detect.following.standing import Standing
 from phasewatch.detect.following.watch import Watch
 from phasewatch.detect.protocol import Detection
 from phasewatch.errors import InputError
+from phasewatch.forecast.answers import DURATION, Course, Reason
+from phasewatch.forecast.ledger import Ledger
+from phasewatch.forecast.outlook import Outlook
 from phasewatch.model.clock import Clock, Time, as_number
+from phasewatch.model.explaining import courses, reasons
 from phasewatch.model.holds import Stopwatch
 from phasewatch.model.judge import Judge
 from phasewatch.model.status import StatusWatch
@@ -40,10 +45,17 @@ class Run:
         elapsed: float | timedelta | None = None,
         standing: Standing | None = None,
         frozen: bool = False,
+        conditions: Floats | None = None,
+        ledger: Ledger | None = None,
+        experience: Floats | None = None,
     ) -> None:
+        """`standing`, `ledger` and `experience` are its baseline's. `conditions` replace its samples'."""
         self.batch = batch
         self.judge = judge
         self.watch = Watch(standing, frozen) if standing else None
+        self.outlook = Outlook(judge.forecaster, ledger if ledger and not frozen else judge.forecaster.ledger)
+        self.conditions = conditions
+        self._experience = judge.schema.conditions.experience if frozen or experience is None else experience
         self.samples = 0  # judged so far
         self.alarmed = False  # at any of them
         self.broke_spec = False
@@ -62,6 +74,8 @@ class Run:
     def step(self, samples: Samples) -> Trace:
         """Judge the next samples. There is no I/O, clock or randomness here."""
         judge = self.judge
+        if judge.schema.conditions.columns:
+            samples = self._with_conditions(samples)
         if self._unseen is None:
             self._unseen = samples.unseen if samples.unseen and self._began_earlier(samples) else 0.0
         if self._unseen:
@@ -79,7 +93,8 @@ class Run:
         status = self._status.step(samples, detection, alarm, pause, out_of_spec, late)
         self.samples += len(alarm)
         self.alarmed = self.alarmed or bool(np.count_nonzero(alarm))
-        return Trace(self.batch, judge.names, samples, detection, alarm, diagnosis, status)
+        forecasts = self.outlook.step(seen, samples.elapsed, detection.phase)
+        return Trace(self.batch, judge.names, samples, detection, alarm, diagnosis, status, forecasts)
 
     def update(self, values: Values, time: Time | None = None) -> Verdict:
         """Judge one sample: readings by tag name, with the recipe step under its column's name.
@@ -114,6 +129,36 @@ class Run:
             self._campaign = schema.campaign_code(as_name(rows[0].get(schema.campaign_column)))
         self._clock, self._last = clock, (numbers[-1], stamped)
         return self.step(Samples(elapsed, values, np.array(steps), self._campaign, unseen)).verdicts(times)
+
+    def reasons(self, target: str = DURATION) -> list[Reason]:
+        """What pushes the latest forecast of a target away from the usual, the strongest first.
+
+        Args:
+            target: `duration` or a quality attribute.
+
+        Returns:
+            Tags by phase, conditions and the lab's recent results. It is empty before the first sample.
+
+        Example:
+            >>> kind, name, effect, phase, value, usual, unit = run.reasons("titre")[0]
+        """
+        return reasons(self.outlook, self.judge.schema, target)
+
+    def course(self) -> dict[str, Course]:
+        """Each tag's expected readings from the latest sample to the batch's end, with a 90% band.
+
+        Example:
+            >>> elapsed, expected, low, high = run.course()["pH"]
+        """
+        return courses(self.outlook, self.judge.schema)
+
+    def _with_conditions(self, samples: Samples) -> Samples:
+        coding = self.judge.schema.conditions
+        if self.conditions is None:
+            self.conditions = samples.conditions if len(samples.conditions) else coding.encode(None)
+        if not self.samples:
+            self._status.unfamiliar_conditions = coding.unfamiliar(self.conditions, self._experience)
+        return Samples(*samples[:5], self.conditions)
 
     def _numbers(self, times: Sequence[Time]) -> tuple[list[float], bool]:
         last, numbers = self._last, []

@@ -10,11 +10,13 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.data.attributes import Spec
+from phasewatch.data.attributes import Attributes, Spec
 from phasewatch.data.batches import Batch, Batches, natural_order, same_unit
 from phasewatch.data.samples import HOLD, NOT_GIVEN, UNFAMILIAR, Samples
 from phasewatch.errors import InputError
+from phasewatch.forecast.answers import DURATION
 from phasewatch.model.clock import Clock
+from phasewatch.model.conditions import Conditions
 
 LOST_AFTER = 10  # periods without a reading
 SELDOM = 6  # periods that a tag usually goes unread at some point, for it to have a rate of its own
@@ -40,6 +42,8 @@ class Schema:
     holds: tuple[str, ...] = ()
     specs: dict[str, Spec] = field(default_factory=dict)
     form: dict[str, Any] = field(default_factory=dict)  # of the history's files; see `Batches.form`
+    conditions: Conditions = field(default_factory=Conditions)
+    quality: dict[str, str] = field(default_factory=dict)  # the attributes that are forecast, and their units
 
     @classmethod
     def of(cls, good: Batches) -> Self:
@@ -81,9 +85,20 @@ class Schema:
             form=dict(good.form),
         )
 
+    @cached_property
+    def targets(self) -> tuple[str, ...]:
+        return (DURATION, *self.quality)
+
     def told(self, holds: Sequence[str], specs: Mapping[str, Spec]) -> Self:
         """With what an engineer knows. A step is matched whatever its letter case."""
-        self.columns_of(list(specs), "specs")
+        known = [*self.tags, *self.quality]
+        if absent := [name for name in specs if name not in known]:
+            kind = "tag or quality attribute" if self.quality else "tag"
+            raise InputError(f"specs: there is no {kind} {_with_suggestion(absent[0], known)}")
+        if both := [name for name in specs if name in self.tags and name in self.quality]:
+            raise InputError(
+                f"specs: {both[0]!r} is both a tag and a quality attribute; rename the attribute"
+            )
         return replace(self, holds=tuple(holds), specs=self.specs | dict(specs))
 
     def columns_of(self, tags: Sequence[str], asking: str) -> tuple[int, ...]:
@@ -119,9 +134,9 @@ class Schema:
         where = {tag: column for column, tag in enumerate(batches.tags)}
         return [where[tag] for tag in self.tags]
 
-    def samples(self, batches: Batches) -> dict[str, Samples]:
-        columns = self.columns_in(batches)
-        return {batch.id: self._samples(batch, batches, columns) for batch in batches}
+    def samples(self, batches: Batches, conditions: Attributes | None = None) -> dict[str, Samples]:
+        columns, table = self.columns_in(batches), conditions or Attributes()
+        return {batch.id: self._samples(batch, batches, columns, table) for batch in batches}
 
     def clock(self, time_unit: str | None, timestamps: bool) -> Clock:
         """A clock for one batch whose time is given in this way."""
@@ -149,7 +164,7 @@ class Schema:
     def _step_codes(self) -> dict[str | None, int]:
         return {None: NOT_GIVEN} | {name: code for code, name in enumerate(self.steps)}
 
-    def _samples(self, batch: Batch, batches: Batches, columns: list[int]) -> Samples:
+    def _samples(self, batch: Batch, batches: Batches, columns: list[int], table: Attributes) -> Samples:
         in_order = columns == list(range(len(batches.tags)))
         values = batch.values if in_order else batch.values.take(columns, axis=1)
         step: Ints = np.full(len(batch), NOT_GIVEN)
@@ -163,7 +178,8 @@ class Schema:
             raise InputError(f"{batches.source}: batch {batch.id}: {error}") from None
         # One memory layout, so that each kernel is compiled once.
         values = np.require(values, np.float64, ["C", "W"])
-        return Samples(elapsed, values, step, self.campaign_code(batch.campaign), unseen)
+        conditions = self.conditions.encode_all(table, batch.id)
+        return Samples(elapsed, values, step, self.campaign_code(batch.campaign), unseen, conditions)
 
 
 def _longest_silence(batch: Batch, period: float) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from phasewatch.data.attributes import Attributes
 from phasewatch.data.batches import Batch, Batches, natural_order
 from phasewatch.data.samples import Samples
 from phasewatch.model.baseline import Baseline
@@ -25,17 +26,18 @@ def by_unit(batches: Batches) -> dict[str | None, list[Batch]]:
 
 @dataclass
 class Succession:
-    """A batch and its label count once it has ended, so one that overlaps it knows nothing of it."""
+    """A batch, its label and its results count once it has ended: one that overlaps it knows none."""
 
     baseline: Baseline
     frozen: bool
     labels: Mapping[str, str]
     timestamps: bool
+    quality: Attributes = field(default_factory=Attributes)
     _running: list[tuple[float, Run]] = field(default_factory=list)  # by the time that they end
 
     def judge(self, batch: Batch, samples: Samples) -> Trace:
         """Call `end_before` first."""
-        run = Run(self.baseline.judge, batch.id, standing=self.baseline.standing, frozen=self.frozen)
+        run = self.baseline.start(batch.id, self.frozen)
         self._running.append((batch.time[-1], run))
         self._running.sort(key=lambda each: each[0])
         return run.step(samples)
@@ -47,5 +49,14 @@ class Succession:
             batch is None or not self.timestamps or self._running[0][0] <= batch.time[0]
         ):
             _, run = self._running.pop(0)
-            ended[run.batch] = self.baseline = self.baseline.after(run, self.labels.get(run.batch))
+            baseline = self.baseline.after(run, self.labels.get(run.batch))
+            ended[run.batch] = self.baseline = reported(baseline, run.batch, self.quality)
         return ended
+
+
+def reported(baseline: Baseline, batch: str, quality: Attributes) -> Baseline:
+    """With the table's results for this batch. Attributes that are not forecast are passed over."""
+    results = {
+        name: value for name, value in quality.of(batch).items() if name in baseline.judge.schema.quality
+    }
+    return baseline.with_results(batch, results) if results else baseline

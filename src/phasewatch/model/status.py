@@ -21,6 +21,7 @@ TIMING_WORDS = {
 }
 PAUSE_WORDS = {Pause.HELD: "on hold", Pause.SETTLING: "settling after a hold"}
 START_NOT_SEEN, UNFAMILIAR_CAMPAIGN = "start not seen", "unfamiliar campaign"
+UNFAMILIAR_CONDITIONS = "unfamiliar conditions"
 
 _MISSING, _LOST, _WILD, _OUT_OF_SPEC = range(1, 5)
 _REASONS = int(Timing.OVERLONG)
@@ -38,6 +39,7 @@ class Facts(NamedTuple):
     after_gap: bool = False  # no sample came for a long time before this one
     start_not_seen: bool = False
     unfamiliar_campaign: bool = False
+    unfamiliar_conditions: tuple[str, ...] = ()  # those with which it starts outside all experience
 
     def words(self) -> str:
         parts = [f"out of spec: {', '.join(self.out_of_spec)}"] if self.out_of_spec else []
@@ -48,6 +50,8 @@ class Facts(NamedTuple):
         parts += [f"{word}: {', '.join(tags)}" for word, tags in named if tags]
         flags = (("after a gap", self.after_gap), (START_NOT_SEEN, self.start_not_seen))
         parts += [word for word, flag in (*flags, (UNFAMILIAR_CAMPAIGN, self.unfamiliar_campaign)) if flag]
+        if self.unfamiliar_conditions:
+            parts.append(f"{UNFAMILIAR_CONDITIONS}: {', '.join(self.unfamiliar_conditions)}")
         return "; ".join(parts) or "ok"
 
 
@@ -73,6 +77,7 @@ OK = Status.of()
 
 class StatusWatch:
     def __init__(self, schema: Schema, muted: Flags) -> None:
+        self.unfamiliar_conditions: tuple[str, ...] = ()
         self._schema = schema
         self._patience = np.where(muted, np.inf, schema.patience)
         # When each tag was last read, and then the step, and then when the last sample came.
@@ -86,7 +91,8 @@ class StatusWatch:
         codes = np.empty((rows, tags + _FLAGS), np.uint8)
         known = (self._patience, schema.period, schema.longest_interval, bool(schema.steps), self._read_at)
         seen = (found.score, found.timing, found.wild, found.joined, alarm, pause, out_of_spec)
-        if not _mark(*known, *samples[:3], *seen, codes) and samples.campaign != UNFAMILIAR and not late:
+        unusual = samples.campaign == UNFAMILIAR or late or self.unfamiliar_conditions
+        if not _mark(*known, *samples[:3], *seen, codes) and not unusual:
             return [OK] * rows
         patterns = codes.view(f"V{tags + _FLAGS}").ravel().tolist()
         statuses = {pattern: self._status(pattern, samples.campaign, late) for pattern in set(patterns)}
@@ -101,7 +107,7 @@ class StatusWatch:
             else ()
             for code in (_MISSING, _LOST, _WILD, _OUT_OF_SPEC)
         )
-        flags = (bool(gap), late or bool(joined), campaign == UNFAMILIAR)
+        flags = (bool(gap), late or bool(joined), campaign == UNFAMILIAR, self.unfamiliar_conditions)
         return Status.of(not unscored, Timing(timing), *named, Pause(pause), *flags)
 
 

@@ -1,5 +1,6 @@
 """One row for a whole batch."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,13 @@ from phasewatch.model.baseline import Baseline
 from phasewatch.model.holds import Pause
 from phasewatch.model.judge import Judge
 from phasewatch.model.schema import Schema
-from phasewatch.model.status import OK, START_NOT_SEEN, TIMING_WORDS, UNFAMILIAR_CAMPAIGN
+from phasewatch.model.status import (
+    OK,
+    START_NOT_SEEN,
+    TIMING_WORDS,
+    UNFAMILIAR_CAMPAIGN,
+    UNFAMILIAR_CONDITIONS,
+)
 from phasewatch.model.verdicts import Trace
 
 CUT_SHORT = 0.9  # of the progress that nearly all good batches reach
@@ -37,7 +44,10 @@ SUMMARY_TYPES = {
     "drift": pl.Float64,
     "drift_tag": pl.String,
     "sudden_change": pl.Boolean,
+    "off_spec": pl.String,
+    "first_off_spec": pl.Float64,
 }
+SUMMARY_TIMES = ("first_alarm", "last_alarm", "first_off_spec")
 
 
 def summarise(trace: Trace, time: Floats, judge: Judge) -> dict[str, Any]:
@@ -60,6 +70,9 @@ def summarise(trace: Trace, time: Floats, judge: Judge) -> dict[str, Any]:
         row |= {"first_alarm": first.time, "phase": first.phase, "tag": first.tag}
         row |= {"last_alarm": last.time, "last_phase": last.phase, "last_tag": last.tag}
         row |= {"fault": end.fault, "confidence": end.confidence, "similar_batch": end.similar_batch}
+    if trace.forecasts and judge.schema.quality and (off_spec := trace.forecasts.off_spec()).any():
+        targets = compress(trace.names.targets, off_spec.max(axis=0))
+        row |= {"off_spec": ", ".join(targets), "first_off_spec": time[off_spec.any(axis=1).argmax()]}
     return row
 
 
@@ -105,6 +118,8 @@ def _status(trace: Trace, judge: Judge, missed: float) -> str:
         words for timing, words in TIMING_WORDS.items() if any(each.timing == timing for each in scored)
     ]
     parts += [UNFAMILIAR_CAMPAIGN] * any(each.unfamiliar_campaign for each in scored)
+    if strange := scored[0].unfamiliar_conditions:
+        parts.append(f"{UNFAMILIAR_CONDITIONS}: {', '.join(strange)}")
     parts += [START_NOT_SEEN] * any(each.start_not_seen for each in scored)
     parts += listed("lost", {tag for each in scored for tag in each.lost})
     parts += listed("wild readings", {tag for each in scored for tag in each.wild})

@@ -27,7 +27,7 @@ def teach(judge: Judge, cases: dict[str, Case], settings: Settings) -> Teaching:
     """`judge` needs no diagnoser of its own. A faulty batch that never alarms teaches nothing."""
 
     def example(batch: str) -> Example:
-        samples, label, _ = cases[batch]
+        samples, label = cases[batch][:2]
         trace = Run(judge, batch).step(samples)
         seen, _ = Stopwatch(judge.holds).step(samples)
         onset = label.onset and float(np.interp(label.onset, samples.elapsed, seen.elapsed))

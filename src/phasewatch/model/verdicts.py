@@ -13,6 +13,8 @@ from phasewatch.data.labels import UNKNOWN
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.protocol import Diagnosis
+from phasewatch.forecast.answers import DURATION, Forecast, OffSpec
+from phasewatch.forecast.outlook import Forecasts
 from phasewatch.model.clock import Time
 from phasewatch.model.status import Status
 
@@ -27,6 +29,7 @@ class Names(NamedTuple):
     tags: tuple[str, ...]
     faults: tuple[str, ...]  # the taught ones, then `unknown`
     examples: tuple[str, ...]
+    targets: tuple[str, ...] = ()  # `duration`, then the quality attributes
 
 
 class Headlines(NamedTuple):
@@ -65,6 +68,7 @@ class Trace:
     alarm: Flags
     diagnosis: Diagnosis | None  # None when no fault was taught
     status: list[Status]
+    forecasts: Forecasts | None = None
 
     @property
     def low(self) -> Floats:
@@ -95,6 +99,7 @@ class Trace:
             self.alarm[one],
             diagnosis,
             self.status[one],
+            self.forecasts and self.forecasts.rows(one),
         )
         return Trace(self.batch, self.names, *parts)
 
@@ -216,6 +221,43 @@ class Verdict:
         if not (diagnosis := self._diagnosis) or self.fault == UNKNOWN:
             return None
         return self._trace.names.examples[diagnosis.similar[self._row]]
+
+    @property
+    def forecasts(self) -> dict[str, Forecast]:
+        """By target: `duration`, counted from the batch's start, and each quality attribute.
+
+        Example:
+            >>> forecast, low, high, in_spec = verdict.forecasts["titre"]
+        """
+        if not (found := self._forecasts):
+            return {}
+        rows = zip(self._trace.names.targets, found.table()[0].tolist(), strict=True)
+        return {
+            target: Forecast(mean, low, high, _known(chance)) for target, (mean, low, high, chance) in rows
+        }
+
+    @property
+    def time_left(self) -> Forecast:
+        """The forecast of the duration, less the time that has passed."""
+        (mean, low, high, _), now = self.forecasts[DURATION], self._trace.samples.elapsed.item(self._row)
+        return Forecast(mean - now, low - now, high - now, None)
+
+    @property
+    def off_spec(self) -> tuple[OffSpec, ...]:
+        """The quality attributes that are likely to miss their spec. It is apart from `alarm`."""
+        if not (found := self._forecasts) or not (flags := found.off_spec()[0]).any():
+            return ()
+        likely = []
+        for at in np.flatnonzero(flags).tolist():
+            mean, _, _, chance = found.table()[0, at].tolist()
+            low, high = found.outlook.forecaster.specs[:, at].tolist()
+            target, under = self._trace.names.targets[at], mean - low < high - mean
+            likely.append(OffSpec(target, "low" if under else "high", low if under else high, mean, chance))
+        return tuple(likely)
+
+    @property
+    def _forecasts(self) -> Forecasts | None:
+        return self._trace.forecasts and self._trace.forecasts.rows(slice(self._row, self._row + 1))
 
     @property
     def _diagnosis(self) -> Diagnosis | None:

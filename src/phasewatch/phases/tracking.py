@@ -83,7 +83,7 @@ class Tracker:
         return TrackState(place, belief, self.prior.copy())
 
     def step(self, state: TrackState, samples: Samples) -> Placed:
-        elapsed, values, step, given, _ = samples
+        elapsed, values, step, given = samples[:4]
         position, campaign = np.empty(len(elapsed)), np.empty(len(elapsed), np.int64)
         _track(*self._course, *state, elapsed, values, step, given, position, campaign)
         return Placed(elapsed, values, position, campaign)

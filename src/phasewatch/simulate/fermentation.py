@@ -38,6 +38,12 @@ INPUT_LEVELS = (8.6, 30.0, 0.042, 296.0)
 INPUT_WANDER = (0.016, 0.25, 0.0004, 0.10)
 FAULTY_INPUTS = ("aeration", "agitator", "feed")
 LOOPS = ("ph", "temperature")
+CHARGE = {
+    "glucose_charge": 0,
+    "inoculum": 2,
+    "start_volume": 3,
+}  # the conditions, by their place in the start
+LAB_ERROR = 0.002  # of the titre
 
 WANDER_HOLD, WANDER_WINDOW = 10, 25  # hours
 WANDER_SPREAD = 0.59  # of random signs held and averaged for that long
@@ -51,7 +57,9 @@ def penicillin(
     Up to its onset, a faulty batch equals the good one that the same seed puts in its place.
     The phases are growth on the first charge of glucose, and production once the feed is on.
     The batches meet the equipment of the `plant` in turn, after it has made `first` others.
+    Their quality is the final `titre` in g/L, and their conditions are the charge.
     """
+    quality, conditions = [], []
     fixed_noise, relative_noise = np.array([noise for _, *noise in SENSORS.values()]).T
 
     def run_batch(place: int, random: np.random.Generator) -> tuple[Floats, Ints]:
@@ -66,11 +74,16 @@ def penicillin(
         truth = true_values(start, inputs, faults[place - good] if place >= good else None, equipment)
         noise = (fixed_noise + relative_noise * truth) * random.standard_normal(truth.shape)
         noise[:, TAGS.index("pH")] += equipment.ph_probe
+        titre = truth[-1, TAGS.index("penicillin")] * random.normal(1, LAB_ERROR)
+        quality.append({"titre": round(float(titre), 4)})
+        conditions.append({name: float(f"{start[at]:.4g}") for name, at in CHARGE.items()})
         return truth + noise, np.maximum.accumulate(truth[:, TAGS.index("feed_rate")] > 0).astype(np.int64)
 
     units = {tag: unit for tag, (unit, _, _) in SENSORS.items() if unit}
     labels = [Label(fault.name, float(fault.onset)) if fault else Label(NORMAL) for fault in faults]
     simulation = run_batches("penicillin", TAGS, units, good, labels, seed, run_batch)
+    simulation.quality.update(zip(simulation.labels, quality, strict=True))
+    simulation.conditions.update(zip(simulation.labels, conditions, strict=True))
     if plant(first).unit is None:
         return simulation
     items = tuple(

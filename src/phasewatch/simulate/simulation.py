@@ -1,7 +1,7 @@
 """What a simulator returns."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,8 @@ class Simulation:
     batches: Batches
     labels: Labels
     phases: dict[str, Ints]  # by batch, each sample's true phase, counted from 0
+    quality: dict[str, dict[str, float]] = field(default_factory=dict)  # by batch, as the lab reports it
+    conditions: dict[str, dict[str, float]] = field(default_factory=dict)  # by batch
 
 
 def run_batches(
