@@ -3,6 +3,7 @@
 import asyncio
 
 import browser
+import layout
 from live.serving import TOKEN, batch_path, eventually, free_port, in_thread, one_database
 from playwright.sync_api import expect
 
@@ -45,11 +46,13 @@ def test_an_operators_round(tmp_path, db, penicillin_model_file, good, faulty):
             expect(page.locator("#findings")).to_contain_text("aeration_step")
             client.add(MARKUP, faulty, "Bad")
             expect(page.locator("#findings")).to_contain_text("Tags at 400 h")
+            assert layout.faults_at_every_width(page) == []
             page.click("[data-tag=volume]")
-            expect(page.locator("#tags .annotation")).to_have_text(["volume (L)"])
+            expect(page.locator("#tags .annotation").first).to_have_text("volume (L)")
 
             page.click("nav a[href='#alarms']")
             expect(page.locator("#listed [data-action=Shelve]")).to_be_in_viewport(ratio=1)
+            assert layout.faults_at_every_width(page) == []
             page.click("#listed [data-action=Acknowledge]")
             page.fill("[name=comment]", MARKUP)
             page.click("[name=confirm]")

@@ -2,6 +2,7 @@ import re
 from dataclasses import replace
 
 import browser
+import layout
 import numpy as np
 import pytest
 
@@ -65,7 +66,7 @@ def test_reports_draw_offline_and_names_stay_text(subjects, tmp_path, kind, leas
         assert page.locator(".chart .plot-container").count() >= least_charts
         assert set(in_charts) <= set(page.locator(".chart text").all_text_contents())
         assert page.locator("main img, .chart svg a").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth") <= 820
+        assert layout.faults(page) == []
         if kind == "fit":
             assert "3 of 3faulty batches are caught" in page.locator(".tiles").text_content()
         if kind == "monitor":
@@ -122,7 +123,7 @@ def test_an_alarm_that_cleared_does_not_lend_its_time_and_tag_to_a_later_diagnos
     (row,), times = results.summary.to_dicts(), results.verdicts["time"]
     assert (row["alarms"], row["first_alarm"], row["tag"]) == (2, times[2], "2024")
     assert (row["last_alarm"], row["last_tag"], row["fault"]) == (times[30], TAG, FAULT)
-    assert f"{times[2]:%Y-%m-%d %H:%M}<br>{times[30]:%Y-%m-%d %H:%M}" in notebook_html(results)
+    assert f"{times[2]:%Y-%m-%d %H:%M %Z}<br>{times[30]:%Y-%m-%d %H:%M %Z}" in notebook_html(results)
 
 
 def test_a_long_batch_is_thinned_but_keeps_its_spike(subjects):

@@ -79,7 +79,7 @@ def test_a_stall_is_not_blamed_on_a_tag():
 
 def test_timestamps_read_as_time_since_the_start_across_a_clock_change():
     start = datetime(2024, 3, 31, 0, 0, tzinfo=ZoneInfo("Europe/Berlin"))
-    assert Timeline.of_seconds(np.arange(20) * 1800.0, start).words(9) == "4.5 h (2024-03-31 05:30)"
+    assert Timeline.of_seconds(np.arange(20) * 1800.0, start).words(9) == "4.5 h (2024-03-31 05:30 CEST)"
 
 
 @pytest.mark.parametrize(

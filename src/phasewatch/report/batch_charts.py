@@ -148,10 +148,21 @@ def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[
         alarm = rises[trace.leading_tag[rises] == tag].min(initial=highest)
         shown = style.panel_axis(layout, "y", panel)["range"] = _telling_range(values, low, high, alarm)
         if ((values < shown[0]) | (values > shown[1])).any():
-            layout["annotations"][panel]["text"] += (
-                f"  <span style='color:{MUTED}'>start is off the scale</span>"
+            corner = {
+                "xref": f"{style.on_panel(panel)['xaxis']} domain",
+                "xanchor": "right",
+                "yanchor": "top",
+            }
+            layout["annotations"].append(
+                style.label("start is off the scale", 1, 1, **style.atop(panel) | corner)
             )
     return style.chart(data, shapes=shapes, hovermode="x unified", **layout)
+
+
+def every_tag(trace: Trace, schema: Schema, timeline: Timeline) -> dict[str, Chart]:
+    """A chart of each tag alone, by its name; none if the leading tags are all that there are."""
+    tags = range(len(schema.tags)) if len(schema.tags) > LEADING_TAGS else ()
+    return {schema.tags[tag]: tags_chart(trace, schema, timeline, [tag]) for tag in tags}
 
 
 def diagnosis_chart(trace: Trace, timeline: Timeline) -> Chart:
@@ -159,12 +170,13 @@ def diagnosis_chart(trace: Trace, timeline: Timeline) -> Chart:
     assert trace.diagnosis is not None
     confidence = np.where(trace.alarm[:, None], trace.diagnosis.confidence, np.nan)
     data: list[Part] = []
+    names = style.as_labels(trace.names.faults, 32)
     for fault in _likeliest(trace.diagnosis, trace.alarm)[:LISTED_FAULTS]:
         series = confidence[:, fault]
         if np.nanmax(series) >= 0.05 or not data:
             rows, taught = telling_rows(series, MOST_POINTS // 2), trace.names.faults[fault] != UNKNOWN
             colour, dash = (style.fault_marker(fault)["color"], "solid") if taught else (MUTED, "dot")
-            named = {"name": as_text(trace.names.faults[fault], 32)} | _marked_if_sparse(series[rows], colour)
+            named = {"name": names[fault]} | _marked_if_sparse(series[rows], colour)
             data.append(line(timeline.at(rows), numbers(series[rows], 0.01), colour, 2, dash, **named))
     y_axis = axis("Confidence", range=[-0.03, 1.05], tickformat=".0%")
     return style.chart(data, 280, xaxis=timeline.axis(), yaxis=y_axis, showlegend=True, hovermode="x unified")
@@ -180,7 +192,7 @@ def plane_chart(
         if trace and trace.diagnosis
         else range(len(faults))
     )
-    data = []
+    data, labels = [], style.as_labels(faults, 24)
     for index, fault in enumerate(faults):
         own = landmarks.plane[landmarks.fault == index]
         x, y = numbers(own[:: max(1, len(own) * len(faults) // MOST_LANDMARKS)].T, resolution)
@@ -189,7 +201,7 @@ def plane_chart(
             "opacity": 0.7,
         }
         hover = {"hovertemplate": f"{as_text(fault)}<extra></extra>", "showlegend": index in named}
-        data.append(style.points(x, y, marker, name=as_text(fault, 24), **hover))
+        data.append(style.points(x, y, marker, name=labels[index], **hover))
     if trace and trace.diagnosis and timeline:
         first, end = spells(trace.alarm)[-1]
         rows = np.unique(np.linspace(first, end - 1, 40).astype(int))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,7 @@ from phasewatch.model.results import Results
 from phasewatch.model.status import OK
 from phasewatch.model.verdicts import Trace
 from phasewatch.progress import track
-from phasewatch.report.batch_charts import batch_charts
+from phasewatch.report.batch_charts import batch_charts, every_tag
 from phasewatch.report.drift_charts import drift_chart
 from phasewatch.report.plant_wording import plant_findings
 from phasewatch.report.style import Chart
@@ -82,6 +83,7 @@ def sections(results: Results, rows: list[Row]) -> Iterator[dict[str, Any]]:
             "finding": finding(trace, judge.schema, timeline),
             "evidence": evidence(trace, judge.schema, timeline),
             "charts": batch_charts(trace, judge, timeline),
+            "every_tag": partial(every_tag, trace, judge.schema, timeline),
             "open": row["number"] <= MOST_OPEN and (row["alarm"] or len(rows) <= MOST_OPEN),
         }
 

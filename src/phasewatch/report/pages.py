@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from phasewatch import __version__
 from phasewatch.data.batches import readable_unit
@@ -23,7 +23,8 @@ from phasewatch.report.batch_charts import TITLES, batch_charts
 from phasewatch.report.evaluation_charts import evaluation_charts
 from phasewatch.report.fit_charts import MOST_TAGS, fit_charts
 from phasewatch.report.model_facts import by_reason, false_alarms
-from phasewatch.report.style import PLOTLY_CONFIG, plotly_script
+from phasewatch.report.style import STATIC, plotly_script
+from phasewatch.report.timeline import clock_time
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -37,8 +38,8 @@ NOTEBOOK_ROWS = 20
 
 def write_report(subject: Subject, path: PathLike) -> None:
     """Write one HTML file that needs no network."""
-    shared = {"script": plotly_script(), "config": PLOTLY_CONFIG, "version": __version__}
-    shared |= {"frame": "page.html", "written": f"{datetime.now():%Y-%m-%d %H:%M}"}
+    shared = {"script": plotly_script(), "version": __version__}
+    shared |= {"frame": "page.html", "written": clock_time(datetime.now().astimezone())}
     if isinstance(subject, Results):
         page = _monitor_page(subject, shared)
     elif isinstance(subject, Model):
@@ -85,9 +86,15 @@ def _monitor_page(results: Results, shared: dict[str, Any]) -> str:
     context["drift"] = monitoring.drift_charts(results)
     blank = {row["batch"]: "" for row in context["rows"]}
     room = MOST_BYTES - len(_render("monitor.html", sections=blank, **context).encode())
-    sections = {}
+    sections, waiting, extra = {}, context["alarmed"], 0
     for section in monitoring.sections(results, context["rows"]):
-        html = _render("batch.html", titles=TITLES, **section)
+        html, waiting = _render("batch.html", titles=TITLES, **section | {"every_tag": None}), waiting - 1
+        # The charts of every tag must not crowd out an alarmed batch, which takes a fifth when packed.
+        spare = room - len(html) * (1 + max(0, waiting) / (5 if section["open"] else 1))
+        if extra < spare:
+            whole = _render("batch.html", titles=TITLES, **section | {"every_tag": section["every_tag"]()})
+            extra = len(whole) - len(html)
+            html = whole if extra < spare else html
         if (room := room - len(html.encode())) < 0:
             break
         sections[section["row"]["batch"]] = html
@@ -132,7 +139,7 @@ def _render(template: str, **context: Any) -> str:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("phasewatch.report"),
+        loader=FileSystemLoader([STATIC.with_name("templates"), STATIC]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -141,6 +148,7 @@ def _environment() -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
         "batch_name": wording.batch_name,
+        "clock_time": clock_time,
         "counted": counted,
         "percent": wording.percent,
         "quantity": wording.quantity,

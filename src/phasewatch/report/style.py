@@ -5,13 +5,16 @@ long to build, which a report of hundreds of batches and a live dashboard cannot
 """
 
 import html
+import json
 import math
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from phasewatch.arrays import Floats
+from phasewatch.report.labels import short_names, shortened
 
 Part = dict[str, Any]  # a trace, shape, axis or annotation
 Chart = dict[str, Any]  # {"data": [...], "layout": {...}}
@@ -22,21 +25,18 @@ ALARM, ALARM_BAND = "#d55e00", "rgba(213,94,0,0.08)"
 FAULT_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#882255", "#6f4c9b", "#8c6d1f")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x")
 FONT = "-apple-system, BlinkMacSystemFont, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
-LONGEST_TICK = 26  # characters
+LONGEST_TICK, LONGEST_TITLE = 26, 72  # characters
 LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"size": 11}}
 
-PLOTLY_CONFIG = {
-    "displaylogo": False,
-    "showSendToCloud": False,  # plant data must not leave
-    "modeBarButtons": [["toImage", "zoom2d", "pan2d", "autoScale2d", "resetScale2d"]],
-}
+PLOTLY_CONFIG = {"displaylogo": False, "showSendToCloud": False}  # plant data must not leave
+STATIC = Path(__file__).with_name("static")  # the scripts and styles that the dashboard uses too
 
 
 def plotly_script() -> str:
-    """plotly.js, from the installed package."""
+    """plotly.js, from the installed package, with our configuration."""
     from plotly.offline import get_plotlyjs
 
-    return str(get_plotlyjs())
+    return f"{get_plotlyjs()}\n;Plotly.setPlotConfig({json.dumps(PLOTLY_CONFIG)});"
 
 
 def chart(data: Iterable[Part], height: int, **layout: Any) -> Chart:
@@ -57,12 +57,13 @@ def chart(data: Iterable[Part], height: int, **layout: Any) -> Chart:
 def axis(title: str = "", **options: Any) -> Part:
     shared = {"gridcolor": GRID, "zeroline": False, "automargin": True, "exponentformat": "SI"}
     shared |= {"ticklabelstandoff": 4, "separatethousands": True}
+    shared["hoverformat"] = ",.10~r"  # or a value would be rounded as the ticks are
     return shared | {"title": {"text": title, "standoff": 6, "font": {"size": 12}}} | options
 
 
 def name_axis(names: Sequence[str], title: str = "", **options: Any) -> Part:
     """Names at 0, 1, 2 and so on. As plotly's categories, they could be taken for numbers or dates."""
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [as_text(name, LONGEST_TICK) for name in names]}
+    ticks = {"tickvals": list(range(len(names))), "ticktext": as_labels(names, LONGEST_TICK)}
     downwards = {"range": [len(names) - 0.5, -0.5], "showgrid": False, "fixedrange": True, "ticks": ""}
     return axis(title, **ticks | downwards | options)
 
@@ -77,28 +78,30 @@ def log_axis(title: str, low: float, high: float, **options: Any) -> Part:
 
 
 def panels(titles: Sequence[str], columns: int, pitch: int, x_axis: Part) -> Part:
-    """The layout of a grid of panels that zoom together in time, each row `pitch` pixels high.
+    """The layout of a grid of panels that zoom together in time, each row about `pitch` pixels high.
 
-    Panel `n`, counted from 0, is drawn on the axes `on_panel(n)`.
+    Panel `n`, counted from 0, is drawn on the axes `on_panel(n)`, and annotation `n` is its title.
+    A narrow page shows fewer columns.
     """
-    rows, gap = -(-len(titles) // columns), 0.045 + 0.01 * columns
+    rows, heading = -(-len(titles) // columns), 36 if max(map(len, titles)) > 32 else 22
+    pitch += heading - 10
+    gaps = {"xgap": 0.08 + 0.03 * columns, "ygap": (heading + 24) / pitch}
     layout: Part = {
         "annotations": [],
-        "height": rows * pitch + 44,
-        "margin": {"l": 56, "r": 16, "t": 4, "b": 40},
+        "height": rows * pitch + 20,
+        "margin": {"l": 56, "r": 16, "t": heading, "b": 44},
+        "grid": {"rows": rows, "columns": columns, "pattern": "independent"} | gaps,
+        "meta": {"pitch": pitch},
     }
-    for index, title in enumerate(titles):
-        row, column = divmod(index, columns)
-        across = [column * (1 + gap) / columns, min(1, (column + 1) * (1 + gap) / columns - gap)]
-        down = [(rows - row - 1) / rows, (rows - row - 34 / pitch) / rows]
+    for index, title in enumerate(short_names(titles, LONGEST_TITLE)):
         axes = on_panel(index)
-        own: Part = {"domain": across, "anchor": axes["yaxis"]} | ({"matches": "x"} if index else {})
+        own: Part = {"matches": "x"} if index else {}
         if index + columns < len(titles):
-            own |= {"title": {"text": ""}, "showticklabels": False, "ticks": ""}
+            own["title"] = {"text": ""}
         layout[f"xaxis{axes['xaxis'][1:]}"] = x_axis | own
-        layout[f"yaxis{axes['yaxis'][1:]}"] = axis(domain=down, anchor=axes["xaxis"], nticks=5)
-        heading = label(as_text(title, 96 // columns), across[0], down[1], xref="paper", yref="paper")
-        layout["annotations"].append(heading | {"font": {"color": INK, "size": 12}})
+        layout[f"yaxis{axes['yaxis'][1:]}"] = axis(nticks=5)
+        place = {"xref": f"{axes['xaxis']} domain", "yref": f"{axes['yaxis']} domain", "name": "title"}
+        layout["annotations"].append(label(as_text(title), 0, 1, font={"color": INK, "size": 12}, **place))
     return layout
 
 
@@ -147,9 +150,12 @@ def fault_marker(index: int) -> Part:
 
 def as_text(name: str, longest: int = 120) -> str:
     """A user's name for plotly, which would read tags in it as markup, `%{` as a field and `$` as TeX."""
-    if len(name) > longest:  # the ends of tag names are what tells them apart
-        name = f"{name[: longest // 2]}…{name[1 - longest // 2 :]}"
-    return html.escape(name, quote=False).replace("%", "&#37;").replace("$", "&#36;")
+    return html.escape(shortened(name, longest), quote=False).replace("%", "&#37;").replace("$", "&#36;")
+
+
+def as_labels(names: Sequence[str], longest: int) -> list[str]:
+    """Several names for plotly, which stay distinct however they are shortened."""
+    return [as_text(name) for name in short_names(names, longest)]
 
 
 def numbers(values: Floats, resolution: float) -> list[Any]:

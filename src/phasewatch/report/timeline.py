@@ -13,6 +13,12 @@ from phasewatch.model.schema import Schema
 from phasewatch.report.style import FAINT, Part, axis, numbers
 
 
+def clock_time(stamp: datetime) -> str:
+    """To the minute, with its zone if it has one: `2024-03-01 14:20 CET`."""
+    zone = stamp.tzname() or ""
+    return f"{stamp:%Y-%m-%d %H:%M} {'UTC' if zone.startswith(('+', '-')) else ''}{zone}".rstrip()
+
+
 @dataclass(frozen=True, eq=False)
 class Timeline:
     """A batch's sample times. Numbers are shown as given; timestamps as the time since the start."""
@@ -54,12 +60,18 @@ class Timeline:
     def axis(self, elapsed: bool = False) -> Part:
         ends = [float(self.time[0]), float(self.time[0] + (self.span or 1))]
         title = "Time since start" if self.start or elapsed else "Time"
-        ticks = {"showgrid": False, "showline": True, "linecolor": FAINT, "ticks": "outside", "ticklen": 3}
-        ticks["ticklabelstandoff"] = 0
+        ticks: Part = {
+            "showgrid": False,
+            "showline": True,
+            "linecolor": FAINT,
+            "ticks": "outside",
+            "ticklen": 3,
+        }
+        ticks |= {"ticklabelstandoff": 0, "uirevision": "time"}  # which marks the axes that zoom together
         return axis(f"{title} ({self.unit})" if self.unit else title, range=ends, tickcolor=FAINT, **ticks)
 
     def words(self, row: int) -> str:
-        """Such as `132 h`, `time 57` or `13.2 h (2024-03-01 14:20)`."""
+        """Such as `132 h`, `time 57` or `13.2 h (2024-03-01 14:20 CET)`."""
         time = np.format_float_positional(self.time[row], self._decimals, trim="-")
         if not self.unit:
             return f"time {time}"
@@ -68,4 +80,4 @@ class Timeline:
         # Counted in UTC, as the clocks may change during a batch.
         zone, since = self.start.tzinfo, timedelta(seconds=round(self.time[row] * SECONDS[self.unit]))
         stamp = (self.start.astimezone(UTC) + since).astimezone(zone) if zone else self.start + since
-        return f"{time} {self.unit} ({stamp:%Y-%m-%d %H:%M})"
+        return f"{time} {self.unit} ({clock_time(stamp)})"

@@ -1,7 +1,8 @@
 """A batch in full, with the report's own charts and words. It is a job, and remembers recent batches."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo
 
 from pydantic_core import to_json
 from sqlalchemy import Connection
@@ -25,14 +26,19 @@ KEPT_BATCHES = KEPT_TAGS = 32
 class _Watched:
     readings: stored.Readings
     size: int = 0
-    views: dict[str | None, bytes] = field(default_factory=dict)  # by tag, until the next sample
+    views: dict[tuple[str | None, str], bytes] = field(
+        default_factory=dict
+    )  # by tag and zone, until the next sample
 
 
 _watched: dict[int, _Watched] = {}  # the most recently asked for last
 
 
-def batch_view(sql: Connection, unit: str, name: str, tag: str | None) -> bytes:
-    """As JSON; null if it has no samples. Given a `tag`, the envelope is that tag's alone."""
+def batch_view(sql: Connection, unit: str, name: str, tag: str | None, zone: str = "UTC") -> bytes:
+    """As JSON; null if it has no samples. Given a `tag`, the envelope is that tag's alone.
+
+    Clock times are in the reader's `zone`, or in UTC if that is not known here, and name which.
+    """
     record = history.known_batch(sql, unit, name)
     if record.stamped is None or record.purged:
         return b"null"
@@ -45,26 +51,35 @@ def batch_view(sql: Connection, unit: str, name: str, tag: str | None) -> bytes:
     watched.readings.update(sql)
     if watched.readings.last != before or len(watched.views) > KEPT_TAGS:
         watched.views = {}
-    if tag not in watched.views:
+    if (tag, zone) not in watched.views:
         batches = watched.readings.as_batches()
         watched.size = batches[name].values.size
         trace = start_run(model, record).step(model.schema.samples(batches)[name])
         assert watched.readings.first
-        view = _view(model, trace, batches, str(watched.readings.first.time), tag)
-        watched.views[tag] = to_json(view, inf_nan_mode="null")
+        view = _view(model, trace, batches, str(watched.readings.first.time), tag, _known(zone))
+        watched.views[tag, zone] = to_json(view, inf_nan_mode="null")
     while len(_watched) > 1 and (
         len(_watched) > KEPT_BATCHES or sum(each.size for each in _watched.values()) > KEPT_READINGS
     ):
         del _watched[next(iter(_watched))]
-    return watched.views[tag]
+    return watched.views[tag, zone]
 
 
-def _view(model: Model, trace: Trace, batches: Batches, first_time: str, tag: str | None) -> Record:
+def _known(zone: str) -> tzinfo:
+    try:
+        return ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        return UTC
+
+
+def _view(
+    model: Model, trace: Trace, batches: Batches, first_time: str, tag: str | None, zone: tzinfo
+) -> Record:
     schema, times = model.schema, batches.items[0].time
     start = datetime.fromisoformat(first_time) if batches.timestamps else None
     if start:
         timeline = Timeline.since_start(
-            trace.samples.elapsed, schema, start.astimezone() if start.tzinfo else start
+            trace.samples.elapsed, schema, start.astimezone(zone) if start.tzinfo else start
         )
     else:
         timeline = Timeline(times, batches.time_unit)

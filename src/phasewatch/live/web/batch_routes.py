@@ -69,8 +69,10 @@ async def summary(plant: ThePlant, keeper: TheKeeper, batch: str) -> Response:
 
 @router.get(f"{BATCH}/charts")
 @needs(Role.VIEWER)
-async def charts(jobs: TheJobs, keeper: TheKeeper, batch: str, tag: str | None = None) -> Response:
-    return Json(await jobs.run(batch_view, keeper.name, batch, tag or None))
+async def charts(
+    jobs: TheJobs, keeper: TheKeeper, batch: str, tag: str | None = None, zone: str = "UTC"
+) -> Response:
+    return Json(await jobs.run(batch_view, keeper.name, batch, tag or None, zone))
 
 
 @router.get("/api/batches")

@@ -1,6 +1,5 @@
 """The dashboard's files."""
 
-import json
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from phasewatch.live.domain.callers import Role
 from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.web.access import needs
-from phasewatch.report.style import PLOTLY_CONFIG, plotly_script
+from phasewatch.report import style
 
 STATIC = Path(__file__).with_name("static")
 MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}
@@ -27,10 +26,7 @@ async def dashboard() -> Response:
 @router.get("/static/plotly.js")
 @needs(Role.VIEWER)
 def plotly() -> Response:
-    return Response(
-        f"{plotly_script()}\n;Plotly.setPlotConfig({json.dumps(PLOTLY_CONFIG)});",
-        media_type=MEDIA_TYPES[".js"],
-    )
+    return Response(style.plotly_script(), media_type=MEDIA_TYPES[".js"])
 
 
 @router.get("/static/{name}")
@@ -43,4 +39,4 @@ async def static(name: str) -> Response:
 
 @cache
 def _files() -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in STATIC.iterdir()}
+    return {path.name: path.read_bytes() for path in (*STATIC.iterdir(), *style.STATIC.iterdir())}

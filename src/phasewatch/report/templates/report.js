@@ -4,13 +4,8 @@ const SHOWN = ".chart:not(details:not([open]) *)";
 const shownCharts = () => document.querySelectorAll(SHOWN);
 
 function draw(chart) {
-  const width = chart.clientWidth;
-  if (!chart.layout) {
-    const { data, layout } = JSON.parse(chart.nextElementSibling.textContent);
-    Plotly.newPlot(chart, data, { ...layout, width }, PLOTLY_CONFIG);
-  } else if (chart.layout.width !== width) {
-    Plotly.relayout(chart, { width });
-  }
+  if (isDrawn(chart)) refit(chart);
+  else drawChart(chart, JSON.parse(chart.nextElementSibling.textContent));
 }
 
 const watcher = new IntersectionObserver(
@@ -18,27 +13,35 @@ const watcher = new IntersectionObserver(
   { rootMargin: "400px" },
 );
 
-// Observing a chart anew reports it again, so those in view follow a change of width.
-function watch() {
-  watcher.disconnect();
-  shownCharts().forEach((chart) => watcher.observe(chart));
+async function unzipped(script) {
+  const bytes = Uint8Array.from(atob(script.textContent), (letter) => letter.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
 }
 
 async function unpack(batch) {
-  const packed = batch.querySelector("script[type='application/gzip']");
+  const packed = batch.querySelector(":scope > script[type='application/gzip']");
   if (packed) {
     packed.remove();
-    const bytes = Uint8Array.from(atob(packed.textContent), (letter) => letter.charCodeAt(0));
-    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-    batch.insertAdjacentHTML("beforeend", await new Response(stream).text());
+    batch.insertAdjacentHTML("beforeend", await unzipped(packed));
   }
   batch.querySelectorAll(".chart").forEach((chart) => watcher.observe(chart));
+}
+
+// The chart of the option that was chosen goes above its chooser, and stays until it is removed.
+async function addChosen(select) {
+  const [chooser, index] = [select.closest(".chooser"), select.selectedIndex - 1];
+  select.selectedIndex = 0;
+  const charts = JSON.parse(await unzipped(chooser.querySelector("script")));
+  const figure = chooser.querySelector("template").content.firstElementChild.cloneNode(true);
+  figure.querySelector("button").onclick = () => figure.remove();
+  chooser.before(figure);
+  drawChart(figure.querySelector(".chart"), charts[index]);
 }
 
 async function drawAtLeisure() {
   for (const chart of shownCharts()) {
     await new Promise((resume) => (window.requestIdleCallback ?? setTimeout)(resume));
-    if (!chart.layout && chart.matches(SHOWN)) draw(chart);
+    if (!isDrawn(chart) && chart.matches(SHOWN)) draw(chart);
   }
 }
 
@@ -47,16 +50,14 @@ function reveal(hash) {
 }
 
 addEventListener("load", drawAtLeisure);
-addEventListener("resize", watch);
+addEventListener("change", ({ target }) => target.closest(".chooser") && addChosen(target));
 addEventListener("toggle", ({ target }) => target.open && unpack(target), { capture: true });
 addEventListener("beforeprint", () => {
   document.body.classList.add("printing");
+  fitTables();
   shownCharts().forEach(draw);
 });
-addEventListener("afterprint", () => {
-  document.body.classList.remove("printing");
-  watch();
-});
+addEventListener("afterprint", () => document.body.classList.remove("printing"));
 addEventListener("click", ({ target }) => {
   reveal(target.closest("a")?.hash ?? "");
   if ("open" in target.dataset) {
@@ -67,4 +68,4 @@ addEventListener("click", ({ target }) => {
 // A batch may have been opened while the page was still loading.
 document.querySelectorAll("details[open]").forEach(unpack);
 reveal(location.hash);
-watch();
+shownCharts().forEach((chart) => watcher.observe(chart));

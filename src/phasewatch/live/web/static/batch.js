@@ -5,16 +5,10 @@ import { batchPath, explain, get, send } from "./api.js";
 import { outcome } from "./batches.js";
 import { conditionBadge, messages, progress, scoreFigure } from "./condition.js";
 import { $, h, row, show, table } from "./dom.js";
-import { moment, percent, reading } from "./format.js";
+import { ZONE, moment, percent, reading } from "./format.js";
+import { loadPlotly, showCharts } from "./plot.js";
 
 const CHART_SHARE = 0.25; // of the time, at most, goes into drawing: a long batch is redrawn less often
-
-let plotly;
-const loadPlotly = () =>
-  (plotly ??= new Promise((onload, fail) => {
-    const onerror = (error) => ((plotly = null), fail(error));
-    document.head.append(Object.assign(h("script", { src: "/static/plotly.js" }), { onload, onerror }));
-  }));
 
 export function batchPage({ unit, batch }) {
   const [headline, charts, findings, cause] = ["#headline", "#charts", "#findings", "#cause"].map($);
@@ -27,7 +21,7 @@ export function batchPage({ unit, batch }) {
     const began = Date.now();
     nextDrawing = Infinity;
     try {
-      const [view] = await Promise.all([get(`${path}/charts`, { tag }, 60), loadPlotly()]);
+      const [view] = await Promise.all([get(`${path}/charts`, { tag, zone: ZONE }, 60), loadPlotly()]);
       if (!charts.isConnected) return;
       if (view) {
         show(findings, findingsOf(view, tag));
@@ -69,13 +63,9 @@ function headlineOf(summary) {
   return h("div", { class: `headline ${now?.condition ?? "idle"}` }, about, end, alarm && actionButtons(alarm), now && scoreFigure(now));
 }
 
-async function drawCharts(parent, view, tag) {
-  for (const [key, { title, data, layout }] of Object.entries(view.charts)) {
-    const section = parent.querySelector(`#${key}`) ?? parent.appendChild(h("section", { id: key }, h("h2"), h("div")));
-    show(section.firstChild, key === "tags" && tag ? `${tag}, inside the envelope of good batches` : title);
-    section.lastChild.style.height = `${layout.height}px`;
-    await Plotly.react(section.lastChild, data, { ...layout, uirevision: `keep the zoom ${tag}` }, { responsive: true });
-  }
+function drawCharts(parent, { charts }, tag) {
+  if (tag) Object.assign(charts.tags, { title: "The chosen tag, inside the envelope of good batches" }).layout.uirevision = tag;
+  return showCharts(parent, charts);
 }
 
 function findingsOf(view, chosen) {
@@ -113,6 +103,7 @@ function offerCause(section, path, summary, view) {
   const [note, stamped] = [form.querySelector("output"), view?.timestamps];
   const local = (time) => new Date(time).toLocaleString("sv-SE").replace(" ", "T");
   show(form.querySelector("datalist"), ["normal", ...summary.faults].map((name) => h("option", { value: name })));
+  show(form.querySelector(".zone"), stamped && (view.zoned ? `(${ZONE} time)` : "(as in the data)"));
   form.onset.type = stamped ? "datetime-local" : "number";
   form.onset.value = summary.onset == null ? "" : stamped ? local(summary.onset) : summary.onset;
   form.label.value = summary.label ?? "";

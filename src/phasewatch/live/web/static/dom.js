@@ -10,21 +10,33 @@ export function h(name, attributes = {}, ...children) {
   return node;
 }
 
-// Change only what differs, so that a click or the focus survives each refresh.
+// Change only what differs, so that a click or the focus survives each refresh. A node with a `data-key`
+// stays the same node wherever it moves, so the focus stays with its subject.
 export function show(parent, ...children) {
   const nodes = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
-  while (parent.childNodes.length > nodes.length) parent.lastChild.remove();
-  nodes.forEach((node, index) => {
-    const old = parent.childNodes[index];
-    if (!old) parent.append(node);
-    else if (old.isEqualNode(node)) return;
-    else if (old.nodeName !== node.nodeName || node instanceof Text) old.replaceWith(node);
-    else {
-      for (const key of old.getAttributeNames()) if (!node.hasAttribute(key)) old.removeAttribute(key);
-      for (const { name, value } of node.attributes) old.setAttribute(name, value);
-      show(old, ...node.childNodes);
-    }
+  const keyed = new Map([...parent.children].filter(keyOf).map((old) => [keyOf(old), old]));
+  const plain = [...parent.childNodes].filter((old) => !keyOf(old)).values();
+  const wanted = nodes.map((node) => updated(keyOf(node) ? keyed.get(keyOf(node)) : plain.next().value, node));
+  const staying = new Set(wanted);
+  for (const old of [...parent.childNodes]) if (!staying.has(old)) old.remove();
+  wanted.forEach((node, index) => {
+    // A node that is moved loses the focus, so the others move round that one.
+    if (node.parentNode === parent && node.contains(document.activeElement))
+      while (parent.childNodes[index] !== node) parent.append(parent.childNodes[index]);
+    else if (parent.childNodes[index] !== node) parent.insertBefore(node, parent.childNodes[index] ?? null);
   });
+}
+
+const keyOf = (node) => node.dataset?.key;
+
+function updated(old, node) {
+  if (old?.isEqualNode(node)) return old;
+  if (old?.nodeName !== node.nodeName || node instanceof Text) return node;
+  // The marks of tables.js stay.
+  for (const key of old.getAttributeNames()) if (!node.hasAttribute(key) && !key.startsWith("data-fit")) old.removeAttribute(key);
+  for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  show(old, ...node.childNodes);
+  return old;
 }
 
 const present = (children) => children.flat().filter((child) => child != null && child !== false && child !== "");

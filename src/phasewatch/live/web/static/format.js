@@ -2,6 +2,9 @@
 
 import { h } from "./dom.js";
 
+// Every time on a page is in this browser's zone, which the header names. The service is asked to use it too.
+export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
 export const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
 export const moment = (seconds) => h("time", {}, new Date(1000 * seconds).toLocaleString("sv-SE")); // ISO order
 export const percent = (share) => `${Math.round(100 * share)}%`;

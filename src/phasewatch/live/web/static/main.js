@@ -5,7 +5,7 @@ import { Refusal, Unavailable, get } from "./api.js";
 import { batchPage } from "./batch.js";
 import { batchesPage } from "./batches.js";
 import { $, h, show } from "./dom.js";
-import { clock, duration } from "./format.js";
+import { ZONE, clock, duration } from "./format.js";
 import { unitsPage } from "./units.js";
 
 const REFRESH_EVERY = 1000; // milliseconds, as is the next
@@ -54,7 +54,7 @@ function showStatus() {
   document.body.classList.toggle("lost", lost);
   document.title = lost ? "NO CONNECTION · phasewatch" : `${unacknowledged ? `▲ ${unacknowledged} · ` : ""}phasewatch`;
   show($("#banners"), banners.map((text) => h("p", {}, text)));
-  show($("#clock"), status.time && `${lost ? "Frozen at" : "Updated"} ${clock(lastUpdate / 1000)}`);
+  show($("#clock"), status.time && `${lost ? "Frozen at" : "Updated"} ${clock(lastUpdate / 1000)}, ${ZONE} time`);
   show($("#operator"), status.operator);
   show($("#alarm-count"), unacknowledged + acknowledged + returned || null);
   $("#alarm-count").classList.toggle("urgent", unacknowledged > 0);
