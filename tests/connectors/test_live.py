@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
 
+import numpy as np
 import polars as pl
 import pytest
 from asyncua import ua
@@ -16,6 +17,7 @@ from plants import LENGTH, TAGS, changed, gather, make_batches
 from polars.testing import assert_frame_equal
 
 import phasewatch
+from phasewatch.data.batches import Batch
 from phasewatch.live.sources import back_fill, past, polling, sampler
 
 PERIOD, QUICK = 10, 0.04
@@ -27,14 +29,15 @@ FAULTY = changed(make_batches(1, seed=9).items[0], "pressure", lambda values: va
 
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
-    """Their files, by period."""
+    """Their files, by period. Nothing moves in the quick one's batches, so their pace raises no alarm."""
+    levels = 10 + np.random.default_rng(0).normal(size=(12, len(TAGS)))
+    steady = [Batch(f"G{n}", np.arange(5000.0), np.tile(own, (5000, 1))) for n, own in enumerate(levels)]
     files = {period: tmp_path_factory.mktemp("model") / "r1.pwm" for period in (PERIOD, QUICK)}
-    for period, path in files.items():
+    for period, batches in ((PERIOD, make_batches(12)), (QUICK, steady)):
         timed = [
-            replace(batch, time=1.7e9 + 1e4 * n + period * batch.time)
-            for n, batch in enumerate(make_batches(12))
+            replace(batch, time=1.7e9 + 1e4 * n + period * batch.time) for n, batch in enumerate(batches)
         ]
-        phasewatch.fit(gather(timed, time_unit="s", timestamps=True)).save(path)
+        phasewatch.fit(gather(timed, time_unit="s", timestamps=True)).save(files[period])
     return files
 
 
@@ -271,8 +274,10 @@ def plc():
 
 
 async def playing(plc, rows, lot=None):
-    """Rows of the faulty batch, then the batch tag. Each is stamped as it is sent, however late that is."""
-    cells = [dict(zip(TAGS, FAULTY.values[n].tolist(), strict=True)) for n in rows]
+    """Rows that leap halfway, then the batch tag. Each is stamped as it is sent, however late that is."""
+    cells = [
+        dict.fromkeys(TAGS, 10 + n / 500) | {"pressure": 10.0 if n < LENGTH // 2 else 60.0} for n in rows
+    ]
     for values in [*cells, *([{"Lot": lot}] * (lot is not None))]:
         for tag, value in values.items():
             await plc.record(tag, time.time(), value)
@@ -305,7 +310,8 @@ def test_a_subscribed_batch_that_is_joined_late_and_left_for_a_third_ends_as_its
         live = assert_as_replayed(client, path, models[QUICK])
         assert (len(live) >= LENGTH, [each for each in live if each["score"] is None]) == (True, [])
         assert ([each["joined"] for each in client.read("/api/batches")], client.rejects()) == ([False], [])
-        assert any(each["late"] for each in client.journal("process"))
+        (raised,) = [each for each in client.journal("process") if each["event"] == "raised"]
+        assert (raised["late"], "Leading tag: pressure" in raised["message"]) == (True, True)
 
 
 def test_another_system_fills_in_for_a_server_with_no_history(
