@@ -68,8 +68,7 @@ def has_ended(client):
 
 
 def assert_as_replayed(client, path, model, batch="B7"):
-    batches = phasewatch.read(path, start="1d").select([batch])
-    replayed = phasewatch.load(model).monitor(batches, frozen=True).verdicts
+    replayed = phasewatch.load(model).monitor(phasewatch.read(path, start="1d")).verdicts.filter(batch=batch)
     live = client.verdicts(batch, "R1")
     times = [datetime.fromisoformat(each.pop("time")).timestamp() for each in live]
     assert times == pytest.approx([each.timestamp() for each in replayed["time"]], abs=1e-5)
@@ -343,7 +342,7 @@ def test_another_system_fills_in_for_a_server_with_no_history(
             judged(client, 30)
             replayed = (
                 phasewatch.load(models[PERIOD])
-                .monitor(phasewatch.read(path, start="1d", running=True), frozen=True)
+                .monitor(phasewatch.read(path, start="1d", running=True))
                 .verdicts
             )
             assert [each["score"] for each in client.verdicts("B7", "R1")[:30]] == pytest.approx(

@@ -33,7 +33,7 @@ def db(new_db):
 
 @pytest.fixture(scope="package")
 def service(penicillin_model_file, new_db):
-    """`serve MODEL`, shared by the tests that keep to batches of their own."""
+    """`serve MODEL`, shared by the tests that keep to batches of their own, and end none."""
     with serving.in_thread(penicillin_model_file, new_db()) as client:
         yield client
 

@@ -51,7 +51,8 @@ def samples_of(batches, batch):
 
 
 def replayed(model, batch, samples):
-    run = model.start(batch)
+    """As the first batch of a unit."""
+    run = model.start(batch, baseline=model.baseline)
     return [run.update(sample["values"], sample["time"]).to_dict() for sample in samples]
 
 

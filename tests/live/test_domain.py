@@ -42,8 +42,9 @@ class Bench:
 
     def begin(self, name, now=NOW):
         self.batch, self.stored = Batch(BatchRecord(1, "R1", name, "digest", now)), []
-        self.batch.edition, self.batch.follower = self.edition, Follower(self.edition, self.batch.record)
+        self.batch.edition = self.edition
         self.unit.begin(self.batch, now)
+        self.batch.follower = Follower(self.edition, self.batch.record, self.edition.model.baseline)
 
     def add(self, samples, now=NOW):
         given = [Sample.at(each["time"], each["values"], each.get("seq", 0)) for each in samples]
@@ -139,7 +140,7 @@ def test_alarms_do_not_depend_on_how_samples_are_cut_or_on_a_replay(penicillin_m
     samples = faulty[:300] + changed(faulty[300:], "pH", lambda value: value + 1)
     whole.add(samples)
     for start, end in pairwise([0, 1, 150, 299, 302, 303, 350, 400]):
-        cut.batch.follower = Follower(cut.edition, cut.batch.record)
+        cut.batch.follower = Follower(cut.edition, cut.batch.record, cut.edition.model.baseline)
         cut.batch.follower.replay(cut.stored)
         cut.add(samples[start:end])
     assert cut.told(None) == whole.told(None) != []

@@ -24,9 +24,7 @@ def test_verdicts_are_those_of_a_replay_however_the_samples_are_cut(service, pen
     cuts = [0, 1, 2, 3, 50, 51, 300, 400]
     answers = [each for start, end in pairwise(cuts) for each in service.add(batch, samples[start:end])]
     expected = (
-        penicillin_model.monitor(new_batches.batches.select([batch]), frozen=True)
-        .verdicts.select(COLUMNS)
-        .to_dicts()
+        penicillin_model.monitor(new_batches.batches.select([batch])).verdicts.select(COLUMNS).to_dicts()
     )
     assert answers == service.verdicts(batch) == [pytest.approx(row) for row in expected]
     assert answers[-1]["alarm"] is True
@@ -149,7 +147,8 @@ def test_unknown_units_and_odd_names(service, good):
     assert service.add("empty", []) == []
 
 
-def test_an_ended_batch_takes_repeats_but_nothing_new(service, good):
+def test_an_ended_batch_takes_repeats_but_nothing_new(serve, penicillin_model_file, good):
+    service = serve(f"units.default.model = '{penicillin_model_file}'")
     first = service.add("ended", good[:3])
     for _ in range(2):
         record = service.post(f"{batch_path('ended')}/end").json()
@@ -259,9 +258,7 @@ def test_samples_of_one_time_are_those_of_a_file_if_seq_tells_them_apart(
     pl.DataFrame([{"batch": "twice", "time": each["time"], **each["values"]} for each in marked]).write_csv(
         tmp_path / "twice.csv"
     )
-    expected = (
-        penicillin_model.monitor(tmp_path / "twice.csv", frozen=True).verdicts.select(COLUMNS).to_dicts()
-    )
+    expected = penicillin_model.monitor(tmp_path / "twice.csv").verdicts.select(COLUMNS).to_dicts()
     answers = [service.add("twice", [each])[0] for each in marked]
     assert service.verdicts("twice") == [pytest.approx(row) for row in expected]
     assert answers[4] == answers[3]

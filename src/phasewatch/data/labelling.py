@@ -98,6 +98,11 @@ def _from_mapping(labels: Mapping[Any, str | Label]) -> list[Entry]:
     return entries
 
 
+def as_label(name: str) -> str:
+    """NORMAL for any word that means no fault, as in a labels file; otherwise the name itself."""
+    return _respelled([Entry("", name, ())], ())[0][0].name
+
+
 def _respelled(entries: list[Entry], faults: Iterable[str]) -> tuple[list[Entry], list[str]]:
     usual = spellings((entry.name for entry in entries), (*faults, NORMAL, UNKNOWN))
     fine = sorted({name for name in usual.values() if name.strip().lower() in _NO_FAULT})

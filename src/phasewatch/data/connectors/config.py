@@ -256,6 +256,7 @@ class UnitConfig(Signals):
     silent_after: Seconds | None = None
     history: Signals | None = None  # if it is not in the source
     back_fill: bool = True
+    frozen: bool = False  # judge against the fitted model alone
 
     @property
     def by_exception(self) -> bool:

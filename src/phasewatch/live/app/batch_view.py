@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 
 from phasewatch.data.batches import Batches
 from phasewatch.live.app import stored
-from phasewatch.live.domain.batch import start_run
 from phasewatch.live.domain.samples import Record
 from phasewatch.live.store import history
 from phasewatch.model.model import Model
@@ -54,7 +53,7 @@ def batch_view(sql: Connection, unit: str, name: str, tag: str | None, zone: str
     if (tag, zone) not in watched.views:
         batches = watched.readings.as_batches()
         watched.size = batches[name].values.size
-        trace = start_run(model, record).step(model.schema.samples(batches)[name])
+        trace = stored.start(sql, record).step(model.schema.samples(batches)[name])
         assert watched.readings.first
         view = _view(model, trace, batches, str(watched.readings.first.time), tag, _known(zone))
         watched.views[tag, zone] = to_json(view, inf_nan_mode="null")

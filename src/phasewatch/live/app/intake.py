@@ -12,6 +12,7 @@ from phasewatch.data.connectors.config import UnitConfig
 from phasewatch.errors import InputError
 from phasewatch.live.app.keeper import Keeper, Shared
 from phasewatch.live.app.models import ModelFile, stored_edition
+from phasewatch.live.app.replays import SLICE
 from phasewatch.live.domain.alarms import Kind
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending, Follower, check_name
 from phasewatch.live.domain.editions import Edition, listing, unsupplied
@@ -22,9 +23,6 @@ from phasewatch.live.domain.unit import Unit
 from phasewatch.live.store import history
 from phasewatch.model.run import Values
 
-# Samples judged before other units get a turn. A thread would hold them up more, by its hold on the GIL.
-SLICE = 100
-REPLAY_BLOCK = 1000  # samples read at once
 MOST_REPORTS = 100  # waiting to be recorded
 
 log = logging.getLogger(__name__)
@@ -100,16 +98,17 @@ class Intake(Keeper):
                 fetched = None if self._committer.trouble else await self._fetch(name, samples)
             return await self.submit(self.add, name, samples, fetched)
 
-    async def start_by_call(self, name: str) -> BatchRecord:
+    async def start_by_call(self, name: str, elapsed: float | None = None) -> BatchRecord:
         async with self._lanes.setdefault(name, asyncio.Lock()):
-            started = await self.submit(self.start, name)
+            await self.following.before_a_batch()
+            started = await self.submit(self.start, name, False, elapsed)
         return await started
 
     async def _fetch(self, name: str, samples: list[Sample]) -> _Fetched | None:
         unit = self.unit
         if batch := unit.running.get(name):
             batch.edition = batch.edition or await stored_edition(self._database, batch.record.model)
-            if not batch.follower:
+            if batch.latest and not batch.follower:
                 await self._catch_up(batch)
             return _Fetched(unit, batch, batch.totals.samples, await self._stored(batch, samples))
         if (
@@ -118,6 +117,7 @@ class Intake(Keeper):
         ):
             return None
         await self._file.latest()
+        await self.following.before_a_batch()
         return _Fetched(unit, None)
 
     # The methods from here on are the work of a turn.
@@ -143,10 +143,13 @@ class Intake(Keeper):
         batch.edition = batch.edition or await stored_edition(self._database, batch.record.model)
         stored = list(fetched.stored) if fetched else await self._stored(batch, samples)
         keys, fresh = batch.screen(samples, stored, now := time.time())
-        if fresh and not batch.follower:
+        if fresh and batch.latest and not batch.follower:
             await self._catch_up(batch)
         if fresh and name not in self.unit.running:
-            self._open(batch, is_new, complaint)
+            await self._open(batch, is_new, complaint)
+        if fresh and not batch.latest:
+            self.unit.state_elapsed(batch, fresh[0][0].elapsed)
+            await self._catch_up(batch)
         for first in range(0, len(fresh), SLICE):
             if first:
                 await asyncio.sleep(0)
@@ -154,12 +157,13 @@ class Intake(Keeper):
         answers = {sample[:2]: sample for sample in stored}
         return [answers[key].verdict(name) for key in keys]
 
-    async def start(self, name: str, joined: bool = False) -> BatchRecord:
+    async def start(self, name: str, joined: bool = False, elapsed: float | None = None) -> BatchRecord:
         if not (batch := await self.find(name)):
             batch, complaint = await self._create(name, joined)
-            self._open(batch, True, complaint)
+            await self._open(batch, True, complaint)
         if batch.record.ended:
             raise Conflict(f"batch {name} has already ended")
+        self.unit.state_elapsed(batch, elapsed)
         return batch.record
 
     async def namesakes(self, name: str) -> tuple[Batch | None, str]:
@@ -179,23 +183,19 @@ class Intake(Keeper):
         """What is on its way to the database is taken first, or it could slip in between."""
         if not (positions := batch.passed(samples)):
             return []
-        events = (*self._committer.unsaved(), *self.unit.events)
-        own = (each.samples for each in events if isinstance(each, SamplesJudged) and each.batch is batch)
+        own = (each.samples for each in self._replays.unsaved(SamplesJudged) if each.batch is batch)
         unsaved = [sample for some in own for sample in some if sample.position in positions]
         return unsaved + await self._database.recall(history.samples_at, batch.record.id, positions)
 
     async def _catch_up(self, batch: Batch) -> None:
         """After a restart, a replay of the stored samples brings the run's state back."""
         assert batch.edition
-        follower, after = Follower(batch.edition, batch.record), None
-        while batch.latest and after != batch.latest[:2]:
-            block = await self._database.recall(history.samples_after, batch.record.id, after, REPLAY_BLOCK)
-            if not block:
-                raise Unavailable(f"the database lacks samples of batch {batch.name}")
-            for first in range(0, len(block), SLICE):
-                follower.replay(block[first : first + SLICE])
-                await asyncio.sleep(0)
-            after = block[-1][:2]
+        record = batch.record
+        follower = Follower(
+            batch.edition, record, await self._replays.baseline(batch.edition, record.baseline)
+        )
+        while (follower.run.samples < batch.totals.samples) and not batch.follower:
+            await self._replays.replay(follower, record, batch.totals.samples)
         batch.follower = batch.follower or follower
 
     async def _create(self, name: str, joined: bool = False) -> tuple[Batch, str | None]:
@@ -207,16 +207,18 @@ class Intake(Keeper):
             edition, complaint = self._supplied_for(self._fitting(await self._file.latest())), None
         except InputError as error:
             edition, complaint = self.edition, str(error)
+        number, frozen = self._shared.batch_ids(), self.config.frozen
         batch = Batch(
-            BatchRecord(self._shared.batch_ids(), self.name, name, edition.digest, time.time(), joined)
+            BatchRecord(number, self.name, name, edition.digest, time.time(), joined, frozen=frozen)
         )
         batch.edition = edition
         return batch, complaint
 
-    def _open(self, batch: Batch, is_new: bool, complaint: str | None) -> None:
+    async def _open(self, batch: Batch, is_new: bool, complaint: str | None) -> None:
         assert batch.edition
         if self.config.protocol != "http":  # a unit on a plant source runs one batch at a time
             self.unit.end_all(Ending.TAG, time.time())
+            await self.following.within_the_turn()
         if not is_new:
             return self.unit.open(batch)
         if batch.edition is not self.edition:

@@ -10,12 +10,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from phasewatch.data.labels import NORMAL
 from phasewatch.errors import InputError
 from phasewatch.live.app.commits import Committer
+from phasewatch.live.app.following import Following
+from phasewatch.live.app.replays import Replays
 from phasewatch.live.domain.alarms import Alarm, AlarmChanged
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending
 from phasewatch.live.domain.callers import Caller
-from phasewatch.live.domain.refusals import NotFound, Unavailable
+from phasewatch.live.domain.refusals import Conflict, NotFound, Unavailable
 from phasewatch.live.domain.samples import GivenTime
 from phasewatch.live.domain.silence import Liveness
 from phasewatch.live.domain.unit import Unit, UnitState
@@ -56,6 +59,8 @@ class Keeper:
         self._committer = shared.committer
         self._turn = asyncio.Lock()
         self._spoilt = False  # memory holds what the database may not
+        self._replays = Replays(shared.database, lambda: (*shared.committer.unsaved(), *self.unit.events))
+        self.following = Following(self, shared.database, self._replays)
 
     def restore(self, state: UnitState) -> None:
         self.unit = Unit(self.name, state, self._shared.alarm_ids)
@@ -126,6 +131,17 @@ class Keeper:
         self.unit.label(batch, label, onset, by.name, first[0].position if first else None)
         self.unit.audit(by, "label changed", time.time(), old, {"label": label, "onset": onset}, why, name)
         return batch.record
+
+    async def accept(self, names: list[str], words: str, by: Caller, why: str | None) -> None:
+        """Call the batches of a sudden change normal, all or none."""
+        batches = [await self._known(name) for name in names]
+        if unfit := [each.name for each in batches if each.record.label or not each.record.ended]:
+            raise Conflict(f"batch {unfit[0]} has been given a cause or opened again meanwhile; look again")
+        for batch in batches:
+            self.unit.label(batch, NORMAL, None, by.name, None)
+            old, new = ({"label": label, "onset": None} for label in (None, NORMAL))
+            self.unit.audit(by, "label changed", time.time(), old, new, why, batch.name)
+        self.unit.audit(by, "change accepted", time.time(), None, {"normal": names}, why, subject=words)
 
     async def purge(self, name: str, ended_before: float) -> BatchRecord:
         self.unit.purge(batch := await self._known(name), ended_before, time.time())

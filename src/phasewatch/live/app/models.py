@@ -6,11 +6,13 @@ import threading
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from phasewatch.data.labels import NORMAL
 from phasewatch.errors import InputError
 from phasewatch.live.domain.editions import Edition
 from phasewatch.live.store import history
 from phasewatch.live.store.database import Database
 from phasewatch.model.loading import load
+from phasewatch.model.model import Model
 
 _in_use: WeakValueDictionary[str, Edition] = WeakValueDictionary()
 _opening = threading.Lock()  # many units may want one model at once
@@ -28,13 +30,17 @@ def open_edition(name: Path | str, content: bytes) -> Edition:
     with _opening:
         if not (edition := _in_use.get(digest)):
             model = load(name, content)
-            run = (
-                model.start()
-            )  # load the kernels now, those of an alarm included, and not when a sample waits
-            for value in (0.0, 1e9, -1e9):
-                run.update(dict.fromkeys(model.tags, value))
+            _warm(model)
             edition = _in_use[digest] = Edition(digest, content, model)
     return edition
+
+
+def _warm(model: Model) -> None:
+    """Load the kernels now, those of an alarm and of a batch's end included, and not when a sample waits."""
+    run = model.start(baseline=model.baseline)
+    for value in (0.0, 1e9, -1e9):
+        run.update(dict.fromkeys(model.tags, value))
+    model.baseline.after(run, NORMAL)
 
 
 class ModelFile:

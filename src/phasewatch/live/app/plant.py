@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache
 from typing import NoReturn, Self
@@ -19,6 +20,8 @@ from phasewatch.live.store import history, loading, recording, upkeep
 from phasewatch.live.store.database import Database
 
 WATCH_EVERY = 0.5  # seconds
+
+Chore = Callable[[], Awaitable[None]]
 
 
 class Plant:
@@ -92,14 +95,16 @@ class Plant:
         return sum(len(each.unit.running) for each in self.units.values())
 
     async def watch(self) -> NoReturn:
-        """Each unit is tended in a task of its own, so that a busy one holds up no other's alarm."""
-        tending: dict[str, asyncio.Task[None]] = {}
+        """Each unit's chores are tasks of their own, so that a long one holds up no alarm."""
+        under_way: dict[Chore, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
             while True:
-                now = time.time()
-                for name, keeper in self.keepers.items():
-                    if keeper.is_due(now) and (name not in tending or tending[name].done()):
-                        tending[name] = tasks.create_task(_tend(keeper))
+                now, chores = time.time(), list[Chore]()
+                for keeper in self.keepers.values():
+                    chores += [keeper.attend] if keeper.is_due(now) else []
+                    chores += [keeper.following.catch_up] if keeper.unit.ledger.backlog else []
+                under_way = {chore: task for chore, task in under_way.items() if not task.done()}
+                under_way |= {each: tasks.create_task(_do(each)) for each in chores if each not in under_way}
                 await asyncio.sleep(WATCH_EVERY)
 
     async def refresh(self) -> NoReturn:
@@ -120,6 +125,6 @@ class Plant:
         }
 
 
-async def _tend(keeper: Keeper) -> None:
+async def _do(chore: Chore) -> None:
     with suppress(Unavailable):
-        await keeper.attend()
+        await chore()

@@ -22,6 +22,7 @@ from phasewatch.live.app import stored
 from phasewatch.live.app.commits import Committer
 from phasewatch.live.domain.batch import BatchRecord
 from phasewatch.live.domain.events import BatchChanged, Event, SamplesJudged
+from phasewatch.live.domain.ledger import Entered
 from phasewatch.live.domain.refusals import Unavailable
 from phasewatch.live.domain.samples import Key
 from phasewatch.live.sources.threads import in_thread
@@ -88,7 +89,9 @@ class ResultTables:
 
     def _note(self, events: Iterable[Event]) -> None:
         self._due.update(
-            each.batch.record.id for each in events if isinstance(each, SamplesJudged | BatchChanged)
+            each.entry.batch_id if isinstance(each, Entered) else each.batch.record.id
+            for each in events
+            if isinstance(each, SamplesJudged | BatchChanged | Entered)
         )
 
     async def _write_due(self) -> None:

@@ -11,11 +11,13 @@ from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.writing import time_column
 from phasewatch.live.app.models import open_edition
-from phasewatch.live.domain.batch import BatchRecord
+from phasewatch.live.domain.batch import BatchRecord, start_run
 from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.samples import Judged, Key
-from phasewatch.live.store import history
+from phasewatch.live.store import history, ledger
+from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
+from phasewatch.model.summary import SUMMARY_TYPES, summarise
 
 BLOCK = 5000  # samples read at once
 KEPT_MODELS = 4
@@ -37,6 +39,12 @@ def edition(sql: Connection, digest: str) -> Edition:
     return _editions[digest]
 
 
+def start(sql: Connection, record: BatchRecord) -> Run:
+    """The batch's run as it began."""
+    own = edition(sql, record.model)
+    return start_run(own.model, record, own.baseline(ledger.content(sql, record.baseline or "")))
+
+
 def verdicts(sql: Connection, record: BatchRecord, after: Key | None) -> tuple[pl.DataFrame, Key | None]:
     """Those after a sample, with the columns that `monitor` gives them; and the last sample so far."""
     samples = history.samples_after(sql, record.id, after, LONGEST_BATCH)
@@ -53,7 +61,18 @@ def summary(sql: Connection, record: BatchRecord) -> pl.DataFrame:
     model = edition(sql, record.model).model
     readings = Readings(record, model.schema)
     readings.update(sql)
-    return model.monitor(readings.as_batches()).summary
+    batches = readings.as_batches()
+    trace = start(sql, record).step(model.schema.samples(batches)[record.batch])
+    row = summarise(trace, batches.items[0].time, model.judge)
+    if entry := ledger.entry(sql, record.unit, record.place or 0):
+        row |= {"drift": entry.drift, "drift_tag": entry.drift_tag, "sudden_change": bool(entry.change)}
+    table = pl.DataFrame([row], schema=SUMMARY_TYPES)
+    return table.with_columns(_times(table[name], record) for name in ("first_alarm", "last_alarm"))
+
+
+def _times(positions: pl.Series, record: BatchRecord) -> pl.Expr:
+    times = time_column(positions.fill_null(0).to_numpy(), bool(record.stamped), "UTC")
+    return pl.when(positions.is_not_null()).then(times).alias(positions.name)
 
 
 @dataclass

@@ -18,6 +18,8 @@ class Kind(StrEnum):
     TAGS = "tags"  # some tags cannot be judged
     LOSS = "loss"  # samples have been lost on the way
     MODEL = "model"  # a new model cannot be used, or watches other tags
+    DRIFT = "drift"  # the unit's baseline is far from its model
+    CHANGE = "change"  # batches in a row alarm in the same way from their start
 
 
 class State(StrEnum):

@@ -15,6 +15,7 @@ from phasewatch.live.domain.refusals import Conflict
 from phasewatch.live.domain.samples import GivenTime, Judged, Key, Sample
 from phasewatch.live.domain.symptoms import Symptoms, SymptomWatch
 from phasewatch.live.domain.timing import DAY, LeapGuard
+from phasewatch.model.baseline import Baseline
 from phasewatch.model.clock import Time
 from phasewatch.model.model import Model
 from phasewatch.model.run import Run, Values
@@ -56,6 +57,11 @@ class BatchRecord:
     onset: GivenTime | None = None
     labelled_by: str | None = None
     purged: float | None = None  # when its samples were deleted
+    elapsed: float | None = None  # how long it had run at its first sample, if that was stated
+    frozen: bool = False  # it is judged against the fitted model alone
+    baseline: str | None = None  # the digest of the one that it started from; None is its model's own
+    follows: int | None = None  # the last place in its unit's ledger by then; None before there were ledgers
+    place: int | None = None  # its own, once it has ended
 
 
 @dataclass
@@ -81,27 +87,29 @@ class Screened(NamedTuple):
     fresh: list[tuple[Sample, str]]  # the new ones in order, each with its readings
 
 
-def start_run(model: Model, record: BatchRecord) -> Run:
+def start_run(model: Model, record: BatchRecord, baseline: Baseline | None) -> Run:
     """Live judging, replays and charts all begin here, so that they agree."""
-    return model.start(record.batch)
+    own = baseline if record.follows else None
+    return model.start(record.batch, elapsed=record.elapsed, baseline=own, frozen=record.frozen)
 
 
 class Follower:
     """A batch's state that is not stored, as a replay of its samples brings it back."""
 
-    def __init__(self, edition: Edition, record: BatchRecord) -> None:
-        self._columns = edition.columns
-        self._run = start_run(edition.model, record)
+    def __init__(self, edition: Edition, record: BatchRecord, baseline: Baseline | None) -> None:
+        self.edition, self.baseline = edition, baseline
+        self.run = start_run(edition.model, record, baseline)
+        self.last: Key | None = None
         self._watch = SymptomWatch()
 
     def step(self, rows: list[Values], times: list[Time]) -> list[tuple[Verdict, Symptoms | None]]:
-        return [(verdict, self._watch.step(verdict)) for verdict in self._run.extend(rows, times)]
+        return [(verdict, self._watch.step(verdict)) for verdict in self.run.extend(rows, times)]
 
     def replay(self, samples: Sequence[Judged]) -> None:
-        rows: list[Values] = [
-            dict(zip(self._columns, from_json(each.readings), strict=True)) for each in samples
-        ]
+        columns = self.edition.columns
+        rows: list[Values] = [dict(zip(columns, from_json(each.readings), strict=True)) for each in samples]
         self.step(rows, [each.time for each in samples])
+        self.last = _key(samples[-1]) if samples else self.last
 
 
 def check_name(name: str) -> None:
@@ -133,7 +141,7 @@ class Batch:
 
     @property
     def caution(self) -> str | None:
-        joined = self.record.joined
+        joined = self.record.joined and self.record.elapsed is None
         return "The service did not see this batch begin, so its timing may be wrong." if joined else None
 
     @property
@@ -170,7 +178,7 @@ class Batch:
         assert self.follower
         follower, self.follower = self.follower, None  # one that fails halfway must be replayed
         steps = follower.step([each.values for each, _ in fresh], [each.time for each, _ in fresh])
-        self.follower = follower
+        self.follower, follower.last = follower, _key(fresh[-1][0])
         results = []
         for (sample, readings), (verdict, symptoms) in zip(fresh, steps, strict=True):
             judged = Judged(

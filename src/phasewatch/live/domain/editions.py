@@ -1,5 +1,6 @@
 """Models by their content, so that a batch keeps its own whatever happens to the file."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +9,14 @@ from pydantic_core import to_json
 
 from phasewatch.data.batches import SECONDS
 from phasewatch.data.cells import as_name, as_reading
+from phasewatch.errors import InputError
+from phasewatch.model.baseline import Baseline
 from phasewatch.model.model import Model
 from phasewatch.model.run import Values
 
 MOST_NAMED = 8
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,14 @@ class Edition:
     def period(self) -> float | None:
         """Seconds between samples, if the model knows."""
         return self.time_unit and self.time_unit * self.model.schema.period
+
+    def baseline(self, content: bytes | None) -> Baseline:
+        """A stored one. A model of format 1 is fitted on opening, and may differ on another machine."""
+        try:
+            return self.model.baseline_from(content) if content else self.model.baseline
+        except InputError as error:
+            log.warning("Model %s goes on from its own baseline, as %s", self.digest[:12], error)
+            return self.model.baseline
 
     def readings(self, values: Values) -> str:
         """What the model takes from a sample, as it is stored: a JSON cell for each of `columns`."""

@@ -6,6 +6,7 @@ from phasewatch.live.domain.alarms import AlarmChanged
 from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.batch import Batch, BatchRecord
 from phasewatch.live.domain.editions import Edition
+from phasewatch.live.domain.ledger import Entered
 from phasewatch.live.domain.samples import Judged
 
 
@@ -39,4 +40,4 @@ class Remembered(NamedTuple):
     value: str
 
 
-Event = ModelUsed | BatchChanged | SamplesJudged | AlarmChanged | Rejected | Remembered | Audited
+Event = ModelUsed | BatchChanged | SamplesJudged | AlarmChanged | Rejected | Remembered | Audited | Entered

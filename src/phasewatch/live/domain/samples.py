@@ -17,11 +17,14 @@ class Sample(NamedTuple):
     time: GivenTime
     values: Values
     late: bool = False  # it is judged well after its time, from the plant's history
+    elapsed: float | None = None  # how long its batch has run; it counts on the first sample only
 
     @classmethod
-    def at(cls, time: GivenTime, values: Values, seq: int = 0, late: bool = False) -> Self:
+    def at(
+        cls, time: GivenTime, values: Values, seq: int = 0, late: bool = False, elapsed: float | None = None
+    ) -> Self:
         position, stamped = as_number(time)
-        return cls(position, seq, stamped, time, values, late)
+        return cls(position, seq, stamped, time, values, late, elapsed)
 
 
 class Judged(NamedTuple):

@@ -13,6 +13,7 @@ from phasewatch.live.domain.batch import Batch, BatchRecord, Ending
 from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.editions import difference, listing
 from phasewatch.live.domain.events import BatchChanged, Event, ModelUsed, Rejected, Remembered, SamplesJudged
+from phasewatch.live.domain.ledger import MEMO, Ledger
 from phasewatch.live.domain.refusals import Conflict
 from phasewatch.live.domain.samples import GivenTime, Judged, Sample
 from phasewatch.model.clock import as_number
@@ -40,6 +41,7 @@ class Unit:
         self.known = WeakValueDictionary(self.running)  # one object for each batch that is still in use
         self.alarms = Alarms(name, state.alarms, new_alarm_id, self.events.append)
         self.memos = state.memos
+        self.ledger = Ledger(name, self.memos.get(MEMO), self.alarms, self.events.append, self.remember)
         self.columns = state.columns
         self._watches = {batch.name: self._tag_watch() for batch in state.running}
 
@@ -62,12 +64,20 @@ class Unit:
             self.alarms.clear(Kind.MODEL, None, now)
         self.columns = batch.edition.columns
         self.events.append(ModelUsed(batch.edition))
+        follows, baseline = self.ledger.start(batch.edition.model.judge.fingerprint, now)
+        batch.record = replace(batch.record, follows=follows, baseline=baseline)
         self.open(batch)
 
     def open(self, batch: Batch) -> None:
         self.running[batch.name] = self.known[batch.name] = batch
         self._watches[batch.name] = self._tag_watch()
         self._change(batch, replace(batch.record, ended=None, ended_by=None))
+
+    def state_elapsed(self, batch: Batch, elapsed: float | None) -> None:
+        """How long a batch will have run at its first sample. After that sample, it is known already."""
+        if elapsed is not None and not batch.latest:
+            self._change(batch, replace(batch.record, elapsed=elapsed))
+            batch.follower = None
 
     def judge(self, batch: Batch, fresh: list[tuple[Sample, str]], now: float) -> list[Judged]:
         """Take samples that the running batch has screened."""
@@ -86,7 +96,8 @@ class Unit:
 
     def end(self, batch: Batch, by: Ending, now: float) -> None:
         if self.running.pop(batch.name, None):
-            self._change(batch, batch.ended(by, now))
+            batch.record = batch.ended(by, now)
+            self._change(batch, replace(batch.record, place=self.ledger.enter(batch)))
             self.alarms.clear(Kind.PROCESS, batch.name, now, "the batch ended")
             if self._watches.pop(batch.name).lost and self.running:
                 self._tell_of_lost_tags(now)
@@ -108,6 +119,7 @@ class Unit:
         ):
             raise InputError(f"onset {onset} is not within the times of batch {batch.name}")
         self._change(batch, replace(batch.record, label=label, onset=onset, labelled_by=operator))
+        self.ledger.reconsider(batch.record)
 
     def purge(self, batch: Batch, ended_before: float, now: float) -> None:
         """Give up an old batch's samples, unless it has a label to teach."""
@@ -122,6 +134,7 @@ class Unit:
 
     def retire(self, now: float) -> None:
         """The unit has left plant.toml. What was under way ends in the journal, and stays on the list."""
+        self.ledger.retired = True
         for alarm in list(self.alarms.listed.values()):
             self.alarms.clear(alarm.kind, alarm.batch, now, "the unit is no longer in plant.toml")
         if names := list(self.running):

@@ -28,11 +28,13 @@ def _time(time: Any) -> Any:
 
 CheckedTime = Annotated[Any, AfterValidator(_time)]
 Seq = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
+Elapsed = Annotated[float, Field(strict=True, ge=0, lt=2**63)]
 
 
 class Message(TypedDict):
     time: CheckedTime
     seq: NotRequired[Seq]
+    elapsed: NotRequired[Elapsed | None]
     values: dict[str, Any]
     batch: NotRequired[Any]
 
@@ -44,6 +46,7 @@ class Addressed(TypedDict):
     batch: str
     time: CheckedTime
     seq: NotRequired[Seq]
+    elapsed: NotRequired[Elapsed | None]
     values: dict[str, Any]
 
 
@@ -55,7 +58,9 @@ Parsed = TypeVar("Parsed")
 
 
 def as_sample(message: Message | Addressed) -> Sample:
-    return Sample.at(message["time"], message["values"], message.get("seq", 0))
+    return Sample.at(
+        message["time"], message["values"], message.get("seq", 0), elapsed=message.get("elapsed")
+    )
 
 
 def parse(text: bytes, form: TypeAdapter[Parsed]) -> Parsed:

@@ -189,7 +189,7 @@ async def _namesake_at(inlet: Inlet, name: str, sample: Sample) -> str:
 async def _take_changes(inlet: Inlet, messages: list[Message]) -> None:
     addresses, updates = inlet.addresses, []
     for message in messages:
-        at, _, stamped, given, values, _ = as_sample(message)
+        at, _, stamped, given, values, *_ = as_sample(message)
         if stamped and 0 < at < time.time() + CLOCK_SKEW:
             own = {address: values[address] for address in addresses & values.keys()}
             updates.append(Update(at, own, _batch(inlet, message)))

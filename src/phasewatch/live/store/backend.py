@@ -1,10 +1,13 @@
 """What a kind of database must add to the common SQL."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, Protocol
 
-from sqlalchemy import Connection, Engine, Select, Table
+from sqlalchemy import Connection, Engine, Insert, Select, Table
+
+from phasewatch.live.domain.samples import Record
 
 
 class Backend(Protocol):
@@ -37,3 +40,17 @@ class Backend(Protocol):
 
     def evict(self, sql: Connection, writer: int) -> None:
         """End such a session, so that it gives up its locks."""
+
+
+def put(sql: Connection, backend: Backend, table: Table, rows: Iterable[Record]) -> None:
+    """Insert whole rows, or replace those with the same key. The last of each key stands."""
+    keys = table.primary_key.columns.keys()
+    latest = {tuple(row[key] for key in keys): row for row in rows}
+    sql.execute(_upsert(backend.insert, table), list(latest.values()))
+
+
+@cache  # building a statement takes longer than running it
+def _upsert(dialect_insert: Callable[[Table], Any], table: Table) -> Insert:
+    statement, keys = dialect_insert(table), table.primary_key.columns.keys()
+    others = {column.name: column for column in statement.excluded if column.name not in keys}
+    return statement.on_conflict_do_update(index_elements=keys, set_=others)

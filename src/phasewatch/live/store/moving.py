@@ -72,9 +72,7 @@ def _copy(old: Connection, new: Connection, target: Backend, table: Table) -> in
         for some in track(rows.partitions(ROWS_AT_ONCE), "Copying samples", -(-count // ROWS_AT_ONCE)):
             target.append(new, table, some)
     else:
-        for records in (
-            old.execute(select(table)).mappings().partitions(1 if table is tables.models else 1000)
-        ):
+        for records in old.execute(select(table)).mappings().partitions(1 if "content" in table.c else 1000):
             new.execute(insert(table), [dict(record) for record in records])
     if (copied := _count(new, table)) != count:
         raise StoreFailure(f"{copied} of {count} rows of {table.name} arrived")

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Insert, Table, bindparam, delete, insert, select
+from sqlalchemy import Connection, Table, bindparam, delete, insert, select
 
 from phasewatch.live.domain.alarms import AlarmChanged
 from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.events import BatchChanged, Event, ModelUsed, Rejected, Remembered, SamplesJudged
+from phasewatch.live.domain.ledger import Entered
 from phasewatch.live.domain.samples import Judged, Record
-from phasewatch.live.store import audit, tables
-from phasewatch.live.store.backend import Backend
+from phasewatch.live.store import audit, ledger, tables
+from phasewatch.live.store.backend import Backend, put
 from phasewatch.live.store.history import last_id
 
 KEPT_REJECTS = 1000
@@ -29,20 +29,6 @@ def record(sql: Connection, backend: Backend, events: Iterable[Event]) -> None:
         _RECORDERS[kind](sql, backend, kinds[kind])
 
 
-def put(sql: Connection, backend: Backend, table: Table, rows: Iterable[Record]) -> None:
-    """Insert whole rows, or replace those with the same key. The last of each key stands."""
-    keys = table.primary_key.columns.keys()
-    latest = {tuple(row[key] for key in keys): row for row in rows}
-    sql.execute(_upsert(backend.insert, table), list(latest.values()))
-
-
-@cache  # building a statement takes longer than running it
-def _upsert(dialect_insert: Callable[[Table], Any], table: Table) -> Insert:
-    statement, keys = dialect_insert(table), table.primary_key.columns.keys()
-    others = {column.name: column for column in statement.excluded if column.name not in keys}
-    return statement.on_conflict_do_update(index_elements=keys, set_=others)
-
-
 def _models(sql: Connection, _: Backend, events: list[ModelUsed]) -> None:
     for digest, edition in {event.edition.digest: event.edition for event in events}.items():
         if not sql.scalar(_MODEL, {"digest": digest}):
@@ -54,6 +40,7 @@ def _models(sql: Connection, _: Backend, events: list[ModelUsed]) -> None:
 
 def _batches(sql: Connection, backend: Backend, events: list[BatchChanged]) -> None:
     put(sql, backend, tables.batches, (vars(event.record) for event in events))
+    ledger.release(sql, (event.record.baseline for event in events if event.record.purged))
 
 
 def _samples(sql: Connection, backend: Backend, events: list[SamplesJudged]) -> None:
@@ -96,6 +83,7 @@ _RECORDERS: dict[type, Callable[[Connection, Backend, Any], None]] = {
     ModelUsed: _models,
     BatchChanged: _batches,
     SamplesJudged: _samples,
+    Entered: ledger.record,
     AlarmChanged: _alarms,
     Rejected: _rejects,
     Remembered: _memos,

@@ -131,9 +131,35 @@ batches = Table(
     Column("onset", Json),
     Column("labelled_by", Text),
     Column("purged", Double),
+    Column("elapsed", Double),
+    _required("frozen", Boolean, server_default=false()),
+    Column("baseline", Text),
+    Column("follows", BigInteger),
+    Column("place", BigInteger),
     UniqueConstraint("unit", "batch"),
     Index("unit_batches", "unit", "id"),
     _partial("open_batches", "unit", "ended IS NULL"),
+    Index("batch_baselines", "baseline"),
+)
+
+baselines = Table(
+    "baselines", metadata, Column("digest", Text, primary_key=True), _required("content", LargeBinary)
+)
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("unit", Text, primary_key=True),
+    Column("place", BigInteger, primary_key=True, autoincrement=False),
+    _required("batch_id", BigInteger),
+    Column("basis", Text),
+    Column("baseline", Text),
+    Column("drift", Double),
+    Column("drift_tag", Text),
+    Column("drifted", Text),
+    Column("change", Text),
+    Index("ledger_baselines", "baseline"),
+    _partial("kept_entries", "unit", "baseline IS NOT NULL"),
 )
 
 samples = Table(

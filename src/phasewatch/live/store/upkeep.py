@@ -4,10 +4,11 @@ import os
 
 from sqlalchemy import Connection, delete, exists, insert, or_, select, update
 
-from phasewatch.live.store import history, recording
-from phasewatch.live.store.backend import Backend
+from phasewatch.live.domain.ledger import MEMO
+from phasewatch.live.store import history
+from phasewatch.live.store.backend import Backend, put
 from phasewatch.live.store.loading import IS_LISTED
-from phasewatch.live.store.tables import alarms, batches, journal, memos, outlets, probes, samples
+from phasewatch.live.store.tables import alarms, batches, journal, ledger, memos, outlets, probes, samples
 
 
 def rename_unit(sql: Connection, old: str, new: str) -> list[int]:
@@ -24,6 +25,8 @@ def rename_unit(sql: Connection, old: str, new: str) -> list[int]:
     moved = sql.scalars(select(alarms.c.id).where(alarms.c.unit == old, IS_LISTED, ~stays)).all()
     sql.execute(update(alarms).where(alarms.c.unit == old, ~stays).values(unit=new))
 
+    if not sql.scalar(select(exists().where(memos.c.unit == new, memos.c.name == MEMO))):
+        sql.execute(update(ledger).where(ledger.c.unit == old).values(unit=new))
     own = sql.scalars(select(memos.c.name).where(memos.c.unit == new)).all()
     sql.execute(update(memos).where(memos.c.unit == old, memos.c.name.not_in(own)).values(unit=new))
     return list(moved)
@@ -58,7 +61,7 @@ def open_outlet(sql: Connection, backend: Backend, name: str, first: int | None 
 
 
 def set_delivered(sql: Connection, backend: Backend, name: str, entry: int) -> None:
-    recording.put(sql, backend, outlets, [{"name": name, "delivered": entry}])
+    put(sql, backend, outlets, [{"name": name, "delivered": entry}])
 
 
 def fill_probe(sql: Connection, size: int) -> None:

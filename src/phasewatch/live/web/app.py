@@ -9,7 +9,15 @@ from phasewatch.errors import InputError
 from phasewatch.live.app.jobs import Jobs
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.domain.refusals import Unavailable
-from phasewatch.live.web import account_routes, alarm_routes, audit_routes, batch_routes, pages, status_routes
+from phasewatch.live.web import (
+    account_routes,
+    alarm_routes,
+    audit_routes,
+    baseline_routes,
+    batch_routes,
+    pages,
+    status_routes,
+)
 from phasewatch.live.web.access import declared, enforce
 from phasewatch.live.web.answers import refusal
 from phasewatch.live.web.guard import Guard
@@ -20,7 +28,15 @@ from phasewatch.live.web.sessions import Sessions
 def build_routes() -> FastAPI:
     # No schema: its pages load from the internet.
     app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(enforce)])
-    for routes in (account_routes, audit_routes, batch_routes, alarm_routes, status_routes, pages):
+    for routes in (
+        account_routes,
+        audit_routes,
+        baseline_routes,
+        batch_routes,
+        alarm_routes,
+        status_routes,
+        pages,
+    ):
         app.include_router(routes.router)
     for kind in (InputError, Unavailable, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, lambda _, error: refusal(error))

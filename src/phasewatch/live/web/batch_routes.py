@@ -12,7 +12,7 @@ from phasewatch.live.app import exports, overview
 from phasewatch.live.app.batch_view import batch_view
 from phasewatch.live.domain.alarms import Kind
 from phasewatch.live.domain.callers import Role
-from phasewatch.live.sources.messages import CheckedTime
+from phasewatch.live.sources.messages import CheckedTime, Elapsed
 from phasewatch.live.store import history
 from phasewatch.live.web.access import Reason, TheCaller, needs
 from phasewatch.live.web.answers import Count, Json, Limit, TheIntake, TheJobs, TheKeeper, ThePlant
@@ -20,6 +20,12 @@ from phasewatch.live.web.answers import Count, Json, Limit, TheIntake, TheJobs, 
 BATCH = "/api/units/{unit}/batches/{batch:path}"  # a batch's name may hold a slash
 
 router = APIRouter()
+
+
+class Start(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    elapsed: Elapsed | None = None
 
 
 class Cause(BaseModel):
@@ -38,14 +44,16 @@ async def verdicts(plant: ThePlant, keeper: TheKeeper, batch: str, skip: Count =
 
 @router.post(f"{BATCH}/start")
 @needs(Role.OPERATOR, Role.GATEWAY)
-async def start(intake: TheIntake, batch: str) -> Response:
-    return Json(await intake.start_by_call(batch))
+async def start(intake: TheIntake, batch: str, given: Start | None = None) -> Response:
+    return Json(await intake.start_by_call(batch, given.elapsed if given else None))
 
 
 @router.post(f"{BATCH}/end")
 @needs(Role.OPERATOR, Role.GATEWAY)
 async def end(keeper: TheKeeper, batch: str) -> Response:
-    return Json(await keeper.change(keeper.end, batch))
+    record = await keeper.change(keeper.end, batch)
+    await keeper.following.before_a_batch()
+    return Json(record)
 
 
 @router.put(f"{BATCH}/label")
@@ -53,7 +61,9 @@ async def end(keeper: TheKeeper, batch: str) -> Response:
 async def label(keeper: TheKeeper, batch: str, cause: Cause, caller: TheCaller) -> Response:
     if cause.label and cause.label.lower() == UNKNOWN:
         raise InputError(f"{UNKNOWN!r} is not a cause; leave the batch without a label")
-    return Json(await keeper.change(keeper.label, batch, cause.label, cause.onset, caller, cause.reason))
+    record = await keeper.change(keeper.label, batch, cause.label, cause.onset, caller, cause.reason)
+    await keeper.following.for_a_while()
+    return Json({**vars(record), "counts": keeper.unit.ledger.reaches(record)})
 
 
 @router.get(f"{BATCH}/summary")

@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from phasewatch.live import metrics
 from phasewatch.live.app.overview import Condition, alarm_counts, overview
 from phasewatch.live.domain.callers import Role
+from phasewatch.live.domain.ledger import Ledger
 from phasewatch.live.store import history
 from phasewatch.live.web.access import TheCaller, needs, public
 from phasewatch.live.web.answers import AnyPlant, Json, Limit, ThePlant
@@ -96,4 +97,16 @@ async def prometheus(plant: AnyPlant) -> Response:
         metrics.SILENT.labels(name).set(
             plant.committer.active and bool(intake.liveness.silence(intake.unit, time.time()))
         )
+        _measure_baseline(name, intake.unit.ledger)
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+
+def _measure_baseline(unit: str, ledger: Ledger) -> None:
+    head = ledger.marks.head
+    for gauge, value in (
+        (metrics.DRIFT, head.drift if head else None),
+        (metrics.ALARM_SHARE, ledger.alarm_share),
+        (metrics.SUDDEN_CHANGE, bool(head and head.change)),
+        (metrics.BACKLOG, ledger.backlog),
+    ):
+        gauge.labels(unit).set(float("nan") if value is None else value)
