@@ -12,10 +12,10 @@ CHILD = """
 import resource, sys, time
 url, query = sys.argv[1:]
 {imports}
-wall = time.perf_counter()
+wall, cpu = time.perf_counter(), time.process_time()
 {call}
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(time.perf_counter() - wall, peak / 1e6)
+print(time.perf_counter() - wall, time.process_time() - cpu, peak / 1e6)
 """
 READERS = {
     "ADBC": (
@@ -53,7 +53,7 @@ def tables(readings: int) -> dict[str, str]:
 
 
 def measure(reader: tuple[str, str], url: str, query: str) -> np.ndarray:
-    """Seconds and peak megabytes, in a process of its own."""
+    """Seconds, seconds of CPU and peak megabytes, in a process of its own."""
     command = [sys.executable, "-c", CHILD.format(imports=reader[0], call=reader[1]), url, query]
     return np.array(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split(), float)
 
@@ -65,9 +65,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     names = [f"{name}, s" for name in READERS]
-    print(
-        f"| Table | {' | '.join(names)} | Ratio to the faster | Peak MB, ADBC and phasewatch |\n{'|---' * 6}|"
-    )
+    names += ["Ratio to the faster", "The same, in CPU", "Peak MB, ADBC and phasewatch"]
+    print(f"| Table | {' | '.join(names)} |")
+    print(f"{'|---' * 7}|")
     with psycopg.connect(arguments.url, autocommit=True) as sql:
         for name, rows in tables(arguments.readings).items():
             sql.execute(f"CREATE UNLOGGED TABLE phasewatch_benchmark AS {rows}")
@@ -80,8 +80,9 @@ def main() -> None:
                 ]
             finally:
                 sql.execute("DROP TABLE phasewatch_benchmark")
-            seconds, peaks = np.min(runs, axis=0).T
-            figures = " | ".join(f"{each:.2f}" for each in (*seconds, seconds[-1] / seconds[:-1].min()))
+            seconds, cpu, peaks = np.min(runs, axis=0).T
+            ratios = [each[-1] / each[:-1].min() for each in (seconds, cpu)]
+            figures = " | ".join(f"{each:.2f}" for each in (*seconds, *ratios))
             print(f"| {name} | {figures} | {peaks[0]:.0f}, {peaks[-1]:.0f} |", flush=True)
 
 

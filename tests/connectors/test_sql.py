@@ -60,6 +60,8 @@ def test_data_labels_and_attributes_come_from_queries(lab, tmp_path, run):
     )
     assert (status, json.loads(out)["faults"]) == (0, {"leak": ["leak0", "leak1"]})
     batches = read(f"{lab}#log")
+    for spelling in ('"log"', "main.[log]", "\ufeffSELECT * FROM log"):
+        assert read(lab, query=spelling).ids == batches.ids
     assert phasewatch.fit(f"{lab}#log", labels=f"{lab}#causes").faults == ("leak",)
     assert read_attributes(f"{lab}#SELECT batch, titre FROM causes", batches).of("leak1") == {"titre": 4.5}
     assert read_specs(f"{lab}#SELECT 'feed' AS name, 1 AS low, 9.5 AS high")["feed"] == (1, 9.5)
@@ -206,7 +208,7 @@ def test_each_mistake_gets_one_line_with_no_secret(pg, lab, run, tmp_path, monke
         (f"postgresql://plant:a@{PASSWORD}@{closed}/x", "--query", "log"): "write @ as %40",
         (f"postgresql://plant:{PASSWORD}#a@{closed}/x", "--query", "log"): "write # as %23",
         (f"mssql+pymssql://sa:{PASSWORD}@{closed}/x", "--query", "log"): "No module named 'pymssql'",
-        (f"opc.tcp://{closed}", "--query", "log"): "opc.tcp://",
+        (f"opc.tcp://{closed}", "--query", "log"): "through a unit in plant.toml",
         (f"sqlite:///{tmp_path}/absent.db", "--query", "log"): "absent.db: there is no such file",
         (lab, "--query", "SELECT * FORM log"): "syntax error",
         (tmp_path / "a.csv", "--query", "log"): "are for a database's URL",

@@ -25,6 +25,10 @@ _CUT_OFF = re.compile(
     r"(?i)closed the connection|terminating connection|connection (reset|is lost|timed out)|no connection to"
     r"|could not receive data|SSL SYSCALL|EOF detected|link failure|unexpected eof"
 )
+_NO_DATABASE = (
+    "this is no kind of database that is known here; "
+    "an OPC UA or PI server is read through a unit in plant.toml"
+)
 _READ_ONLY = dict.fromkeys(("postgresql", "mysql", "mariadb", "oracle"), "SET TRANSACTION READ ONLY")
 
 registry.register("odbc", "phasewatch.data.connectors.sql.odbc", "OdbcDialect")
@@ -102,6 +106,8 @@ class Database:
         return " ".join(first.split())[:400]
 
     def _parsed(self, given: str, password: str | None) -> URL:
+        if given.startswith("opc."):
+            raise InputError(f"{self.name}: {_NO_DATABASE}")
         try:
             url = make_url(re.sub(r"^postgres(?:ql)?(?:\+\w+)?://", "postgresql+psycopg://", given))
         except (exc.ArgumentError, ValueError):
@@ -129,10 +135,7 @@ class Database:
         try:
             return create_engine(self.url, **options)
         except exc.NoSuchModuleError:
-            raise InputError(
-                f"{self.name}: this is no kind of database that is known here; "
-                "an OPC UA or PI server is read through a unit in plant.toml"
-            ) from None
+            raise InputError(f"{self.name}: {_NO_DATABASE}") from None
 
     def _open_file(self) -> sqlite3.Connection:
         if not self.file:

@@ -141,7 +141,8 @@ def _set(connection: AdbcConnection, settings: dict[str, str]) -> None:
     connection.set_autocommit(False)
     with AdbcStatement(connection) as statement:
         statement.set_sql_query("SELECT set_config($1, $2, true)")
-        statement.bind(pyarrow.record_batch({"name": list(settings), "value": list(settings.values())}))
+        rows = pl.DataFrame({"name": list(settings), "value": list(settings.values())})
+        statement.bind_stream(rows.to_arrow())  # pyarrow's own lists would load pandas, which takes long
         statement.execute_update()
 
 

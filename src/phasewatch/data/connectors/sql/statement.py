@@ -12,13 +12,15 @@ _PART = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 TABLE_NAME = re.compile(r"(?:([^\W\d]\w*)\.)?([^\W\d]\w*)")
+_NAME = r'(?:[^\W\d]\w*|"[^"]+"|\[[^\]]+\]|`[^`]+`)'
+_ANY_TABLE = re.compile(rf"{_NAME}(?:\.{_NAME}){{0,2}}")
 
 
 class Statement:
     def __init__(self, given: str, source: str) -> None:
         """`given` is one SELECT, or the name of a table or view."""
-        text = given.strip()
-        if TABLE_NAME.fullmatch(text):
+        text = given.removeprefix("\ufeff").strip()  # as SQL Server's editor saves a query
+        if _ANY_TABLE.fullmatch(text):
             text = f"SELECT * FROM {text}"
         # What is left once quotes and comments are blanked out, with everything still in its place.
         code = _PART.sub(lambda part: (" " if part["comment"] else "_") * len(part[0]), text).rstrip(
