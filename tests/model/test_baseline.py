@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 
 import phasewatch
 from phasewatch import InputError
+from phasewatch.model.outcome import Outcome
 from phasewatch.model.verdicts import COLUMNS
 from phasewatch.simulate import FAULTS, draw_faults, penicillin, plants
 
@@ -193,3 +194,11 @@ def test_learning_from_a_few_batches_is_no_worse_than_fitting_on_them_alone(mode
         )
     learned, fresh = np.mean(shares, axis=0)
     assert learned <= max(fresh, 0.05)
+
+
+@pytest.mark.parametrize("label", [None, "normal"])
+def test_a_stored_outcome_moves_it_as_its_run_does(model, label):
+    (samples,) = model.schema.samples(make_batches(1, 5, offset=SERVICED)).values()
+    (run := model.start(baseline=model.baseline)).step(samples)
+    stored = Outcome.from_bytes(Outcome.of(run).to_bytes())
+    assert model.baseline.after(stored, label).to_bytes() == model.baseline.after(run, label).to_bytes()

@@ -22,6 +22,7 @@ from phasewatch.forecast.ledger import Ledger
 from phasewatch.model import file
 from phasewatch.model.conditions import as_number
 from phasewatch.model.judge import Judge
+from phasewatch.model.outcome import Outcome
 from phasewatch.model.run import Run
 
 RECENT = 20  # batches that the recent share of alarms is of
@@ -131,14 +132,15 @@ class Baseline:
         known = (self.state.ledger, self.state.experience)
         return Run(self.judge, batch, campaign, elapsed, self.standing, frozen, conditions, *known)
 
-    def after(self, run: Run, label: str | None = None) -> Self:
+    def after(self, run: Run | Outcome, label: str | None = None) -> Self:
         """The baseline once this batch has ended. `label` is what a person found: `normal`, or a fault.
 
         It moves only for a batch that was called normal, or that has no label and raised no alarm.
         """
-        if run.judge.fingerprint != self.state.model:
+        run = Outcome.of(run) if isinstance(run, Run) else run
+        if run.model != self.state.model:
             raise InputError(f"batch {run.batch} was judged by another model than the baseline's")
-        if self.standing and not run.watch:
+        if self.standing and not run.ended:
             raise InputError(f"batch {run.batch} was started without a baseline, so it cannot move one")
         if not run.samples:
             return self
@@ -146,18 +148,18 @@ class Baseline:
         state = replace(
             state, batches=state.batches + 1, recent=(*state.recent, run.alarmed)[-RECENT:], streak=None
         )
-        if run.outlook.forecaster.fingerprint == state.ledger.forecaster and self.judge.schema.quality:
-            state = replace(state, ledger=state.ledger.after(run.outlook.ended(run.batch)))
+        if run.forecasts and run.forecaster == state.ledger.forecaster:
+            state = replace(state, ledger=state.ledger.after(run.forecasts))
         good = label == NORMAL or (label is None and not run.alarmed)
         if good and run.conditions is not None and len(run.conditions) == state.experience.shape[1]:
             low, high = state.experience
             state = replace(
                 state, experience=np.array([np.fmin(low, run.conditions), np.fmax(high, run.conditions)])
             )
-        if self.standing and run.watch:
-            quiet = run.watch.alarmed_at is None and not run.broke_spec
+        if self.standing and run.ended:
+            quiet = run.alarmed_at is None and not run.broke_spec
             if label == NORMAL or (label is None and quiet):
-                state = replace(state, plant=moving.after(self.standing, run.watch.ended()))
+                state = replace(state, plant=moving.after(self.standing, run.ended))
             elif label is None:
                 state = replace(
                     state, plant=moving.skipping(self.standing), streak=self._streak(self.standing, run)
@@ -229,11 +231,11 @@ class Baseline:
         ]
         return Change(streak.batches, {self.judge.schema.tags[at]: float(streak.shifts[at]) for at in order})
 
-    def _streak(self, standing: Standing, run: Run) -> Streak | None:
-        p, watch, before = standing.follower.parameters, run.watch, self.state.streak
-        if not watch or watch.alarmed_at is None or watch.alarmed_at > p.from_start:
+    def _streak(self, standing: Standing, run: Outcome) -> Streak | None:
+        p, before = standing.follower.parameters, self.state.streak
+        if not run.ended or run.alarmed_at is None or run.alarmed_at > p.from_start:
             return None
-        direction, shifts, sizes = moving.departure(standing, watch.ended())
+        direction, shifts, sizes = moving.departure(standing, run.ended)
         if not direction.any():  # it did not last
             return None
         if before is None or (before.directions @ direction).max() < p.same_way:
