@@ -121,7 +121,8 @@ class Plant:
     async def _rename_units(self) -> dict[str, list[int]]:
         formers = {name: unit.formerly for name, unit in self.config.units.items() if unit.formerly}
         return {
-            name: await self.database.write(upkeep.rename_unit, old, name) for name, old in formers.items()
+            name: await self.database.write(upkeep.rename_unit, self.database.backend, old, name, time.time())
+            for name, old in formers.items()
         }
 
 

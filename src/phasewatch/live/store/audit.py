@@ -14,6 +14,7 @@ from phasewatch.live.store.backend import Backend
 from phasewatch.live.store.tables import audit, storable
 
 COVERED = ("id", "at", "who", "role", "via", "action", "unit", "batch", "subject", "old", "new", "why")
+RENAMED = "unit renamed"
 _LAST = select(*audit.c["id", "digest"]).order_by(audit.c.id.desc()).limit(1)
 
 
@@ -49,6 +50,16 @@ def append(sql: Connection, _: Backend, events: list[Audited]) -> None:
 def entries_before(sql: Connection, wanted: Filter, before: int, limit: int) -> list[Record]:
     """The newest first."""
     return entries(sql, wanted.query().where(audit.c.id < before).order_by(audit.c.id.desc()).limit(limit))
+
+
+def of_batch(sql: Connection, unit: str, batch: str) -> list[Record]:
+    """The oldest first, under any name that its unit has had."""
+    units = {unit}
+    for entry in entries(sql, select(audit).where(audit.c.action == RENAMED).order_by(audit.c.id.desc())):
+        units |= {entry["old"]} if entry["new"] in units else set()
+    return entries(
+        sql, select(audit).where(audit.c.unit.in_(units), audit.c.batch == batch).order_by(audit.c.id)
+    )
 
 
 def entries(sql: Connection, query: Select) -> list[Record]:

@@ -235,6 +235,22 @@ sessions = Table(
     _required("expires", Double),
 )
 
+signatures = Table(
+    "signatures",
+    metadata,
+    _id(),
+    _required("batch_id", BigInteger, ForeignKey("batches.id")),
+    _required("at", Double),
+    _required("name", Text),
+    _required("full_name", Text),
+    _required("role", Text),
+    _required("meaning", Text),
+    Column("comment", Text),
+    _required("digest", Text),
+    _required("report", Text),
+    Index("batch_signatures", "batch_id"),
+)
+
 audit = Table(
     "audit",
     metadata,

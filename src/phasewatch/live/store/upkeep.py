@@ -4,18 +4,33 @@ import os
 
 from sqlalchemy import Connection, delete, exists, insert, or_, select, update
 
+from phasewatch.live.domain.audit import Audited
+from phasewatch.live.domain.callers import THE_SERVICE
 from phasewatch.live.domain.ledger import MEMO
-from phasewatch.live.store import history
+from phasewatch.live.store import audit, history
 from phasewatch.live.store.backend import Backend, put
 from phasewatch.live.store.loading import IS_LISTED
-from phasewatch.live.store.tables import alarms, batches, journal, ledger, memos, outlets, probes, samples
+from phasewatch.live.store.tables import (
+    alarms,
+    batches,
+    journal,
+    ledger,
+    memos,
+    outlets,
+    probes,
+    samples,
+    signatures,
+)
 
 
-def rename_unit(sql: Connection, old: str, new: str) -> list[int]:
+def rename_unit(sql: Connection, backend: Backend, old: str, new: str, now: float) -> list[int]:
     """Give `new` what `old` has, unless it has one of its own. Return the listed alarms moved."""
     other = batches.alias()
     clash = exists().where(other.c.unit == new, other.c.batch == batches.c.batch)
-    sql.execute(update(batches).where(batches.c.unit == old, ~clash).values(unit=new))
+    if sql.execute(update(batches).where(batches.c.unit == old, ~clash).values(unit=new)).rowcount:
+        audit.append(
+            sql, backend, [Audited(now, THE_SERVICE, audit.RENAMED, old, new, "formerly, in plant.toml", new)]
+        )
 
     listed = select(alarms.c.kind).where(alarms.c.unit == new, alarms.c.batch.is_(None), IS_LISTED)
     stays = or_(
@@ -33,10 +48,11 @@ def rename_unit(sql: Connection, old: str, new: str) -> list[int]:
 
 
 def expired(sql: Connection, ended_before: float, limit: int) -> list[tuple[str, str]]:
-    """The unit and name of unlabelled batches that still have samples."""
+    """The unit and name of batches that still have samples, and neither a label nor a signature."""
+    is_signed = exists().where(signatures.c.batch_id == batches.c.id)
     query = select(batches.c.unit, batches.c.batch).where(
         batches.c.ended < ended_before,
-        or_(batches.c.purged.is_not(None), batches.c.label.is_(None)),
+        or_(batches.c.purged.is_not(None), batches.c.label.is_(None) & ~is_signed),
         exists().where(samples.c.batch_id == batches.c.id),
     )
     return [(unit, batch) for unit, batch in sql.execute(query.order_by(batches.c.id).limit(limit))]

@@ -16,6 +16,7 @@ from phasewatch.live.web import (
     baseline_routes,
     batch_routes,
     pages,
+    report_routes,
     status_routes,
 )
 from phasewatch.live.web.access import declared, enforce
@@ -29,6 +30,7 @@ def build_routes() -> FastAPI:
     # No schema: its pages load from the internet.
     app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(enforce)])
     for routes in (
+        report_routes,
         account_routes,
         audit_routes,
         baseline_routes,

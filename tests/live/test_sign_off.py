@@ -1,0 +1,136 @@
+"""A batch's report and its signatures."""
+
+import hashlib
+import json
+import time
+
+import pytest
+from live.people import FIRST_PASSWORD, PASSWORD, add, person, sign_in, stranger, trail
+from live.serving import batch_path, eventually
+from plants import TAGS, changed, make_batches
+
+import phasewatch
+from phasewatch.live.app.jobs import Jobs
+from phasewatch.live.store import upkeep
+from phasewatch.live.store.database import backend_at
+
+NAME = "B/1 é"
+PATH = batch_path(NAME, "R1")
+LEAK = changed(make_batches(1, seed=9).items[0], "pressure", lambda values: values - 3, onset=60)
+SAMPLES = [
+    {"time": time, "values": dict(zip(TAGS, row, strict=True)) | {"jacket": None}}
+    for time, row in zip(LEAK.time.tolist(), LEAK.values.tolist(), strict=True)
+]
+
+
+@pytest.fixture(scope="module")
+def model_file(tmp_path_factory):
+    specs = {"pressure": (0.5, None), "feed": (4, 8), "jacket": (None, 99), "titre": (1, 2)}
+    batches = make_batches(12)
+    quality = {batch: {"titre": 1.4 + n / 99} for n, batch in enumerate(batches.ids)}
+    phasewatch.fit(batches, specs=specs, quality=quality).save(path := tmp_path_factory.mktemp("m") / "m.pwm")
+    return path
+
+
+@pytest.fixture
+def plant(serve, model_file, monkeypatch):
+    """Its jobs run in its own process, as starting another takes seconds."""
+
+    async def run(jobs, job, *arguments):
+        backend = backend_at(jobs._location)
+        with backend.engine.connect() as sql:
+            found = job(sql, *arguments)
+        backend.engine.dispose()
+        return found
+
+    monkeypatch.setattr(Jobs, "run", run)
+    service = serve(f"units.R1.model = '{model_file}'")
+    service.add(NAME, SAMPLES, "R1")
+    return service
+
+
+def sha256(content):
+    return hashlib.sha256(content).hexdigest()
+
+
+def sign(client, meaning="approved", **more):
+    body = {"digest": client.read(f"{PATH}/report")["digest"], "meaning": meaning, "password": PASSWORD}
+    return client.post(f"{PATH}/signatures", json=body | more)
+
+
+def test_the_report_is_true_of_the_readings_and_its_digests_can_be_checked(plant, model_file):
+    eventually(lambda: plant.alarms("tags"))
+    plant.post(f"{PATH}/end")
+    plant.add("next", SAMPLES[:9], "R1")
+    report, data = plant.read(f"{PATH}/report")["report"], plant.get(f"{PATH}/data.jsonl").content
+    assert (report["model"]["digest"], report["data"]["digest"]) == (
+        sha256(model_file.read_bytes()),
+        sha256(data),
+    )
+    heading, *lines = map(json.loads, data.splitlines())
+    assert [dict(zip(heading[2], line[2], strict=True)) for line in lines] == [
+        each["values"] for each in SAMPLES
+    ]
+    assert [line[4] for line in lines] == [each["score"] for each in plant.verdicts(NAME, "R1")]
+
+    specs, pressure = {each["name"]: each for each in report["specs"]}, LEAK.values[:, TAGS.index("pressure")]
+    assert {name: each["met"] for name, each in specs.items()} == {
+        "pressure": False,
+        "feed": True,
+        "jacket": None,
+        "titre": None,
+    }
+    found = [specs["pressure"][key] for key in ("readings", "outside", "first_outside", "least", "most")]
+    assert found == [80, (pressure < 0.5).sum(), 60, pressure.min(), pressure.max()]
+    assert {(each["kind"], each["event"]) for each in report["alarms"]} >= {
+        ("process", "raised"),
+        ("process", "cleared"),
+        ("tags", "raised"),
+    }
+    following = plant.read(f"{batch_path('next', 'R1')}/report")["report"]["alarms"]
+    assert [(each["kind"], each["event"]) for each in following] == [("tags", "raised")]  # it still stands
+
+
+def test_a_signature_keeps_its_report_and_tells_what_has_changed_since(plant, serve, model_file):
+    with person(plant, "Quinn", "engineer", full_name="Quinn Ash") as quinn:
+        assert "still running" in sign(quinn).text
+        plant.post(f"{PATH}/end")
+        read = quinn.read(f"{PATH}/report")
+        refused = [
+            sign(plant),
+            sign(quinn, password="not mine"),
+            sign(quinn, digest="0"),
+            sign(quinn, "rejected"),
+        ]
+        assert [each.status_code for each in refused] == [403, 403, 409, 422]
+        number = sign(quinn, comment="fine").json()["id"]
+        assert sign(quinn).status_code == 409
+        now = quinn.read(f"{PATH}/report")
+        (signature,) = now["signatures"]
+        assert (now["digest"], signature["full_name"], signature["changed"]) == (
+            read["digest"],
+            "Quinn Ash",
+            [],
+        )
+        assert plant.inside(lambda own: own.database.read(upkeep.expired, time.time() + 1, 9)) == []
+
+        quinn.put(f"{PATH}/label", json={"label": "leak", "reason": "found at cleaning"})
+        assert sign(quinn, "rejected", comment="leak", digest=read["digest"]).status_code == 409
+        assert sign(quinn, "rejected", comment="leak").status_code == 200
+        told = [(each["old"], each["new"], each["why"]) for each in trail(quinn, "report signed")]
+        assert told == [(None, "approved", "fine"), ("approved", "rejected", "leak")]
+
+    renamed = serve(f"units.R2 = {{model = '{model_file}', formerly = 'R1'}}")
+    now = renamed.read(f"{batch_path(NAME, 'R2')}/report")
+    assert {"cause", "changes"} <= set(now["signatures"][0]["changed"]) - set(now["signatures"][1]["changed"])
+    assert now["report"]["changes"][-1]["why"] == "found at cleaning"
+    kept = renamed.get(f"/api/signatures/{number}/report.json")
+    assert (kept.json(), sha256(kept.content)) == (read["report"], read["digest"])
+
+
+def test_a_password_that_someone_else_chose_cannot_sign(plant):
+    plant.post(f"{PATH}/end")
+    add(plant, "Tom", "engineer", password=FIRST_PASSWORD)
+    with stranger(plant) as tom:
+        sign_in(tom, "Tom", FIRST_PASSWORD)
+        assert "choose your own" in sign(tom, password=FIRST_PASSWORD).text
