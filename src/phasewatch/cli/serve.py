@@ -12,8 +12,12 @@ from phasewatch.extras import require
 
 def serve(
     plant: Annotated[
-        Path, Argument(metavar="MODEL|plant.toml", help="One unit's model, or a plant of many units.")
-    ],
+        Path | None,
+        Argument(
+            metavar="[MODEL|plant.toml]",
+            help="One unit's model, or a plant of many units. With neither, units are made in the browser.",
+        ),
+    ] = None,
     port: Annotated[
         int | None, Option(metavar="N", min=0, max=65535, help="The port.  [default: 8000]")
     ] = None,
@@ -22,7 +26,7 @@ def serve(
         Option(metavar="FILE|URL", help="A SQLite file, or postgresql://...  [default: phasewatch.db]"),
     ] = None,
 ) -> None:
-    """Monitor running batches, with alarms and a dashboard.
+    """Monitor running batches, with alarms, a dashboard and a workbench for making models.
 
     The token is taken from PHASEWATCH_TOKEN, or else made up and shown at start.
     """

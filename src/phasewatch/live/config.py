@@ -150,7 +150,7 @@ class WebhookConfig(Section):
 
 
 class ServedUnit(UnitConfig):
-    model: File
+    model: File | None = None  # without one, it waits for the workbench to give it one
 
 
 class PlantConfig(Section):
@@ -160,7 +160,7 @@ class PlantConfig(Section):
     sql: dict[Name, SqlConfig] = {}
     pi: dict[Name, PiConfig] = {}
     webhooks: dict[Name, WebhookConfig] = {}
-    units: dict[Name, ServedUnit] = Field(min_length=1)
+    units: dict[Name, ServedUnit] = {}
 
     @property
     def systems(self) -> dict[str, Section]:
@@ -170,6 +170,8 @@ class PlantConfig(Section):
 
     @model_validator(mode="after")
     def _connected(self) -> Self:
+        if not self.units and "service" not in self.model_fields_set:
+            raise ValueError("units: is missing")
         known = ["http", *self.systems]
         for name, unit in self.units.items():
             for key, own in (("source", unit), ("history.source", unit.history)):
@@ -183,8 +185,10 @@ class PlantConfig(Section):
         return self
 
 
-def read_config(path: Path) -> PlantConfig:
-    """A plant.toml, or the plant of one unit that a model file stands for."""
+def read_config(path: Path | None) -> PlantConfig:
+    """A plant.toml, the plant of one unit that a model file stands for, or an empty one."""
+    if path is None:
+        return PlantConfig.model_validate({"service": {}})
     if is_plant_file(path):
         return validated(PlantConfig, load(path), path)
     if not path.is_file():

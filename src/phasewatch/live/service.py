@@ -18,15 +18,18 @@ from starlette.types import ASGIApp
 from uvicorn.loops.auto import auto_loop_factory
 
 from phasewatch.data.connectors.urls import LOOPBACK, is_plant_file
+from phasewatch.data.names import some
 from phasewatch.errors import InputError
 from phasewatch.live.app.accounts import Accounts
 from phasewatch.live.app.instance import run_instance
 from phasewatch.live.app.jobs import Jobs
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.app.wiring import wire
+from phasewatch.live.app.workbench import Workbench
 from phasewatch.live.config import Location, ServiceConfig, read_config
 from phasewatch.live.domain.timing import DAY
 from phasewatch.live.store.database import Database
+from phasewatch.live.store.workbench import records
 from phasewatch.live.web.app import build_app
 from phasewatch.live.web.protocol import Protocol
 from phasewatch.live.web.sessions import Sessions
@@ -39,9 +42,9 @@ log = logging.getLogger(__name__)
 
 
 def serve(
-    path: Path, port: int | None = None, db: Location | None = None, also: Companion | None = None
+    path: Path | None, port: int | None = None, db: Location | None = None, also: Companion | None = None
 ) -> None:
-    """Serve a model or a plant.toml until interrupted. `also` runs alongside."""
+    """Serve a model, a plant.toml or an empty plant until interrupted. `also` runs alongside."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("phasewatch").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -53,7 +56,9 @@ def serve(
         runner.run(run(path, port, db, also))
 
 
-async def run(path: Path, port: int | None, db: Location | None, also: Companion | None = None) -> None:
+async def run(
+    path: Path | None, port: int | None, db: Location | None, also: Companion | None = None
+) -> None:
     config = read_config(path)
     settings = config.service if port is None else config.service.model_copy(update={"port": port})
     location = db or settings.secret_db or settings.db
@@ -61,17 +66,24 @@ async def run(path: Path, port: int | None, db: Location | None, also: Companion
         closing(_listen(settings)) as listener,
         closing(Database(location)) as database,
         closing(Jobs(location)) as jobs,
+        closing(Jobs(location)) as views,
     ):
         try:
             plant = await Plant.of(config, database)
+            workbench = Workbench(plant, path if is_plant_file(path) else None, views)
+            await workbench.restore()
             await wire(plant)  # a standby must not keep a mistake to itself until it is needed
         except InputError as error:
-            raise InputError(f"{path}: {error}" if is_plant_file(path) else error.__cause__) from error
+            raise InputError(
+                f"{path}: {error}" if is_plant_file(path) else error.__cause__ or error
+            ) from error
+        if path is None:
+            await _require_no_other_plant(plant)
         sessions, made_up = await _sessions(plant)
-        server = _server(build_app(plant, jobs, sessions), settings)
+        server = _server(build_app(plant, jobs, workbench, sessions), settings)
         settled = asyncio.Event()
         tasks: list[asyncio.Task[Any]] = [
-            asyncio.create_task(run_instance(plant, settled.set)),
+            asyncio.create_task(run_instance(plant, workbench, settled.set)),
             asyncio.create_task(settled.wait()),
         ]
         try:
@@ -95,6 +107,15 @@ async def _sessions(plant: Plant) -> tuple[Sessions, str | None]:
     made_up = None if given or accounts.directory.administrators() else secrets.token_urlsafe(24)
     life = DAY * plant.config.service.session_days
     return Sessions(accounts, given or made_up, database.secret, database.id, life), made_up
+
+
+async def _require_no_other_plant(plant: Plant) -> None:
+    """A forgotten argument must not end the running batches of units that only plant.toml names."""
+    if others := sorted(await plant.database.read(records.busy_units) - set(plant.units)):
+        raise InputError(
+            f"{plant.database.location}: batches are running on {some(others)}, of a plant.toml or a model "
+            "file. Name that file, or give an empty plant a database of its own with --db."
+        )
 
 
 async def _serve_beside(

@@ -4,7 +4,7 @@ The table has every tag that any of the batches' models took, and one kind of ti
 numbers and others timestamps, each counts from 0.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -51,6 +51,12 @@ async def batches_csv(jobs: Jobs, unit: str) -> AsyncIterator[str]:
             yield await jobs.run(_one_batch, record, layout, record is records[0])
 
     return parts()
+
+
+def batches_text(sql: Connection, unit: str) -> Iterator[str]:
+    """The same, within a job."""
+    records, layout = _plan(sql, unit)
+    return (_one_batch(sql, record, layout, record is records[0]) for record in records)
 
 
 def _plan(sql: Connection, unit: str) -> tuple[list[BatchRecord], Layout]:

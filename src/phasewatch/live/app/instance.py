@@ -9,7 +9,8 @@ from typing import NoReturn
 
 from phasewatch.live.app import retention
 from phasewatch.live.app.plant import Plant
-from phasewatch.live.app.wiring import wire
+from phasewatch.live.app.wiring import run_sources, wire
+from phasewatch.live.app.workbench import Workbench
 from phasewatch.live.domain.refusals import Unavailable
 from phasewatch.live.store.database import Database, StoreFailure, unusable
 
@@ -21,14 +22,14 @@ VACANCY = 2.5  # without a beat, when none is; long enough for one to reconnect
 log = logging.getLogger(__name__)
 
 
-async def run_instance(plant: Plant, settled: Callable[[], None]) -> NoReturn:
+async def run_instance(plant: Plant, workbench: Workbench, settled: Callable[[], None]) -> NoReturn:
     """`settled` is called whenever the instance has become active, or finds that it must stand by."""
     database = plant.database
     patience = 0.0
     while True:
         await _take_over(database, patience, settled)
         try:
-            await _be_active(plant, settled)
+            await _be_active(plant, workbench, settled)
         except* StoreFailure as failures:
             cause = _first(failures)
             if not database.backend.shared:
@@ -62,11 +63,12 @@ async def _take_over(database: Database, patience: float, standing_by: Callable[
         await asyncio.sleep(LOOK_EVERY)
 
 
-async def _be_active(plant: Plant, ready: Callable[[], None]) -> None:
+async def _be_active(plant: Plant, workbench: Workbench, ready: Callable[[], None]) -> None:
     """Until one of its tasks fails: a service that has lost a source must not look alive."""
     database, committer = plant.database, plant.committer
     async with asyncio.TaskGroup() as tasks:
         loading = tasks.create_task(_beat_while_loading(database))
+        await workbench.restore()
         wiring = await wire(plant)
         for outlet in wiring.outlets:
             await outlet.open()
@@ -74,8 +76,9 @@ async def _be_active(plant: Plant, ready: Callable[[], None]) -> None:
         await committer.open()
         loading.cancel()
         plant.outlets = wiring.outlets
-        for worker in (committer.run, plant.watch, plant.refresh, *wiring.workers):
+        for worker in (committer.run, plant.watch, plant.refresh, workbench.run, *wiring.workers):
             tasks.create_task(worker())
+        tasks.create_task(run_sources(plant, wiring))
         if days := plant.config.service.keep_days:
             tasks.create_task(retention.run(plant, days))
         if database.backend.shared:

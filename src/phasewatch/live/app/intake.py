@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from phasewatch.data.connectors.config import UnitConfig
 from phasewatch.errors import InputError
 from phasewatch.live.app.keeper import Keeper, Shared
-from phasewatch.live.app.models import ModelFile, stored_edition
+from phasewatch.live.app.models import ModelSource, stored_edition
 from phasewatch.live.app.replays import SLICE
 from phasewatch.live.domain.alarms import Kind
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending, Follower, check_name
@@ -50,7 +50,7 @@ class Intake(Keeper):
         name: str,
         shared: Shared,
         config: UnitConfig,
-        file: ModelFile,
+        file: ModelSource,
         edition: Edition,
         check_room: Callable[[], None],
     ) -> None:
@@ -73,6 +73,17 @@ class Intake(Keeper):
             return mapped
         names = {*self.edition.columns, *(self.unit.columns or ())}
         return mapped | (names - self.config.tags.keys())
+
+    def check_model(self, edition: Edition) -> None:
+        """Refuse a model that this unit's source could not feed."""
+        if (lacking := unsupplied(self._fitting(edition), self.edition, self._supplied)) and self._supplied:
+            raise InputError(f"the model needs {listing(lacking)}, which this unit's latest sample lacks")
+
+    def take_models_from(self, source: ModelSource, edition: Edition) -> None:
+        """From the next batch on. If `edition` does not fit, that batch raises the model alarm."""
+        self._file = source
+        with suppress(InputError):
+            self._use(self._fitting(edition))
 
     def report(self, reason: str, lost: bool = False) -> None:
         if reason not in self._reports and len(self._reports) < (2 if lost else 1) * MOST_REPORTS:
@@ -222,9 +233,7 @@ class Intake(Keeper):
         if not is_new:
             return self.unit.open(batch)
         if batch.edition is not self.edition:
-            log.info(
-                "%s: took the new model %s from %s", self.name, batch.edition.digest[:12], self._file.path
-            )
+            log.info("%s: took the new model %s from %s", self.name, batch.edition.digest[:12], self._file)
             self._use(batch.edition)
         return self.unit.begin(batch, time.time(), complaint)
 
@@ -246,7 +255,7 @@ class Intake(Keeper):
     def _supplied_for(self, edition: Edition) -> Edition:
         if lacking := unsupplied(edition, self.edition, self._supplied):
             raise InputError(
-                f"{self._file.path}: the new model needs {listing(lacking)}, which this unit's samples lack. "
+                f"{self._file}: the new model needs {listing(lacking)}, which this unit's samples lack. "
                 "Restart the service to use it all the same."
             )
         return edition

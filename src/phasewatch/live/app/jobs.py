@@ -42,7 +42,7 @@ class Jobs:
 
     async def _run(self, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
         process = self._process = self._process or ProcessPoolExecutor(
-            1, multiprocessing.get_context("spawn"), _stand_back
+            1, multiprocessing.get_context("spawn"), stand_back
         )
         try:
             return await asyncio.wrap_future(process.submit(_work, self._location, job, arguments))
@@ -52,10 +52,10 @@ class Jobs:
             raise Unavailable("the process for charts and exports has ended; ask again") from None
 
 
-def _stand_back() -> None:
+def stand_back(niceness: int = 5) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, which then ends this
     if hasattr(os, "nice"):
-        os.nice(5)
+        os.nice(niceness)
     threading.Thread(target=_end_with_the_service, daemon=True).start()
 
 

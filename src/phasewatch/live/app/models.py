@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import threading
 from pathlib import Path
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 from phasewatch.data.labels import NORMAL
@@ -43,6 +44,12 @@ def _warm(model: Model) -> None:
     model.baseline.after(run, NORMAL)
 
 
+class ModelSource(Protocol):
+    """Where a unit's next batch gets its model. As text, it names that place."""
+
+    async def latest(self) -> Edition: ...
+
+
 class ModelFile:
     """A path that may get a new model at any time. Units with the same path share one."""
 
@@ -51,6 +58,9 @@ class ModelFile:
         self._seen: tuple[int, ...] = ()
         self._latest: Edition | str = ""  # or why it cannot be used
         self._looking = asyncio.Lock()
+
+    def __str__(self) -> str:
+        return str(self.path)
 
     async def latest(self) -> Edition:
         async with self._looking:

@@ -5,17 +5,20 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import NoReturn, Self
 
 from phasewatch.errors import InputError
 from phasewatch.live.app.commits import Committer
 from phasewatch.live.app.intake import Intake
 from phasewatch.live.app.keeper import Counter, Keeper, Shared
-from phasewatch.live.app.models import ModelFile
+from phasewatch.live.app.models import ModelFile, ModelSource
 from phasewatch.live.app.notices import Outlet
-from phasewatch.live.config import PlantConfig
+from phasewatch.live.config import PlantConfig, ServedUnit
 from phasewatch.live.domain.alarms import Alarm, State
+from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.refusals import NotFound, TooMany, Unavailable
+from phasewatch.live.domain.silence import Liveness
 from phasewatch.live.store import history, loading, recording, upkeep
 from phasewatch.live.store.database import Database
 
@@ -29,17 +32,21 @@ class Plant:
         self.config = config
         self.database = database
         self.committer = Committer(database)
-        self.units: dict[str, Intake] = {}  # those of plant.toml
+        self.units: dict[str, Intake] = {}  # those of plant.toml and of the workbench, if they have a model
         self.keepers: dict[str, Keeper] = {}  # those too, and any others that the database has
         self.outlets: list[Outlet] = []
+        self.model_file = cache(ModelFile)
+        self.joined: asyncio.Queue[str] = asyncio.Queue()  # units whose sources are yet to be wired
         self._shared = Shared(database, self.committer, Counter(), Counter())
 
     @classmethod
     async def of(cls, config: PlantConfig, database: Database) -> Self:
-        plant, model_file = cls(config, database), cache(ModelFile)
+        plant = cls(config, database)
         for name, unit in config.units.items():
+            if not unit.model:
+                continue
             try:
-                file = model_file(unit.model)
+                file = plant.model_file(unit.model)
                 plant.units[name] = Intake(
                     name, plant._shared, unit, file, await file.latest(), plant._check_room
                 )
@@ -65,6 +72,39 @@ class Plant:
         if events:
             await self.database.write(recording.record, self.database.backend, events)
 
+    @property
+    def waiting(self) -> list[str]:
+        """The units of plant.toml that have no model yet."""
+        return [name for name in self.config.units if name not in self.units]
+
+    def check_model(self, name: str, edition: Edition) -> None:
+        if intake := self.units.get(name):
+            intake.check_model(edition)
+        if not (name in self.config.units and self.config.units[name].model):
+            self._intake(name, ModelFile(Path()), edition)  # as the next start will
+
+    def give(self, name: str, source: ModelSource, edition: Edition) -> None:
+        """Let a unit take its models from `source`. One that is new, or was waiting for a model, begins."""
+        if intake := self.units.get(name):
+            return intake.take_models_from(source, edition)
+        self.units[name] = intake = self._intake(name, source, edition)
+        if self.committer.active:
+            if retired := self.keepers.get(name):
+                retired.forget()
+            intake.forget()  # so that it loads what the database has under this name
+            self.keepers = self.keepers | {name: intake}
+            self.joined.put_nowait(name)
+
+    async def remove(self, name: str) -> None:
+        """It stays among the keepers, for the sake of its past."""
+        intake = self.units.pop(name)
+
+        async def retire() -> None:
+            intake.liveness = Liveness()
+            intake.unit.retire(time.time())
+
+        await intake.change(retire)
+
     def stand_down(self) -> None:
         """Forget what another instance may now change."""
         self.committer.close()
@@ -74,6 +114,8 @@ class Plant:
 
     def unit(self, name: str) -> Intake:
         if name not in self.units:
+            if name in self.config.units:
+                raise NotFound(f"unit {name} has no model yet; give it one in the workbench")
             raise NotFound(f"there is no unit {name[:64]!r}")
         return self.units[name]
 
@@ -113,6 +155,10 @@ class Plant:
             with suppress(Unavailable):
                 for keeper in self.keepers.values():
                     await keeper.refresh()
+
+    def _intake(self, name: str, source: ModelSource, edition: Edition) -> Intake:
+        config = self.config.units.get(name) or ServedUnit()
+        return Intake(name, self._shared, config, source, edition, self._check_room)
 
     def _check_room(self) -> None:
         if (count := self.open_batches()) >= self.config.service.open_batches:

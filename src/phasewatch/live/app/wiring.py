@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from phasewatch.data.connectors.config import POLLED, Polling, Section
 from phasewatch.errors import InputError
@@ -26,8 +26,29 @@ Worker = Callable[[], Coroutine[Any, Any, Any]]
 
 @dataclass
 class Wiring:
+    sources: dict[str, Worker] = field(default_factory=dict)  # by connection
+    fed: dict[str, str] = field(default_factory=dict)  # each unit's connection
     workers: list[Worker] = field(default_factory=list)
     outlets: list[Outlet] = field(default_factory=list)
+
+    def add_source(self, connection: str, units: list[Inlet], worker: Worker) -> None:
+        self.sources[connection] = worker
+        self.fed |= {unit.name: connection for unit in units}
+
+
+async def run_sources(plant: Plant, wiring: Wiring) -> NoReturn:
+    """When a unit gets its first model, the one connection that it shares is made anew."""
+    async with asyncio.TaskGroup() as tasks:
+        running = {connection: tasks.create_task(run()) for connection, run in wiring.sources.items()}
+        while True:
+            if (unit := await plant.joined.get()) not in plant.config.units:
+                continue
+            wiring = await wire(plant)
+            if connection := wiring.fed.get(unit):
+                if old := running.get(connection):
+                    old.cancel()
+                    await asyncio.wait([old])
+                running[connection] = tasks.create_task(wiring.sources[connection]())
 
 
 async def wire(plant: Plant) -> Wiring:
@@ -44,10 +65,10 @@ async def wire(plant: Plant) -> Wiring:
 
             source = OpcUaSource(name, server, list(map(histories.sampler, units)))
             await source.check()
-            wiring.workers.append(source.run)
-    wiring.workers += [
-        histories.poller(unit).run for unit in plant.units.values() if unit.config.protocol in POLLED
-    ]
+            wiring.add_source(f"opcua.{name}", units, source.run)
+    for unit in plant.units.values():
+        if unit.config.protocol in POLLED:
+            wiring.add_source(f"units.{unit.name}", [unit], histories.poller(unit).run)
     for name, broker in config.mqtt.items():
         _wire_broker(name, broker, units_on(f"mqtt.{name}"), plant, wiring, histories.sampler)
     for name, hook in config.webhooks.items():
@@ -106,9 +127,10 @@ def _wire_broker(
         return Broker(name, config, client_id, lambda: plant.committer.submit([]), use == "json", will)
 
     if plain := [unit for unit in units if unit.config.format != "sparkplug"]:
-        wiring.workers.append(JsonSource(connection("json"), plain).run)
-    if sparkplug := [sampler(unit) for unit in units if unit.config.format == "sparkplug"]:
-        wiring.workers.append(SparkplugSource(connection("sparkplug"), sparkplug, config.rebirth).run)
+        wiring.add_source(f"mqtt.{name}/json", plain, JsonSource(connection("json"), plain).run)
+    if sparkplug := [unit for unit in units if unit.config.format == "sparkplug"]:
+        source = SparkplugSource(connection("sparkplug"), list(map(sampler, sparkplug)), config.rebirth)
+        wiring.add_source(f"mqtt.{name}/sparkplug", sparkplug, source.run)
     if topic := config.result_topic:
         results = connection("results", (status_topic(topic), b"false"))
         wiring.outlets.append(ResultMessages(f"mqtt.{name} results", topic, results, plant))

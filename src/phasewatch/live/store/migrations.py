@@ -16,6 +16,7 @@ from phasewatch.live.store import tables
 from phasewatch.live.store.backend import Backend
 from phasewatch.live.store.tables import metadata, service
 from phasewatch.live.store.views import VIEWS
+from phasewatch.live.store.workbench import tables as _workbench_tables  # noqa: F401 (it declares them)
 from phasewatch.model.clock import as_number
 
 VERSION = 2

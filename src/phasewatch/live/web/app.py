@@ -8,6 +8,7 @@ from starlette.types import ASGIApp
 from phasewatch.errors import InputError
 from phasewatch.live.app.jobs import Jobs
 from phasewatch.live.app.plant import Plant
+from phasewatch.live.app.workbench import Workbench
 from phasewatch.live.domain.refusals import Unavailable
 from phasewatch.live.web import (
     account_routes,
@@ -18,6 +19,7 @@ from phasewatch.live.web import (
     pages,
     report_routes,
     status_routes,
+    workbench,
 )
 from phasewatch.live.web.access import declared, enforce
 from phasewatch.live.web.answers import refusal
@@ -37,6 +39,7 @@ def build_routes() -> FastAPI:
         batch_routes,
         alarm_routes,
         status_routes,
+        workbench,
         pages,
     ):
         app.include_router(routes.router)
@@ -45,7 +48,8 @@ def build_routes() -> FastAPI:
     return app
 
 
-def build_app(plant: Plant, jobs: Jobs, sessions: Sessions) -> ASGIApp:
+def build_app(plant: Plant, jobs: Jobs, bench: Workbench, sessions: Sessions) -> ASGIApp:
     app = build_routes()
     app.state.plant, app.state.jobs, app.state.sessions = plant, jobs, sessions
+    app.state.workbench = bench
     return Guard(SampleRoutes(plant, app), sessions, declared(app))

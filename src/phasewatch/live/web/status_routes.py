@@ -31,6 +31,7 @@ async def status(plant: AnyPlant, caller: TheCaller) -> Response:
     active, trouble = plant.committer.active, plant.committer.trouble
     troubles = [f"Nothing is being judged or stored{'' if active else ' here'}: {trouble}."] * bool(trouble)
     troubles += [outlet.trouble for outlet in plant.outlets if outlet.trouble]
+    troubles += [f"{name} has no model yet, so nothing is judged there." for name in plant.waiting]
     alarms = alarm_counts(plant)
     return Json(
         {

@@ -7,12 +7,13 @@ import { batchesPage } from "./batches.js";
 import { $, h, show } from "./dom.js";
 import { ZONE, clock, duration } from "./format.js";
 import { unitsPage } from "./units.js";
+import { workbenchPage } from "./workbench/index.js";
 
 const REFRESH_EVERY = 1000; // milliseconds, as is the next
 const LOST_AFTER = 4000;
 
 // A page fills in its template, and returns a function that refreshes it.
-const PAGES = { units: unitsPage, alarms: alarmsPage, batches: batchesPage, batch: batchPage };
+const PAGES = { units: unitsPage, alarms: alarmsPage, batches: batchesPage, batch: batchPage, workbench: workbenchPage };
 
 let refreshPage;
 let status = { alarms: {}, troubles: [] };

@@ -9,6 +9,7 @@ export function unitsPage() {
 
   async function refresh() {
     const { counts, found, entries } = await get("/api/overview", { search: search.value });
+    if (!found && !search.value) return location.replace("#workbench"); // a plant with no unit begins there
     const present = Object.entries(counts).filter(([, count]) => count);
     show(tally, present.map(([condition, count]) => badge(condition, `${WORDS[condition]}: ${count}`)));
     show(cards, entries.map(card));

@@ -1,0 +1,162 @@
+"""Data sets: their files, reading, charts and labels."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field, FiniteFloat
+
+from phasewatch.data.labels import Label
+from phasewatch.live.app.workbench.datasets import labels_of
+from phasewatch.live.app.workbench.questions import Answers, options_for
+from phasewatch.live.app.workbench.work import views
+from phasewatch.live.domain.callers import Role
+from phasewatch.live.domain.refusals import Conflict
+from phasewatch.live.domain.workbench import Dataset, Holds, Labelled, Origin, Title
+from phasewatch.live.web.access import Reason, TheCaller, needs
+from phasewatch.live.web.answers import Count, Json
+from phasewatch.live.web.workbench.answers import ROOT, Body, TheBench, part
+
+DATASET = f"{ROOT}/datasets/{{dataset_id}}"
+MOST_CHARTED = 12
+
+router = APIRouter()
+
+
+class NewDataset(Body):
+    name: Title
+    origin: Origin = Origin.FILES
+    unit: str | None = None
+
+
+class Renaming(Body):
+    name: Title
+
+
+class Reading(Body):
+    options: Answers | None = None  # type: ignore[valid-type]
+
+
+class Purpose(Body):
+    holds: Holds
+
+
+class Cause(Body):
+    label: Title
+    onset: FiniteFloat | None = None
+
+
+class Labelling(Body):
+    labels: dict[str, Cause | None] = Field(min_length=1, max_length=20_000)
+    seen: dict[str, Cause | None] = Field(default_factory=dict)
+    reason: Reason = None
+
+
+@router.post(f"{ROOT}/datasets")
+@needs(Role.ENGINEER)
+async def create(bench: TheBench, new: NewDataset, caller: TheCaller) -> Response:
+    return Json(await bench.datasets.create(new.name, new.origin, new.unit, caller))
+
+
+@router.get(DATASET)
+@needs(Role.VIEWER)
+async def dataset(bench: TheBench, dataset_id: str) -> Response:
+    found = await bench.shelf.get(Dataset, dataset_id)
+    return Json(
+        {
+            **vars(found),
+            "files": await bench.datasets.uploads(dataset_id),
+            "labels": await bench.shelf.find(Labelled, dataset=dataset_id),
+            "fields": [option._asdict() for option in options_for(found.origin)],
+        }
+    )
+
+
+@router.put(DATASET)
+@needs(Role.ENGINEER)
+async def rename(bench: TheBench, dataset_id: str, renaming: Renaming, caller: TheCaller) -> Response:
+    await bench.datasets.rename(dataset_id, renaming.name, caller)
+    return Json({})
+
+
+@router.delete(DATASET)
+@needs(Role.ENGINEER)
+async def delete(bench: TheBench, dataset_id: str, caller: TheCaller) -> Response:
+    await bench.datasets.delete(dataset_id, caller)
+    return Json({})
+
+
+@router.put(f"{DATASET}/files")
+@needs(Role.ENGINEER)
+async def upload(
+    bench: TheBench,
+    request: Request,
+    caller: TheCaller,
+    dataset_id: str,
+    name: Annotated[str, Query(min_length=1, max_length=500)],
+    holds: Holds = Holds.DATA,
+    size: Count | None = None,
+    start: Count = 0,
+) -> Response:
+    content = await request.body()
+    size = len(content) if size is None else size
+    return Json(await bench.datasets.receive(dataset_id, name, holds, size, start, content, caller))
+
+
+@router.put(f"{ROOT}/files/{{upload_id}}")
+@needs(Role.ENGINEER)
+async def reassign(bench: TheBench, upload_id: str, purpose: Purpose, caller: TheCaller) -> Response:
+    await bench.datasets.reassign(upload_id, purpose.holds, caller)
+    return Json({})
+
+
+@router.delete(f"{ROOT}/files/{{upload_id}}")
+@needs(Role.ENGINEER)
+async def remove(bench: TheBench, upload_id: str, caller: TheCaller) -> Response:
+    await bench.datasets.reassign(upload_id, None, caller)
+    return Json({})
+
+
+@router.post(f"{DATASET}/read")
+@needs(Role.ENGINEER)
+async def read(bench: TheBench, dataset_id: str, reading: Reading, caller: TheCaller) -> Response:
+    options = reading.model_dump(exclude_none=True).get("options")
+    return Json(await bench.datasets.read(dataset_id, options, caller))
+
+
+@router.put(f"{DATASET}/labels")
+@needs(Role.ENGINEER)
+async def label(bench: TheBench, dataset_id: str, given: Labelling, caller: TheCaller) -> Response:
+    wanted, seen = (
+        {batch: Label(cause.label, cause.onset) if cause else None for batch, cause in each.items()}
+        for each in (given.labels, given.seen)
+    )
+    onsets = tuple((batch, own and own.onset) for batch, own in wanted.items())
+    await bench.views.run(views.check_labels, await _batches(bench, dataset_id), onsets)
+    await bench.datasets.label(dataset_id, wanted, seen, given.reason, caller)
+    return Json({})
+
+
+@router.get(f"{DATASET}/chart")
+@needs(Role.VIEWER)
+async def chart(
+    bench: TheBench,
+    dataset_id: str,
+    tag: str,
+    batch: Annotated[list[str], Query(max_length=MOST_CHARTED)] = [],  # noqa: B006
+) -> Response:
+    labels = tuple(labels_of(await bench.shelf.find(Labelled, dataset=dataset_id)).items())
+    return Json(
+        await bench.views.run(views.tag_view, await _batches(bench, dataset_id), tag, tuple(batch), labels)
+    )
+
+
+@router.get(f"{DATASET}/parts/{{name}}")
+@needs(Role.VIEWER)
+async def dataset_part(bench: TheBench, dataset_id: str, name: str) -> Response:
+    return part(bench, (await bench.shelf.get(Dataset, dataset_id)).parts, name)
+
+
+async def _batches(bench: TheBench, dataset_id: str) -> str:
+    if not (blob := (await bench.shelf.get(Dataset, dataset_id)).parts.get("batches")):
+        raise Conflict("this data set has not been read yet")
+    return blob

@@ -1,0 +1,96 @@
+// What the workbench's pages are built of.
+
+import { Refusal, explain, send } from "../api.js";
+import { address, h, show } from "../dom.js";
+
+export const ROOT = "/api/workbench";
+export const place = (query) => address("workbench", query);
+export const link = (text, query, attributes = {}) => h("a", { href: place(query), ...attributes }, text);
+export const note = (...words) => h("p", { class: "muted" }, ...words);
+export const counted = (count, thing) => `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : thing.endsWith("ch") ? "es" : "s"}`;
+export const number = (value, digits = 4) => (value == null ? "" : String(Number(value.toPrecision(digits))));
+export const sentence = (text) => text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1)).replace(/[^.?]$/, "$&.");
+export const flag = (on) => (on ? "" : null);
+export const changed = () => dispatchEvent(new Event("changed"));
+
+export const section = (title, ...children) => h("section", { class: "stack" }, title && h("h2", {}, title), ...children);
+export const facts = (pairs) => h("dl", {}, pairs.filter(([, text]) => text).flatMap(([name, text]) => [h("dt", {}, name), h("dd", {}, text)]));
+export const field = (title, control, hint) => h("label", {}, title, control, hint && h("small", { class: "muted" }, hint));
+export const tick = (attributes, ...words) => h("label", { class: "tick" }, h("input", { type: "checkbox", ...attributes }), h("span", {}, ...words));
+
+export const choice = (attributes, options, chosen) =>
+  h("select", attributes, options.map(([value, text]) => h("option", { value, selected: flag(String(value) === String(chosen ?? "")) }, text)));
+
+// `changes` hides it from those who may only look.
+export const button = (text, action, data = {}, kind = "") =>
+  h("button", { type: "button", class: `changes ${kind}`, "data-do": action, "data-with": JSON.stringify(data) }, text);
+
+export const heading = (title, ...more) =>
+  h("div", { class: "bar" }, h("div", {}, link("Workbench", {}, { class: "muted" }), h("h1", {}, title)), h("div", { class: "buttons" }, ...more));
+
+// An element with `data-do` calls the action of that name when it is clicked, changed or submitted.
+export function listen(page, actions) {
+  const cancel = ({ id }) => send("POST", `${ROOT}/jobs/${id}/cancel`);
+  const actionOf = (name) => (name === "cancel" ? cancel : actions[name]);
+  const kindOf = ({ localName }) => (localName === "form" ? "submit" : localName === "button" ? "click" : "change");
+  for (const kind of ["click", "change", "submit"])
+    page.addEventListener(kind, async (event) => {
+      const source = kind === "click" ? event.target.closest("button") : event.target;
+      if (!source?.dataset.do || kindOf(source) !== kind) return;
+      event.preventDefault();
+      await attempt(source, () => actionOf(source.dataset.do)(JSON.parse(source.dataset.with ?? "{}"), source));
+    });
+}
+
+const underWay = new WeakSet();
+
+// Once at a time, however often it is clicked. A refusal is said beside what caused it.
+export async function attempt(source, work) {
+  if (underWay.has(source)) return;
+  underWay.add(source);
+  const home = source.closest("section, dialog, .workbench");
+  for (const old of document.querySelectorAll(".refusal")) old.remove();
+  try {
+    await work();
+  } catch (error) {
+    if (!(error instanceof Refusal)) console.warn(error);
+    const said = h("p", { class: "error refusal", role: "alert" }, sentence(explain(error)));
+    const block = [...home.children].find((child) => child.contains(source));
+    if (block && home.localName === "section") block.after(said);
+    else if (home.localName === "dialog") home.append(said);
+    else home.prepend(said);
+    said.scrollIntoView({ block: "nearest" });
+  } finally {
+    underWay.delete(source);
+    changed();
+  }
+}
+
+// Ask before a change. `work(reason)` runs while the question is still open, so that a refusal shows in it.
+export function confirmed({ title, text, verb, reason = false }, work) {
+  const why = reason && field("Why", h("input", { name: "reason", maxlength: 1000, required: "", autocomplete: "off" }), "It goes into the audit trail.");
+  const leave = h("button", { type: "button" }, "Cancel");
+  const form = h("form", { class: "stack" }, h("h2", {}, title), h("p", {}, text), why, h("div", { class: "buttons" }, leave, h("button", { class: "primary" }, verb)));
+  const dialog = h("dialog", { class: "workbench-question" }, form);
+  leave.onclick = () => dialog.close();
+  dialog.onclose = () => dialog.remove();
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    attempt(form, async () => {
+      await work(form.elements.reason?.value);
+      dialog.close();
+    });
+  };
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+// A form is filled once, so that no refresh takes away what is being typed.
+export function once(slot, key, build) {
+  if (slot.dataset.filled === key) return;
+  slot.dataset.filled = key;
+  slot.replaceChildren();
+  show(slot, build());
+}
+
+export const slots = (count, attributes = { class: "stack" }) => Array.from({ length: count }, () => h("div", attributes));

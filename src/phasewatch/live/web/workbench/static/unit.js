@@ -1,0 +1,65 @@
+// One unit: its model, those that it had before, and how samples reach it.
+
+import { Refusal, get, send, unitPath } from "../api.js";
+import { address, h, row, show, table } from "../dom.js";
+import { moment } from "../format.js";
+import { begin, unitStarts } from "./home.js";
+import { ROOT, button, confirmed, heading, link, note, place, section, slots } from "./parts.js";
+
+export function unitView(root, { unit }) {
+  const [top, current, earlier, sending] = slots(4);
+  root.append(top, current, earlier, sending);
+  const path = `${ROOT}/units/${encodeURIComponent(unit)}`;
+  let entry;
+
+  async function load(bench) {
+    entry = bench.units.find((each) => each.unit === unit);
+    if (!entry) throw new Refusal(`There is no unit ${unit}.`);
+    const { model, made, reviewed, source } = entry;
+    const models = await get(`${path}/models`, {}, 30);
+    const own = models.find(({ digest }) => digest === model?.digest);
+    show(top, heading(unit, h("a", { class: "button", href: address("batches", { unit }) }, "Its batches"), made && button("Remove", "remove")));
+    const said = model
+      ? [h("p", { class: "lead" }, nameOf({ ...model, candidate: own?.candidate })), note("It judges each batch that starts from now on. A batch that is already running keeps its own model.")]
+      : h("p", { class: "error" }, "It has no model yet, so nothing is judged here. Make one of its past batches, and put it on this unit.");
+    const hint = model && !reviewed && note("Once a batch has ended, record its true cause on its page. You can then teach the model those batches here.");
+    show(current, section("Its model", said, hint, h("div", { class: "choices" }, unitStarts(entry, "primary"))));
+    show(earlier, models.length > 0 && section("Models that it has had", table(["Model", "Since", "By", "Why", "Batches", ""], models.map((each) => modelRow(each, model)))));
+    show(sending, model && source === "http" && sendingOf(unit, model));
+  }
+
+  const actions = {
+    begin,
+    back({ digest, name }) {
+      const [text, seen] = [`It takes the place of ${entry.model?.name ?? "no model"} from the next batch.`, entry.model?.digest];
+      confirmed({ title: `Put ${name} back on ${unit}?`, text, verb: "Go back to it", reason: true }, (reason) => send("PUT", `${path}/model`, { model: digest, seen, reason }));
+    },
+    remove() {
+      const text = "It takes no more samples. Its batches and alarms stay in the record.";
+      confirmed({ title: `Remove ${unit}?`, text, verb: "Remove", reason: true }, async (reason) => {
+        await send("DELETE", `${path}?${new URLSearchParams({ reason })}`);
+        location.hash = place({});
+      });
+    },
+  };
+  return { load, actions };
+}
+
+const nameOf = ({ name, candidate }) => (candidate ? link(name, { model: candidate }) : name);
+
+function modelRow(each, current) {
+  const { digest, name, at, placed_by, reason, batches } = each;
+  const action = digest === current?.digest ? h("b", {}, "In use") : button("Go back to it", "back", { digest, name });
+  return row([nameOf(each), placed_by && moment(at), placed_by, reason, String(batches), action], { "data-key": digest });
+}
+
+function sendingOf(unit, { columns, timestamps }) {
+  const sample = { time: timestamps ? "2024-03-01T08:00:00Z" : 0, values: Object.fromEntries(columns.slice(0, 40).map((name) => [name, 0])) };
+  const request = `POST ${location.origin}${unitPath(unit)}/batches/B-1/samples\nAuthorization: Bearer TOKEN\n\n${JSON.stringify(sample)}`;
+  return section(
+    "How samples reach it",
+    note("A gateway posts each sample, or a list of them. The first one starts the batch, and a post to /end in place of /samples ends it."),
+    h("pre", {}, request),
+    note("To take them from OPC UA, MQTT, SQL or PI, give a unit of this name that source in plant.toml, and no model. It keeps this one."),
+  );
+}
