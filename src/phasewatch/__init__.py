@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from phasewatch.data.reading import read
     from phasewatch.errors import InputError
     from phasewatch.evaluation import evaluate
+    from phasewatch.exploration import Exploration, explore
     from phasewatch.model.baseline import Baseline
     from phasewatch.model.fitting import fit
     from phasewatch.model.learning import learn
@@ -24,12 +25,14 @@ __all__ = [
     "Baseline",
     "Batch",
     "Batches",
+    "Exploration",
     "InputError",
     "Model",
     "Results",
     "Run",
     "Verdict",
     "evaluate",
+    "explore",
     "fit",
     "learn",
     "load",
@@ -41,12 +44,14 @@ _HOMES = {
     "Baseline": "model.baseline",
     "Batch": "data.batches",
     "Batches": "data.batches",
+    "Exploration": "exploration",
     "InputError": "errors",
     "Model": "model.model",
     "Results": "model.results",
     "Run": "model.run",
     "Verdict": "model.verdicts",
     "evaluate": "evaluation",
+    "explore": "exploration",
     "fit": "model.fitting",
     "learn": "model.learning",
     "load": "model.loading",

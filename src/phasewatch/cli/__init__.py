@@ -7,7 +7,7 @@ import sys
 import typer
 
 from phasewatch import __version__
-from phasewatch.cli import demo, evaluate, fit, inspect, learn, monitor, serve, simulate
+from phasewatch.cli import demo, evaluate, explore, fit, inspect, learn, monitor, serve, simulate
 from phasewatch.cli.console import showing_progress
 from phasewatch.errors import InputError
 
@@ -18,6 +18,7 @@ for command in (
     demo.demo,
     simulate.simulate,
     inspect.inspect,
+    explore.explore,
     fit.fit,
     monitor.monitor,
     learn.learn,

@@ -81,7 +81,7 @@ def fit_cases(
         for batch, case in cases.items()
         if case.label.name == NORMAL
     }
-    fragments = _fragments(good)
+    fragments = too_short(good)
     history = History(good, schema.period, muted, eras={batch: cases[batch].era for batch in good}).without(
         fragments
     )
@@ -159,7 +159,7 @@ def require_enough(count: int, source: str) -> None:
         )
 
 
-def _fragments(batches: dict[str, Samples]) -> dict[str, str]:
+def too_short(batches: dict[str, Samples]) -> dict[str, str]:
     counts = {batch: int((~np.isnan(each.values)).any(axis=1).sum()) for batch, each in batches.items()}
     usual = np.median(list(counts.values()))
     return {

@@ -15,12 +15,15 @@ from phasewatch.errors import InputError
 from phasewatch.evaluation import Evaluation
 from phasewatch.evaluation.figures import fault_figures
 from phasewatch.evaluation.folds import held_out_diagnoses
+from phasewatch.exploration import Exploration
 from phasewatch.files import PathLike, replacing
 from phasewatch.model.model import Model
 from phasewatch.model.results import Results
 from phasewatch.report import evaluation_tables, monitoring, wording
 from phasewatch.report.batch_charts import TITLES, batch_charts
 from phasewatch.report.evaluation_charts import evaluation_charts
+from phasewatch.report.exploration_charts import exploration_charts
+from phasewatch.report.exploration_page import exploration_context
 from phasewatch.report.fit_charts import MOST_TAGS, fit_charts
 from phasewatch.report.model_facts import by_reason, false_alarms
 from phasewatch.report.style import STATIC, plotly_script
@@ -29,7 +32,7 @@ from phasewatch.report.timeline import clock_time
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-Subject = Results | Model | Evaluation
+Subject = Results | Model | Evaluation | Exploration
 
 MOST_BYTES = 12_000_000
 MOST_ROWS = 5_000
@@ -42,6 +45,8 @@ def write_report(subject: Subject, path: PathLike) -> None:
     shared |= {"frame": "page.html", "written": clock_time(datetime.now().astimezone())}
     if isinstance(subject, Results):
         page = _monitor_page(subject, shared)
+    elif isinstance(subject, Exploration):
+        page = _render("explore.html", **shared, **exploration_context(subject, MOST_ROWS, charted=True))
     elif isinstance(subject, Model):
         diagnoses = held_out_diagnoses(subject) if subject.diagnoser else []
         page = _fit(
@@ -58,6 +63,8 @@ def notebook_html(subject: Subject) -> str:
     if isinstance(subject, Results):
         overview = monitoring.overview(subject, NOTEBOOK_ROWS)
         return _render("monitor.html", frame="cell.html", sections={}, drift={}, **overview)
+    if isinstance(subject, Exploration):
+        return _render("explore.html", frame="cell.html", **exploration_context(subject, NOTEBOOK_ROWS))
     render: Any = _fit if isinstance(subject, Model) else _evaluation
     return str(render(subject, frame="cell.html", charts={}, held_out=None))
 
@@ -73,6 +80,8 @@ def figures(subject: Subject, batch: str | None = None) -> dict[str, "Figure"]:
         charts = batch_charts(trace, subject.judge, timeline) | plant
     elif batch is not None:
         raise InputError("only the results of `monitor` have charts by batch")
+    elif isinstance(subject, Exploration):
+        charts = exploration_charts(subject)
     elif isinstance(subject, Model):
         charts = fit_charts(subject, held_out_diagnoses(subject) if subject.diagnoser else [])
     else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from phasewatch.data.batches import readable_unit
 from phasewatch.data.labels import UNKNOWN
+from phasewatch.data.quantities import NO_TRUE_ZERO, percent, quantity
 from phasewatch.detect.protocol import Timing
 from phasewatch.model.schema import Schema
 from phasewatch.model.summary import NOTABLE, unseen
@@ -15,7 +16,6 @@ from phasewatch.report.timeline import Timeline
 
 SETTLING = 8  # samples from the alarm on that a deviation is measured over, as one alone is noisy
 FROZEN_FOR = 6  # equal readings in a row
-NO_TRUE_ZERO = {"c", "f", "k", "°c", "°f", "degc", "degf", "ph", "%"}  # a percentage of these misleads
 TIMING_CAUSES = {
     Timing.OVERLONG: "it has run far longer than good batches",
     Timing.STALLED: "it has stalled",
@@ -102,25 +102,10 @@ def evidence(trace: Trace, schema: Schema, timeline: Timeline) -> list[str]:
     return sentences
 
 
-def quantity(value: float, unit: str | None = "", scale: float | None = None) -> str:
-    """A number to three digits or, given a `scale`, to the second digit of that."""
-    size, digits = (abs(value), 2) if scale is None else (scale, 1)
-    decimals = digits - math.floor(math.log10(size)) if 0 < size < math.inf else 0
-    if decimals > 8 or abs(value) >= 1e12:
-        return f"{value:.3g} {unit or ''}".rstrip()
-    text = f"{round(value, max(decimals, 0)) + 0.0:,.{max(decimals, 0)}f}"
-    return f"{text.rstrip('0').rstrip('.') if '.' in text else text} {unit or ''}".rstrip()
-
-
 def duration(time: float, schema: Schema) -> str:
     """A span of the model's time."""
     unit, length = readable_unit(time, schema.time_unit, schema.timestamps)
     return quantity(time / length, unit, time / length)
-
-
-def percent(share: float) -> str:
-    """With a decimal near either end, so that nearly all does not read as all."""
-    return f"{100 * share:.{0 if 0.1 <= share <= 0.99 else 1}f}".removesuffix(".0") + "%"
 
 
 def batch_name(batch: str) -> str:

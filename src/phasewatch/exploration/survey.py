@@ -1,0 +1,117 @@
+"""What the readings alone show: campaigns, drift, odd batches and their problems. No label plays a part."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.data.samples import History
+from phasewatch.exploration import campaigns
+from phasewatch.exploration.alignment import Aligned, align
+from phasewatch.exploration.findings import Campaign, Drift, Problem, Symptom
+from phasewatch.exploration.oddness import Oddness, search
+from phasewatch.exploration.parameters import Parameters
+from phasewatch.exploration.problems import Group, gather
+from phasewatch.exploration.symptoms import CLEAR, Examiner
+from phasewatch.exploration.wording import Wording, problem_name
+from phasewatch.model.schema import Schema
+
+TIMED = 0.02  # share by which durations may differ, in a process that runs by the clock
+MOST_ALSO = 3  # further tags named for a problem
+MAP_SOFTNESS = 3.0  # z-score past which the map counts in logs
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    ids: list[str]
+    schema: Schema
+    aligned: Aligned
+    campaign: Ints
+    oddness: Oddness
+    usable: Flags  # not a fragment
+    p: Parameters
+
+    @classmethod
+    def of(cls, history: History, fragments: set[str], schema: Schema, p: Parameters) -> "Survey":
+        """Warping explains faults away, and faults make it seem needed. So it is learned without them."""
+        ids = list(history.batches)
+        usable = np.array([batch not in fragments for batch in ids])
+
+        def surveyed(left_out: set[str], warp: bool) -> Survey:
+            aligned = align(history, left_out, p, warp)
+            campaign = campaigns.settle_campaigns(aligned, p)
+            return cls(ids, schema, aligned, campaign, search(aligned, campaign, usable, p), usable, p)
+
+        rigid = surveyed(fragments, warp=False)
+        short, long = np.quantile(rigid.aligned.durations[~rigid.odd, -1], [0.1, 0.9])
+        if not rigid.aligned.would_warp or long - short <= TIMED * long:
+            return rigid
+        return surveyed({batch for batch, odd in zip(ids, rigid.odd, strict=True) if odd}, warp=True)
+
+    @property
+    def odd(self) -> Flags:
+        return (self.oddness.value > 1) | ~self.usable
+
+    def problems(self, wording: Wording, taken: Collection[str]) -> tuple[list[Problem], dict[str, Symptom]]:
+        """The problems, under names that are not `taken`, and the symptom of every odd batch."""
+        odd = np.flatnonzero(self.odd & self.usable)
+        if not len(odd):
+            return [], {}
+        examiner = Examiner.of(self.aligned, self.oddness, self.campaign, self.schema.tags, self.p)
+        problems, symptoms, names = [], dict[str, Symptom](), Counter(map(str.casefold, taken))
+        for group in gather(examiner, odd, self.p):
+            own = {self.ids[batch]: examiner.symptom(batch, *group[1:]) for batch in group.members.tolist()}
+            name, also = problem_name(list(own.values())), self._also(group)
+            names[name.casefold()] += 1
+            name += f" {names[name.casefold()]}" * (names[name.casefold()] > 1)
+            problems.append(Problem(name, tuple(own), own, also, wording.problem(list(own.values()), also)))
+            symptoms |= own
+        alone = (batch for batch in odd.tolist() if self.ids[batch] not in symptoms)
+        return problems, symptoms | {
+            self.ids[each]: examiner.symptom(each, *examiner.leading(each)) for each in alone
+        }
+
+    def campaigns(self, means: Floats, wording: Wording) -> list[Campaign]:
+        """Each has the name that the data gives it, or a number; a number too if a name covers several."""
+        found, count = [], self.campaign.max() + 1
+        codes = [self.aligned.named[self.campaign == group][0] for group in range(count)]
+        for group, code in enumerate(codes):
+            own, number = self.campaign == group, codes[: group + 1].count(code)
+            name = (
+                str(number)
+                if code < 0
+                else self.schema.campaigns[code] + f" ({number})" * (codes.count(code) > 1)
+            )
+            sides = (own & ~self.odd, ~own & ~self.odd)
+            differences = campaigns.differences(means, *sides, self.aligned.floor, self.schema.tags)
+            members = tuple(self.ids[batch] for batch in np.flatnonzero(own))
+            found.append(Campaign(name, members, differences, wording.campaign(differences)))
+        return found
+
+    def drifts(self, means: Floats, wording: Wording) -> list[Drift]:
+        tags = {int(tag): self.schema.tags[tag] for tag in np.flatnonzero(self.oddness.drifting)}
+        found = campaigns.drifts(means, self.campaign, ~self.odd, self.aligned.floor, tags, self.ids)
+        return [each._replace(description=wording.drift(each)) for each in found]
+
+    def map(self) -> tuple[Floats, tuple[tuple[str, ...], ...]]:
+        """Scores on two principal components of the z-scores, and the tags that weigh most on each."""
+        table = np.arcsinh(self.oddness.coarse.reshape(len(self.ids), -1) / MAP_SOFTNESS)
+        table = np.pad(table - table.mean(axis=0), ((0, 0), (0, len(self.schema.tags))))
+        loadings = np.linalg.svd(table, full_matrices=False)[2][:2]
+        loadings *= np.sign(loadings[[0, 1], np.abs(loadings).argmax(axis=1)])[:, None]
+        weights = np.square(loadings).reshape(2, -1, len(self.schema.tags)).sum(axis=1)
+        heaviest = (
+            [tag for tag in np.argsort(-own, kind="stable")[:2] if own[tag] >= own.max() / 3]
+            for own in weights
+        )
+        return table @ loadings.T, tuple(tuple(self.schema.tags[tag] for tag in own) for own in heaviest)
+
+    def _also(self, group: Group) -> tuple[tuple[str, bool], ...]:
+        scores = self.oddness.evidence.level.score[group.members] / self.oddness.limit
+        middle = np.median(scores, axis=0)
+        clear = (scores * np.sign(middle) >= CLEAR).mean(axis=0) > 0.5
+        clear[group.column : group.column + (group.kind != "timing")] = False
+        strongest = [tag for tag in np.argsort(-np.abs(middle), kind="stable") if clear[tag]]
+        return tuple((self.schema.tags[tag], bool(middle[tag] > 0)) for tag in strongest[:MOST_ALSO])
