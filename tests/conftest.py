@@ -1,5 +1,6 @@
 import os
 
+import long_names
 import pytest
 from hypothesis import settings
 
@@ -42,6 +43,11 @@ def new_batches():
 @pytest.fixture(scope="session")
 def penicillin_model(history):
     return phasewatch.fit(history.batches, history.labels)
+
+
+@pytest.fixture(scope="session")
+def long_named_model():
+    return phasewatch.fit(*long_names.history())
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,15 @@ def test_an_alarm_is_raised_named_shelved_acknowledged_and_cleared(serve, penici
     ]
 
 
+def test_a_shelving_that_is_sent_twice_counts_once(serve, penicillin_model_file, faulty):
+    client = serve(f"units.default.model = '{penicillin_model_file}'")
+    client.add("B", faulty[:300])
+    path = f"/api/alarms/{client.alarms('process')[0]['id']}/shelve"
+    for minutes in (60, 60, 240):
+        client.post(path, json={"minutes": minutes}).raise_for_status()
+    assert [entry["event"] for entry in client.journal("process")].count("shelved") == 2
+
+
 def test_silence_raises_its_own_alarm_and_only_a_usable_sample_clears_it(serve, penicillin_model_file, good):
     client = serve(f"[units.default]\nmodel = '{penicillin_model_file}'\nsilent_after = 0.6")
     client.add("B", good[:3])

@@ -78,7 +78,7 @@ def stamp(seconds):
 def test_states_follow_the_table_with_an_event_for_every_change(moves):
     events, state, expected = [], "normal", []
     alarms = Alarms("R1", [], count(1).__next__, events.append)
-    for move in moves:
+    for turn, move in enumerate(moves, 1):
         alarm = alarms.listed.get((Kind.PROCESS, "B"))
         if move == "appear":
             alarms.appear(Kind.PROCESS, "B", "too hot", NOW)
@@ -86,7 +86,7 @@ def test_states_follow_the_table_with_an_event_for_every_change(moves):
             alarms.clear(Kind.PROCESS, "B", NOW)
         elif alarm:
             with suppress(Conflict):
-                getattr(alarms, move)(alarm, NOW, *[60] * (move == "shelve"), "operator", None)
+                getattr(alarms, move)(alarm, NOW, *[60 * turn] * (move == "shelve"), "operator", None)
         if move in MOVES[state]:
             state = MOVES[state][move]
             expected.append(state.split(",")[0])

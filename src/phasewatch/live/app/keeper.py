@@ -143,6 +143,13 @@ class Keeper:
             self.unit.audit(by, "label changed", time.time(), old, new, why, batch.name)
         self.unit.audit(by, "change accepted", time.time(), None, {"normal": names}, why, subject=words)
 
+    async def relabel(self, name: str, seen: tuple[str | None, GivenTime | None], *cause: Any) -> BatchRecord:
+        """As `label`, unless the batch's label and onset are no longer those that the caller has seen."""
+        record = (await self._known(name)).record
+        if (record.label, record.onset) != seen:
+            raise Conflict(f"{record.labelled_by} has meanwhile changed the true cause of batch {name}")
+        return await self.label(name, *cause)
+
     async def purge(self, name: str, ended_before: float) -> BatchRecord:
         self.unit.purge(batch := await self._known(name), ended_before, time.time())
         return batch.record

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from phasewatch.live.app.keeper import Keeper
 from phasewatch.live.app.plant import Plant
-from phasewatch.live.domain.alarms import Kind, State
+from phasewatch.live.domain.alarms import Alarm, Kind, State
 from phasewatch.live.domain.batch import Batch
 from phasewatch.live.domain.samples import Record
 
@@ -22,6 +22,7 @@ class Condition(StrEnum):
 
 
 _ORDER = {condition: rank for rank, condition in enumerate(Condition)}
+_WAITING = (State.UNACKNOWLEDGED, State.RETURNED)
 
 
 def overview(plant: Plant) -> list[Record]:
@@ -44,6 +45,7 @@ def entry(plant: Plant, keeper: Keeper, batch: Batch | None, now: float) -> Reco
         alarm = alarms.active(Kind.SILENCE)
     elif condition == Condition.IDLE:
         alarm = next((each for each in alarms.listed.values() if each.state == State.RETURNED), None)
+    listed = alarms_of(keeper, batch.name if batch else None, running=True)
     return {
         "unit": keeper.name,
         "batch": batch.name if batch else None,
@@ -51,6 +53,7 @@ def entry(plant: Plant, keeper: Keeper, batch: Batch | None, now: float) -> Reco
         "silence": silence,
         "caution": batch.caution if batch else None,
         "alarm_state": alarm.state if alarm else None,
+        "unacknowledged": [each.message for each in listed if each.state in _WAITING],
         "age": now - batch.arrived if batch else None,
         "verdict": batch.latest.verdict(batch.name) if batch and batch.latest else None,
         "scores": list(batch.scores) if batch else [],
@@ -61,6 +64,18 @@ def entry(plant: Plant, keeper: Keeper, batch: Batch | None, now: float) -> Reco
     }
 
 
+def of_running(plant: Plant, unit: str, name: str) -> Record | None:
+    """A batch's entry, if it is running."""
+    batch = (keeper := plant.keepers.get(unit)) and keeper.unit.running.get(name)
+    return entry(plant, keeper, batch, time.time()) if keeper and batch else None
+
+
+def alarms_of(keeper: Keeper, batch: str | None, running: bool) -> list[Alarm]:
+    """A batch's listed alarms and, while it runs, all of its unit's but those of other running batches."""
+    listed, others = keeper.unit.alarms.listed.values(), keeper.unit.running
+    return [each for each in listed if each.batch == batch or (running and each.batch not in others)]
+
+
 def alarm_counts(plant: Plant) -> dict[str, int]:
     counts = Counter(
         alarm.state for each in plant.keepers.values() for alarm in each.unit.alarms.listed.values()
@@ -68,8 +83,13 @@ def alarm_counts(plant: Plant) -> dict[str, int]:
     return {state.value: counts[state] for state in State if state != State.NORMAL}
 
 
-def _urgency(entry: Record) -> tuple[int, bool]:
-    return _ORDER[entry["condition"]], entry["alarm_state"] not in (State.UNACKNOWLEDGED, State.RETURNED)
+def _urgency(entry: Record) -> tuple[int, bool, int, float]:
+    """Alarms by their score. A unit with something to acknowledge comes before all that only look worse."""
+    condition, waiting = entry["condition"], bool(entry["unacknowledged"])
+    rank = min(_ORDER[condition], _ORDER[Condition.PARTIAL]) if waiting else _ORDER[condition]
+    if condition == Condition.ALARM:
+        return rank, entry["alarm_state"] not in _WAITING, 0, -(entry["verdict"]["score"] or 0.0)
+    return rank, not waiting, _ORDER[condition], 0.0
 
 
 def _condition(batch: Batch | None, silence: str | None) -> Condition:

@@ -1,5 +1,6 @@
 """A unit's alarms, in the states of ISA-18.2, with a journal entry for every change."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from phasewatch.live.domain.refusals import Conflict
 
 MOST_RETURNED = 50  # for each unit, or the list would grow for ever where nobody acknowledges
+REPEAT_WITHIN = 10.0  # seconds in which the same shelving by the same person counts once
 MUCH_WORSE = 3.0  # times the level that was last announced or acknowledged
 
 
@@ -42,6 +44,7 @@ class Step(StrEnum):
     SHELVED = "shelved"
     UNSHELVED = "unshelved"
     EXPIRED = "expired"
+    COMMENTED = "commented"  # by someone who came second to an action
 
 
 _CLEARED = {
@@ -94,6 +97,7 @@ class Alarms:
         self._unit = unit
         self._new_id = new_id
         self._emit = emit
+        self._recent: deque[AlarmChanged] = deque(maxlen=16)  # of what people did
 
     def active(self, kind: Kind, batch: str | None = None) -> Alarm | None:
         alarm = self.listed.get((kind, batch))
@@ -159,19 +163,22 @@ class Alarms:
         if alarm.state == State.SHELVED:
             raise Conflict(f"alarm {alarm.id} is shelved")
         if alarm.state not in _ACKNOWLEDGED:
-            return alarm
+            return self._comment(alarm, now, operator, comment)
         alarm = replace(alarm, state=_ACKNOWLEDGED[alarm.state], level=_higher(alarm.level, level))
         return self._move(alarm, now, Step.ACKNOWLEDGED, operator, comment)
 
     def shelve(self, alarm: Alarm, now: float, seconds: float, operator: str, comment: str | None) -> Alarm:
         if alarm.state == State.NORMAL:
             raise Conflict(f"alarm {alarm.id} is over")
+        repeated = alarm.shelved_until and abs(now + seconds - alarm.shelved_until) < REPEAT_WITHIN
+        if repeated and self._has_just_said(alarm, operator, comment):
+            return alarm
         alarm = replace(alarm, state=State.SHELVED, shelved_until=now + seconds)
         return self._move(alarm, now, Step.SHELVED, operator, comment)
 
     def unshelve(self, alarm: Alarm, now: float, operator: str | None, comment: str | None) -> Alarm:
         if alarm.state != State.SHELVED:
-            return alarm
+            return self._comment(alarm, now, operator, comment)
         state = State.UNACKNOWLEDGED if alarm.active else State.NORMAL
         return self._move(
             replace(alarm, state=state, shelved_until=None), now, Step.UNSHELVED, operator, comment
@@ -180,6 +187,24 @@ class Alarms:
     def overdue(self, now: float) -> list[Alarm]:
         return [each for each in self.listed.values() if each.shelved_until and each.shelved_until <= now]
 
+    def _comment(self, alarm: Alarm, now: float, operator: str | None, comment: str | None) -> Alarm:
+        """The action has been taken already, but what this person has to say is kept."""
+        if comment and not self._has_just_said(alarm, operator, comment):
+            self._tell(AlarmChanged(alarm, now, Step.COMMENTED, operator, comment))
+        return alarm
+
+    def _has_just_said(self, alarm: Alarm, operator: str | None, comment: str | None) -> bool:
+        return any(
+            (each.alarm.id, each.alarm.state, each.operator, each.comment)
+            == (alarm.id, alarm.state, operator, comment)
+            for each in self._recent
+        )
+
+    def _tell(self, change: AlarmChanged) -> None:
+        if change.operator:
+            self._recent.append(change)
+        self._emit(change)
+
     def _move(
         self, alarm: Alarm, now: float, step: Step, operator: str | None = None, comment: str | None = None
     ) -> Alarm:
@@ -187,7 +212,7 @@ class Alarms:
             del self.listed[alarm.kind, alarm.batch]
         else:
             self.listed[alarm.kind, alarm.batch] = alarm
-        self._emit(AlarmChanged(alarm, now, step, operator, comment))
+        self._tell(AlarmChanged(alarm, now, step, operator, comment))
         return alarm
 
 

@@ -12,7 +12,7 @@ from pydantic_core import from_json, to_json
 from phasewatch.errors import InputError
 from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.refusals import Conflict
-from phasewatch.live.domain.samples import GivenTime, Judged, Key, Sample
+from phasewatch.live.domain.samples import GivenTime, Judged, Key, Sample, has_zone
 from phasewatch.live.domain.symptoms import Symptoms, SymptomWatch
 from phasewatch.live.domain.timing import DAY, LeapGuard
 from phasewatch.model.baseline import Baseline
@@ -62,6 +62,9 @@ class BatchRecord:
     baseline: str | None = None  # the digest of the one that it started from; None is its model's own
     follows: int | None = None  # the last place in its unit's ledger by then; None before there were ledgers
     place: int | None = None  # its own, once it has ended
+    first_at: float | None = None  # its own timestamps, if any; `started` and `ended` are times of arrival
+    last_at: float | None = None
+    zoned: bool | None = None  # whether those came with a zone
 
 
 @dataclass
@@ -200,8 +203,14 @@ class Batch:
             results.append((judged, verdict, symptoms))
         return results
 
+    def begun(self, first: Sample) -> BatchRecord:
+        if not first.stamped:
+            return replace(self.record, stamped=False)
+        return replace(self.record, stamped=True, zoned=has_zone(first.time), first_at=first.position)
+
     def ended(self, by: Ending, now: float) -> BatchRecord:
-        return replace(self.record, ended=now, ended_by=by, **vars(self.totals))
+        last_at = self.latest.position if self.latest and self.record.stamped else None
+        return replace(self.record, ended=now, ended_by=by, last_at=last_at, **vars(self.totals))
 
     def _follow(self, sample: Judged) -> None:
         if self.latest and sample.position > self.latest.position:

@@ -1,5 +1,6 @@
 """A sample as it comes, and as it is kept."""
 
+from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from phasewatch.model.clock import as_number
@@ -8,6 +9,11 @@ from phasewatch.model.run import Values
 GivenTime = float | str
 Key = tuple[float, int]  # position and seq: a sample's identity, and its order in the batch
 Record = dict[str, Any]
+
+
+def has_zone(timestamp: GivenTime) -> bool:
+    """One that has none is kept as if it were in UTC, and shown as it was given."""
+    return datetime.fromisoformat(str(timestamp)).tzinfo is not None
 
 
 class Sample(NamedTuple):

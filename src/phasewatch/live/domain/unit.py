@@ -83,7 +83,7 @@ class Unit:
         """Take samples that the running batch has screened."""
         assert batch.edition
         if batch.record.stamped is None:
-            self._change(batch, replace(batch.record, stamped=fresh[0][0].stamped))
+            self._change(batch, batch.begun(fresh[0][0]))
         tags, samples = self._watches[batch.name], []
         for (given, _), (sample, verdict, symptoms) in zip(fresh, batch.judge(fresh, now), strict=True):
             samples.append(sample)

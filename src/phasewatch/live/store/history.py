@@ -36,11 +36,6 @@ def known_batch(sql: Connection, unit: str, batch: str) -> BatchRecord:
     return record
 
 
-def newest_batches(sql: Connection, unit: str | None, before: int, limit: int) -> list[BatchRecord]:
-    query = select(batches).where(batches.c.id < before).order_by(batches.c.id.desc()).limit(limit)
-    return records(sql, query if unit is None else query.where(batches.c.unit == unit))
-
-
 def batches_by_id(sql: Connection, ids: Collection[int]) -> list[BatchRecord]:
     return records(sql, select(batches).where(batches.c.id.in_(ids)).order_by(batches.c.id))
 

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, insert, inspect, update
 from sqlalchemy.schema import CreateColumn
 
 from phasewatch.errors import InputError
+from phasewatch.live.domain.samples import has_zone
 from phasewatch.live.store import tables
 from phasewatch.live.store.backend import Backend
 from phasewatch.live.store.tables import metadata, service
@@ -65,11 +66,21 @@ def _from_version_1(sql: Connection) -> None:
     assert driver
     driver.create_function("as_json", 1, lambda value: None if value is None else tables.as_json(value))
     driver.create_function("is_stamped", 1, lambda time: as_number(time)[1])
+    driver.create_function("has_zone", 1, has_zone)
     verdict = "phase, score, alarm, tag, fault, confidence, status"
     for statement in (
         "ALTER TABLE batches ADD stamped BOOLEAN",
         """UPDATE batches SET onset = as_json(onset),
             stamped = (SELECT is_stamped(time) FROM samples WHERE batch_id = batches.id LIMIT 1)""",
+        *(
+            f"ALTER TABLE batches ADD {each}"
+            for each in ("zoned BOOLEAN", "first_at DOUBLE", "last_at DOUBLE")
+        ),
+        """UPDATE batches SET
+            zoned = (SELECT has_zone(time) FROM samples WHERE batch_id = batches.id LIMIT 1),
+            first_at = (SELECT min(position) FROM samples WHERE batch_id = batches.id),
+            last_at = (SELECT max(position) FROM samples WHERE batch_id = batches.id AND ended IS NOT NULL)
+            WHERE stamped""",
         "PRAGMA legacy_alter_table = ON",  # a view that a user has added must go on naming `samples`
         "ALTER TABLE samples RENAME TO samples_1",
         "PRAGMA legacy_alter_table = OFF",

@@ -1,8 +1,8 @@
 """Batches: their start and end, verdicts, labels and export."""
 
-import time
+from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,6 +14,7 @@ from phasewatch.live.domain.alarms import Kind
 from phasewatch.live.domain.callers import Role
 from phasewatch.live.sources.messages import CheckedTime, Elapsed
 from phasewatch.live.store import history
+from phasewatch.live.store.batch_search import BatchSearch, find_batches
 from phasewatch.live.web.access import Reason, TheCaller, needs
 from phasewatch.live.web.answers import Count, Json, Limit, TheIntake, TheJobs, TheKeeper, ThePlant
 
@@ -28,12 +29,20 @@ class Start(BaseModel):
     elapsed: Elapsed | None = None
 
 
+class SeenCause(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    label: str | None
+    onset: float | str | None = None
+
+
 class Cause(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
     label: str | None = Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")
     onset: CheckedTime | None = None
     reason: Reason = None
+    replaces: SeenCause | None = None
 
 
 @router.get(f"{BATCH}/verdicts")
@@ -61,7 +70,11 @@ async def end(keeper: TheKeeper, batch: str) -> Response:
 async def label(keeper: TheKeeper, batch: str, cause: Cause, caller: TheCaller) -> Response:
     if cause.label and cause.label.lower() == UNKNOWN:
         raise InputError(f"{UNKNOWN!r} is not a cause; leave the batch without a label")
-    record = await keeper.change(keeper.label, batch, cause.label, cause.onset, caller, cause.reason)
+    given = (cause.label, cause.onset, caller, cause.reason)
+    if seen := cause.replaces:
+        record = await keeper.change(keeper.relabel, batch, (seen.label, seen.onset), *given)
+    else:
+        record = await keeper.change(keeper.label, batch, *given)
     await keeper.following.for_a_while()
     return Json({**vars(record), "counts": keeper.unit.ledger.reaches(record)})
 
@@ -71,10 +84,11 @@ async def label(keeper: TheKeeper, batch: str, cause: Cause, caller: TheCaller) 
 async def summary(plant: ThePlant, keeper: TheKeeper, batch: str) -> Response:
     running = keeper.unit.running.get(batch)
     record = running.record if running else await plant.database.read(history.known_batch, keeper.name, batch)
-    now = overview.entry(plant, keeper, running, time.time()) if running else None
+    now = overview.of_running(plant, keeper.name, batch)
     alarm = keeper.unit.alarms.listed.get((Kind.PROCESS, batch))
+    alarms = overview.alarms_of(keeper, batch, bool(running))
     faults = plant.units[keeper.name].edition.model.faults if keeper.name in plant.units else ()
-    return Json({**vars(record), "now": now, "alarm": alarm, "faults": faults})
+    return Json({**vars(record), "now": now, "alarm": alarm, "alarms": alarms, "faults": faults})
 
 
 @router.get(f"{BATCH}/charts")
@@ -88,9 +102,15 @@ async def charts(
 @router.get("/api/batches")
 @needs(Role.VIEWER)
 async def batches(
-    plant: ThePlant, unit: str | None = None, before: Count = history.LAST_ID, limit: Limit = 100
+    plant: ThePlant,
+    wanted: Annotated[BatchSearch, Depends()],
+    before: Count = history.LAST_ID,
+    limit: Limit = 100,
 ) -> Response:
-    return Json(await plant.database.read(history.newest_batches, unit, before, limit))
+    records = await plant.database.read(find_batches, wanted, before, limit)
+    return Json(
+        [{**vars(each), "now": overview.of_running(plant, each.unit, each.batch)} for each in records]
+    )
 
 
 @router.get("/api/units/{unit}/export/batches.csv")

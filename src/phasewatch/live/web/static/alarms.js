@@ -1,8 +1,8 @@
 // The alarm list, its journal, and the dialog in which operators act on an alarm.
 
-import { explain, get, send } from "./api.js";
+import { explain, get, getPage, send } from "./api.js";
 import { badge } from "./condition.js";
-import { $, PAGE_SIZE, batchLink, h, paging, row, show, table } from "./dom.js";
+import { $, batchLink, h, paging, row, show, table } from "./dom.js";
 import { clock, moment } from "./format.js";
 
 const TONES = { process: "alarm", silence: "silent", tags: "partial", loss: "silent", model: "partial" };
@@ -16,34 +16,42 @@ const ACTIONS = {
 export function alarmsPage(query) {
   const [listed, journal, pages] = ["#listed", "#journal", "#paging"].map($);
   return async () => {
-    const [alarms, entries] = await Promise.all([get("/api/alarms"), get("/api/journal", { ...query, limit: PAGE_SIZE })]);
+    const [alarms, entries] = await Promise.all([get("/api/alarms"), getPage("/api/journal", query)]);
     show(listed, table(["State", "Raised", "Unit", "Batch", "What", ""], alarms.map(alarmRow), "There are no alarms."));
-    show(journal, table(["Time", "Event", "Unit", "Batch", "What", "By", "Comment"], entries.map(journalRow), "Nothing has happened yet."));
+    show(journal, table(["Time", "Event", "Unit", "Batch", "What", "By", "Comment"], entries.map(journalRow), query.before ? "There is nothing older." : "Nothing has happened yet."));
     show(pages, paging("alarms", query, entries));
   };
 }
 
-export function actionButtons({ id, state, unit, batch, message }) {
+function actionButtons({ id, state, unit, batch, message }) {
   const subject = `${[unit, batch].filter(Boolean).join(", ")}: ${message}`;
-  const button = (action) => h("button", { "data-action": action, "data-alarm": id, "data-subject": subject, class: action === "Acknowledge" ? "primary" : null }, action);
+  const button = (action) => h("button", { "data-key": action, "data-action": action, "data-alarm": id, "data-subject": subject, class: action === "Acknowledge" ? "primary" : null }, action);
   return h("div", { class: "buttons" }, ACTIONS[state].map(button));
 }
 
-function alarmRow(alarm) {
-  const [tone, urgent] = [TONES[alarm.kind] ?? "partial", alarm.state === "unacknowledged"];
+const toneOf = ({ kind }) => TONES[kind] ?? "partial";
+
+function stateBadge(alarm) {
   const words = {
     unacknowledged: "Unacknowledged",
     acknowledged: "Acknowledged, still active",
     returned: "Cleared, unacknowledged",
     shelved: `Shelved until ${clock(alarm.shelved_until)}${alarm.active ? ", still active" : ""}`,
   };
-  const state = badge(alarm.active && alarm.state !== "shelved" ? tone : "normal", words[alarm.state], urgent);
-  const cells = [state, moment(alarm.raised), alarm.unit, batchLink(alarm.unit, alarm.batch), alarm.message, actionButtons(alarm)];
-  return row(cells, { class: urgent ? `urgent ${tone}` : null });
+  return badge(alarm.active && alarm.state !== "shelved" ? toneOf(alarm) : "normal", words[alarm.state], alarm.state === "unacknowledged");
+}
+
+// For the page of a batch.
+export const alarmLine = (alarm, batch) =>
+  h("div", { class: "bar listed", "data-key": alarm.id }, stateBadge(alarm), h("p", {}, alarm.batch && alarm.batch !== batch && `${alarm.batch}: `, alarm.message), actionButtons(alarm));
+
+function alarmRow(alarm) {
+  const cells = [stateBadge(alarm), moment(alarm.raised), alarm.unit, batchLink(alarm.unit, alarm.batch), alarm.message, actionButtons(alarm)];
+  return row(cells, { "data-key": alarm.id, class: alarm.state === "unacknowledged" ? `urgent ${toneOf(alarm)}` : null });
 }
 
 const journalRow = (entry) =>
-  row([moment(entry.at), entry.event, entry.unit, batchLink(entry.unit, entry.batch), entry.message, entry.operator, entry.comment]);
+  row([moment(entry.at), entry.event, entry.unit, batchLink(entry.unit, entry.batch), entry.message, entry.operator, entry.comment], { "data-key": entry.id });
 
 addEventListener("click", ({ target }) => {
   const { action, alarm, subject } = target.dataset ?? {};
@@ -58,6 +66,8 @@ addEventListener("click", ({ target }) => {
   form.cancel.onclick = () => dialog.close();
   form.onsubmit = async (event) => {
     event.preventDefault();
+    if (form.confirm.disabled) return;
+    form.confirm.disabled = true; // a double click acts once
     const minutes = action === "Shelve" ? Number(form.minutes.value) : undefined;
     try {
       await send("POST", `/api/alarms/${alarm}/${action.toLowerCase()}`, { comment: form.comment.value || null, minutes });
@@ -66,6 +76,15 @@ addEventListener("click", ({ target }) => {
     } catch (error) {
       show($("dialog .error"), explain(error));
     }
+    form.confirm.disabled = false;
   };
+  const watch = () => {
+    const offered = document.querySelector(`[data-alarm="${alarm}"][data-action="${action}"]`);
+    if (offered) show($("dialog .subject"), offered.dataset.subject);
+    show($("dialog .overtaken"), !offered && `Someone else has acted on this alarm, or it is over.${action === "Shelve" ? "" : " Your comment will still be recorded."}`);
+  };
+  watch();
+  addEventListener("refreshed", watch);
+  dialog.onclose = () => removeEventListener("refreshed", watch);
   dialog.showModal();
 });

@@ -8,6 +8,14 @@ export const batchPath = (unit, batch) => `${unitPath(unit)}/batches/${encodeURI
 
 export const get = (path, query = {}, seconds = 5) => call(`${path}?${new URLSearchParams(query)}`, {}, seconds);
 
+export const PAGE_SIZE = 100;
+
+// A page of records, for `paging`. One more is asked for, to know whether there are any older.
+export async function getPage(path, query) {
+  const records = await get(path, { ...query, limit: PAGE_SIZE + 1 });
+  return Object.assign(records.slice(0, PAGE_SIZE), { last: records.length <= PAGE_SIZE });
+}
+
 export const send = (method, path, body) =>
   call(path, { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }, 10);
 

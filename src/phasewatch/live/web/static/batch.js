@@ -1,11 +1,12 @@
 // One batch, running or past: its charts, its diagnosis and its true cause.
 
-import { actionButtons } from "./alarms.js";
+import { alarmLine } from "./alarms.js";
 import { batchPath, explain, get, send } from "./api.js";
-import { outcome } from "./batches.js";
+import { endOf, outcome, startOf } from "./batches.js";
+import { causeForm } from "./cause.js";
 import { conditionBadge, messages, progress, scoreFigure } from "./condition.js";
 import { $, h, row, show, table } from "./dom.js";
-import { ZONE, moment, percent, reading } from "./format.js";
+import { ZONE, percent, reading } from "./format.js";
 import { loadPlotly, showCharts } from "./plot.js";
 
 const CHART_SHARE = 0.25; // of the time, at most, goes into drawing: a long batch is redrawn less often
@@ -13,6 +14,7 @@ const CHART_SHARE = 0.25; // of the time, at most, goes into drawing: a long bat
 export function batchPage({ unit, batch }) {
   const [headline, charts, findings, cause] = ["#headline", "#charts", "#findings", "#cause"].map($);
   const path = batchPath(unit, batch);
+  const followCause = causeForm(cause, path);
   let [tag, drawn, nextDrawing] = ["", null, 0];
 
   async function draw(summary) {
@@ -27,7 +29,6 @@ export function batchPage({ unit, batch }) {
         show(findings, findingsOf(view, tag));
         await drawCharts(charts, view, tag);
       }
-      if (summary.ended && cause.hidden) offerCause(cause, path, summary, view);
       drawn = wanted;
     } catch (error) {
       show(findings, h("p", { class: "error" }, `The charts are not up to date. ${explain(error)}`));
@@ -37,7 +38,7 @@ export function batchPage({ unit, batch }) {
   }
 
   headline.onclick = ({ target }) => {
-    if (target.name === "end" && confirm(`End batch ${batch}? It will take no more samples.`))
+    if (target.name === "end" && confirm(`End batch ${batch}? It will take no more samples, and this cannot be undone.`))
       send("POST", `${path}/end`).catch((error) => alert(explain(error)));
   };
 
@@ -45,22 +46,26 @@ export function batchPage({ unit, batch }) {
     if (!target.dataset.tag) return;
     [tag, nextDrawing] = [target.dataset.tag === tag ? "" : target.dataset.tag, 0];
     dispatchEvent(new Event("changed"));
+    charts.querySelector("#tags")?.scrollIntoView({ block: "nearest" });
   };
 
   return async () => {
+    const asked = performance.now();
     const summary = await get(`${path}/summary`);
+    followCause(summary, asked);
     show(headline, headlineOf(summary));
     draw(summary); // not awaited: the headline must not wait for the charts
   };
 }
 
 function headlineOf(summary) {
-  const { unit, batch, now, alarm } = summary;
-  const title = h("h1", {}, `${unit} · ${batch}`, now ? conditionBadge(now) : outcome(summary));
-  const times = now ? progress(now).map((part) => ` · ${part}`) : [" · ended ", moment(summary.ended)];
-  const about = h("div", {}, title, now && messages(now), h("p", { class: "muted" }, "Started ", moment(summary.started), times));
-  const end = now?.silence && h("button", { name: "end" }, "End batch");
-  return h("div", { class: `headline ${now?.condition ?? "idle"}` }, about, end, alarm && actionButtons(alarm), now && scoreFigure(now));
+  const { unit, batch, now, alarms } = summary;
+  const title = h("h1", {}, `${unit} · ${batch} `, now ? conditionBadge(now) : outcome(summary));
+  const times = now ? progress(now).map((part) => ` · ${part}`) : [" · ended ", endOf(summary)];
+  const about = h("div", {}, title, now && messages(now), h("p", { class: "muted" }, "Started ", startOf(summary), times));
+  const ending = h("p", { class: "muted" }, "If its samples come again, judging goes on. If it is over for good: ", h("button", { name: "end" }, "End batch"));
+  const listed = h("div", { class: "alarms", "data-key": "alarms" }, alarms.map((alarm) => alarmLine(alarm, batch)), now?.silence && ending);
+  return h("div", { class: `headline ${now?.condition ?? "idle"}` }, about, now && scoreFigure(now), listed);
 }
 
 function drawCharts(parent, { charts }, tag) {
@@ -69,7 +74,7 @@ function drawCharts(parent, { charts }, tag) {
 }
 
 function findingsOf(view, chosen) {
-  const section = (title, ...content) => h("section", {}, h("h2", {}, title), ...content);
+  const section = (title, ...content) => h("section", { "data-key": title.split(" ")[0] }, h("h2", {}, title), ...content);
   // An order that holds still, or a tag would move from under the pointer.
   const urgent = (each) => view.alarm && mark(each) !== "";
   const readings = [...view.readings].sort((a, b) => urgent(b) - urgent(a) || a.tag.localeCompare(b.tag, "en", { numeric: true }));
@@ -95,29 +100,5 @@ function readingRow({ tag, value, low, high, unit }, chosen, urgent) {
   const digits = (number) => reading(number, high - low);
   const name = h("button", { class: "link", "data-tag": tag, "aria-pressed": tag === chosen }, tag);
   const read = value == null ? "missing" : `${digits(value)} ${unit}${mark({ value, low, high })}`;
-  return row([name, figure(read), figure(`${digits(low)} to ${digits(high)}`)], { class: urgent ? "outside" : null });
-}
-
-function offerCause(section, path, summary, view) {
-  const form = section.querySelector("form");
-  const [note, stamped] = [form.querySelector("output"), view?.timestamps];
-  const local = (time) => new Date(time).toLocaleString("sv-SE").replace(" ", "T");
-  show(form.querySelector("datalist"), ["normal", ...summary.faults].map((name) => h("option", { value: name })));
-  show(form.querySelector(".zone"), stamped && (view.zoned ? `(${ZONE} time)` : "(as in the data)"));
-  form.onset.type = stamped ? "datetime-local" : "number";
-  form.onset.value = summary.onset == null ? "" : stamped ? local(summary.onset) : summary.onset;
-  form.label.value = summary.label ?? "";
-  show(note, summary.label && `Recorded by ${summary.labelled_by}`);
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    const given = form.onset.value;
-    const onset = !given ? null : !stamped ? Number(given) : view.zoned ? new Date(given).toISOString() : given;
-    try {
-      await send("PUT", `${path}/label`, { label: form.label.value.trim() || null, onset });
-      show(note, "Saved");
-    } catch (error) {
-      show(note, h("span", { class: "error" }, explain(error)));
-    }
-  };
-  section.hidden = false;
+  return row([name, figure(read), figure(`${digits(low)} to ${digits(high)}`)], { "data-key": tag, class: urgent ? "outside" : null });
 }

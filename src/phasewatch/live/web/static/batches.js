@@ -1,41 +1,57 @@
-// Past and running batches, and the export of the labelled ones.
+// Past and running batches, found by name, outcome and date, and the export of the labelled ones.
 
-import { get, unitPath } from "./api.js";
-import { badge } from "./condition.js";
-import { $, PAGE_SIZE, address, batchLink, h, paging, row, show, table } from "./dom.js";
+import { get, getPage, unitPath } from "./api.js";
+import { badge, conditionBadge } from "./condition.js";
+import { $, address, batchLink, filters, h, paging, row, show, table } from "./dom.js";
 import { moment, score } from "./format.js";
 
 const HEADINGS = ["Batch", "Unit", "Started", "Ended", "Samples", "Peak score", "Outcome", "Diagnosis", "True cause"];
 
 export function batchesPage(query) {
-  const [chooser, exports, list, pages] = ["#unit", "#exports", "#table", "#paging"].map($);
-  chooser.onchange = () => (location.hash = address("batches", chooser.value ? { unit: chooser.value } : {}));
+  const [form, exports, list, pages] = ["#filters", "#exports", "#table", "#paging"].map($);
+  const offer = (units) => show(form.unit, h("option", { value: "" }, "All"), units.map((unit) => h("option", { "data-key": unit }, unit)));
+  offer(query.unit ? [query.unit] : []);
+  const current = filters("batches", form, query);
   return async () => {
-    const asked = [get("/api/units"), get("/api/alarms"), get("/api/batches", { ...query, limit: PAGE_SIZE })];
-    const [units, alarms, batches] = await Promise.all(asked);
-    for (const record of batches.filter(({ ended }) => !ended))
-      record.alarmed = alarms.some(({ active, unit, batch }) => active && unit === record.unit && batch === record.batch);
-    const chosen = units.find(({ unit }) => unit === query.unit || units.length === 1);
-    const options = units.map(({ unit }) => h("option", { selected: unit === query.unit ? "" : null }, unit));
-    show(chooser, h("option", { value: "" }, "All"), options);
-    show(exports, exportLinks(chosen?.unit));
-    show(list, table(HEADINGS, batches.map(batchRow), "No batch has started yet."));
-    show(pages, paging("batches", query, batches));
+    const asked = current();
+    const { from, to, ...others } = asked;
+    const days = { ...(from && { since: midnight(from, 0) }), ...(to && { until: midnight(to, 1) }) };
+    const [units, batches] = await Promise.all([get("/api/units"), getPage("/api/batches", { ...others, ...days })]);
+    if (asked !== current()) return;
+    const names = [...new Set([...units.map(({ unit }) => unit), ...(asked.unit ? [asked.unit] : [])])];
+    const none = asked.before ? "There are no older batches." : Object.keys(asked).length ? "No batch matches." : "No batch has started yet.";
+    offer(names);
+    show(exports, exportLinks(names.length === 1 ? names[0] : asked.unit));
+    show(list, table(HEADINGS, batches.map(batchRow), none));
+    show(pages, paging("batches", asked, batches));
   };
 }
 
-export function outcome({ ended, samples, scored, alarmed }) {
-  if (!ended) return alarmed ? badge("alarm", "Running, in alarm") : badge("normal", "Running");
+// The start of a day, or of a later one, with this browser's offset then.
+function midnight(day, later) {
+  const date = new Date(`${day}T00:00`);
+  date.setDate(date.getDate() + later);
+  const offset = new Date(60_000 * Math.abs(date.getTimezoneOffset())).toISOString().slice(11, 16);
+  return `${date.toLocaleDateString("sv-SE").padStart(10, "0")}T00:00${date.getTimezoneOffset() > 0 ? "-" : "+"}${offset}`;
+}
+
+export function outcome({ ended, samples, scored, alarmed, now }) {
+  if (!ended) return now ? conditionBadge(now, "Running") : badge("normal", "Running");
   if (alarmed) return badge("alarm", "Alarmed");
   if (!scored) return badge("silent", "Not scored");
   return scored < samples ? badge("partial", `No alarm, ${samples - scored} not scored`) : badge("normal", "No alarm");
 }
 
+// By the batch's own clock. One whose times are plain numbers has only the service's, and says so.
+const timeOf = (own, arrival, zoned) => (own == null ? h("span", {}, moment(arrival), h("small", { class: "muted" }, " received")) : moment(own, zoned));
+export const startOf = ({ first_at, started, zoned }) => timeOf(first_at, started, zoned);
+export const endOf = ({ last_at, ended, zoned }) => timeOf(last_at, ended, zoned);
+
 function batchRow(record) {
-  const { unit, batch, started, ended } = record;
+  const { id, unit, batch, ended } = record;
   const cause = record.label ?? (ended && h("a", { class: "muted", href: address("batch", { unit, batch }) }, "Record"));
-  const figures = ended ? [moment(ended), record.samples, score(record.peak_score)] : ["", "", ""];
-  return row([batchLink(unit, batch), unit, moment(started), ...figures, outcome(record), record.fault, cause]);
+  const figures = ended ? [endOf(record), record.samples, score(record.peak_score)] : ["", "", ""];
+  return row([batchLink(unit, batch), unit, startOf(record), ...figures, outcome(record), record.fault, cause], { "data-key": id });
 }
 
 function exportLinks(unit) {

@@ -7,13 +7,17 @@ export const WORDS = { alarm: "Alarm", silent: "No data", partial: "Partly judge
 
 export const badge = (tone, text, solid) => h("span", { class: `badge ${tone}${solid ? " solid" : ""}` }, text);
 
-export function conditionBadge({ condition, alarm_state: state }) {
+// Nothing reads as plainly normal while an alarm waits to be acknowledged.
+export function conditionBadge({ condition, alarm_state: state, unacknowledged }, opening) {
   const abnormal = condition === "alarm" || condition === "silent";
   const handled = abnormal && (state === "acknowledged" || state === "shelved");
-  return badge(condition, WORDS[condition] + (handled ? `, ${state}` : ""), abnormal && !handled);
+  const waiting = unacknowledged.length > 0 && (!abnormal || handled);
+  const own = !opening ? [WORDS[condition]] : [opening, condition !== "normal" && WORDS[condition].toLowerCase()];
+  const words = [...own, handled && !waiting && state, waiting && (abnormal ? "more to acknowledge" : "alarm to acknowledge")].filter(Boolean).join(", ");
+  return badge(waiting && !abnormal ? "alarm" : condition, words, abnormal && !handled);
 }
 
-export function messages({ condition, verdict, silence, caution, alarm_state: state }) {
+export function messages({ condition, verdict, silence, caution }) {
   const lines = [];
   if (condition === "alarm") {
     const named = verdict.fault !== "unknown";
@@ -26,7 +30,6 @@ export function messages({ condition, verdict, silence, caution, alarm_state: st
     ...lines.map((line) => h("p", { class: "message" }, line)),
     condition === "alarm" && verdict.tag && h("p", {}, "Leading tag: ", h("b", {}, verdict.tag)),
     caution && h("p", { class: "muted" }, caution),
-    state === "returned" && h("p", { class: "error" }, "An earlier alarm is not yet acknowledged"),
   ];
 }
 

@@ -1,5 +1,7 @@
 // Building the page. Text always goes in as text, never as markup.
 
+import { PAGE_SIZE } from "./api.js";
+
 export const $ = (selector) => document.querySelector(selector);
 
 export function h(name, attributes = {}, ...children) {
@@ -51,10 +53,23 @@ export function table(headings, rows, whenEmpty) {
 export const address = (page, query) => `#${page}?${new URLSearchParams(query)}`;
 export const batchLink = (unit, batch) => batch && h("a", { href: address("batch", { unit, batch }) }, batch);
 
-export const PAGE_SIZE = 100;
+// Keep a form's fields in the page's address, so that Back, a reload and a link all find them again.
+// Returns a function that gives the query as it stands.
+export function filters(page, form, query) {
+  for (const field of form.elements) if (field.name in query) field.value = query[field.name];
+  form.onsubmit = (event) => event.preventDefault();
+  form.oninput = () => {
+    query = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
+    history.replaceState(history.state, "", address(page, query));
+    dispatchEvent(new Event("changed"));
+  };
+  return () => query;
+}
+
+export { PAGE_SIZE };
 
 export function paging(page, query, records) {
   const { before, ...newest } = query;
   const link = (text, target) => h("a", { class: "button", href: address(page, target) }, text);
-  return [before && link("Newest", newest), records.length === PAGE_SIZE && link("Older", { ...query, before: records.at(-1).id })];
+  return [before && link("Newest", newest), records.length === PAGE_SIZE && !records.last && link("Older", { ...query, before: records.at(-1).id })];
 }

@@ -6,7 +6,9 @@ import { h } from "./dom.js";
 export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 export const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
-export const moment = (seconds) => h("time", {}, new Date(1000 * seconds).toLocaleString("sv-SE")); // ISO order
+// In ISO order. A time that came with no zone is kept as UTC, and shown as it came.
+export const stampOf = (seconds, zoned = true) => new Date(1000 * seconds).toLocaleString("sv-SE", zoned ? {} : { timeZone: "UTC" });
+export const moment = (seconds, zoned = true) => h("time", {}, ...stampOf(seconds, zoned).split(/( )/).map((part) => h("span", {}, part)));
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
 export function duration(seconds) {

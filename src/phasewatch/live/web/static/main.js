@@ -15,19 +15,32 @@ const LOST_AFTER = 4000;
 // A page fills in its template, and returns a function that refreshes it.
 const PAGES = { units: unitsPage, alarms: alarmsPage, batches: batchesPage, batch: batchPage, workbench: workbenchPage };
 
-let refreshPage;
+const places = new Map(); // how far each visit to a page was scrolled, for Back and Forward
+
+let refreshPage, visit, returnTo;
 let status = { alarms: {}, troubles: [] };
 let lastUpdate = Date.now();
 let lastStatus = 0;
 
 function navigate() {
+  places.set(visit, scrollY);
   const [asked, query] = location.hash.slice(1).split("?");
   const name = Object.hasOwn(PAGES, asked) ? asked : "units";
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}`;
   for (const plot of document.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
   $("main").replaceChildren($(`template#${name}`).content.cloneNode(true));
   refreshPage = PAGES[name](Object.fromEntries(new URLSearchParams(query)));
+  showRefusal(null);
   scrollTo(0, 0);
+  if (!history.state?.visit) history.replaceState({ visit: Math.random() + 1 }, "");
+  visit = history.state.visit;
+  returnTo = places.get(visit);
+}
+
+// The page stays, hidden, as the next answer may be another: a batch may be about to start.
+function showRefusal(message) {
+  $("main").hidden = Boolean(message);
+  show($("#refusal"), message && [h("p", { class: "error" }, message), h("p", { class: "muted" }, "This page will show it as soon as that changes.")]);
 }
 
 async function refresh() {
@@ -35,10 +48,17 @@ async function refresh() {
   try {
     status = await get("/api/status");
     lastStatus = Date.now();
+    let refusal = null;
     await page().catch((error) => {
       if (!(error instanceof Refusal) || error instanceof Unavailable) throw error;
-      if (page === refreshPage) $("main").replaceChildren(h("p", { class: "error" }, error.message));
+      refusal = error.message;
     });
+    if (page === refreshPage) {
+      showRefusal(refusal);
+      if (returnTo) scrollTo(0, returnTo);
+      returnTo = null;
+      dispatchEvent(new Event("refreshed"));
+    }
     lastUpdate = Date.now();
   } catch (error) {
     console.warn(error);
@@ -61,6 +81,7 @@ function showStatus() {
   $("#alarm-count").classList.toggle("urgent", unacknowledged > 0);
 }
 
+history.scrollRestoration = "manual";
 addEventListener("hashchange", () => (navigate(), refresh()));
 addEventListener("visibilitychange", refresh);
 addEventListener("changed", refresh);

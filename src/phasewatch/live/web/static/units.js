@@ -2,34 +2,42 @@
 
 import { get } from "./api.js";
 import { WORDS, badge, conditionBadge, messages, progress, scoreFigure } from "./condition.js";
-import { $, address, h, show } from "./dom.js";
+import { $, address, filters, h, show } from "./dom.js";
 
-export function unitsPage() {
-  const [search, tally, cards, more] = ["[type=search]", "#tally", "#cards", "#more"].map($);
-
-  async function refresh() {
-    const { counts, found, entries } = await get("/api/overview", { search: search.value });
-    if (!found && !search.value) return location.replace("#workbench"); // a plant with no unit begins there
+export function unitsPage(query) {
+  const [form, tally, cards, more] = ["#filters", "#tally", "#cards", "#more"].map($);
+  const current = filters("units", form, query);
+  return async () => {
+    const asked = current();
+    const { counts, found, entries } = await get("/api/overview", asked);
+    if (asked !== current()) return;
+    if (!found && !asked.search) return location.replace("#workbench"); // a plant with no unit begins there
     const present = Object.entries(counts).filter(([, count]) => count);
     show(tally, present.map(([condition, count]) => badge(condition, `${WORDS[condition]}: ${count}`)));
     show(cards, entries.map(card));
     show(more, !found && "Nothing matches.", found > entries.length && `${found - entries.length} more, none worse than these.`);
-  }
-
-  search.oninput = () => dispatchEvent(new Event("changed"));
-  return refresh;
+  };
 }
 
 function card(entry) {
   const { unit, batch } = entry;
   return h(
     "a",
-    { class: `card ${entry.condition}`, href: batch ? address("batch", { unit, batch }) : address("batches", { unit }) },
+    { class: `card ${entry.condition}`, "data-key": JSON.stringify([unit, batch]), href: batch ? address("batch", { unit, batch }) : address("batches", { unit }) },
     h("div", { class: "bar" }, h("h2", {}, unit), conditionBadge(entry)),
     batch && h("p", { class: "muted" }, [batch, ...progress(entry)].join(" · ")),
     messages(entry),
+    waiting(entry),
     entry.verdict && h("div", { class: "trend" }, sparkline(entry.silence ? [] : entry.scores), scoreFigure(entry)),
   );
+}
+
+// What is still to be acknowledged, unless the card tells of just that already.
+function waiting({ condition, alarm_state: state, unacknowledged }) {
+  const told = (condition === "alarm" || condition === "silent") && state === "unacknowledged" ? 1 : 0;
+  const count = unacknowledged.length - told;
+  if (count < 1) return null;
+  return h("p", { class: "error" }, told || count > 1 ? `${count}${told ? " more" : " alarms"} to acknowledge` : `To acknowledge: ${unacknowledged[0]}`);
 }
 
 // The limit is at the same height on every card: linear below it, and logarithmic above, up to 10.
