@@ -10,16 +10,18 @@ from plants import faulty, gather, make_batches
 from polars.testing import assert_frame_equal
 
 import phasewatch
+from phasewatch import parallel
 from phasewatch.parallel import on_cluster, run_tasks
 from phasewatch.progress import listening
 
 distributed = pytest.importorskip("distributed")
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+
 
 @pytest.fixture
 def cluster(tmp_path):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
-    with distributed.LocalCluster(n_workers=0, protocol="tcp://", **options) as scheduler:
+    with distributed.LocalCluster(n_workers=0, protocol="tcp://", **LOOPBACK) as scheduler:
         line = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address, "--host", "127.0.0.1"]
         line += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--local-directory", str(tmp_path)]
         workers = [subprocess.Popen(line, stderr=subprocess.DEVNULL) for _ in range(2)]
@@ -56,3 +58,13 @@ def test_losing_a_worker_changes_no_result(cluster):
     expected = job()
     assert_frame_equal(verdicts, expected[0], rel_tol=1e-9)
     assert figures == expected[1]
+
+
+def test_a_scheduler_with_no_workers_is_named(monkeypatch):
+    monkeypatch.setattr(parallel, "WORKER_SECONDS", 0.2)
+    with (
+        distributed.LocalCluster(n_workers=0, protocol="tcp://", **LOOPBACK) as scheduler,
+        pytest.raises(phasewatch.InputError, match="has no workers"),
+        on_cluster(scheduler.scheduler_address),
+    ):
+        pass

@@ -20,6 +20,7 @@ Answer = TypeVar("Answer")
 
 BRIEF_ROUNDS = 4
 CONNECT_SECONDS = 10
+WORKER_SECONDS = 30  # for a cluster that is still starting
 
 _inside_task = ContextVar("inside_task", default=False)
 _clustered = ContextVar("clustered", default=False)
@@ -96,6 +97,12 @@ def on_cluster(address: str | None) -> Iterator[None]:
     token = _clustered.set(True)
     try:
         with client, parallel_config("dask"):
+            try:
+                client.wait_for_workers(1, WORKER_SECONDS)
+            except TimeoutError:
+                raise InputError(
+                    f"{address}: the Dask scheduler has no workers; start one with `dask worker {address}`"
+                ) from None
             yield
     finally:
         _clustered.reset(token)

@@ -8,7 +8,6 @@ import numba.extending
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
 from phasewatch.arrays import Floats, Ints
@@ -28,7 +27,11 @@ MULTIPLIES = {"+avx512bw": (16, "llvm.x86.avx512.pmaddw.d.512"), "+avx2": (8, "l
 
 # An intrinsic is not called as it is declared, which type checkers cannot follow.
 intrinsic: Any = numba.extending.intrinsic
-trailing_zeros: Any = numbers.trailing_zeros
+
+
+@intrinsic
+def trailing_zeros(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, given: builder.cttz(given[0], ir.IntType(1)(0))
 
 
 def _without_counting(function: Any) -> Any:

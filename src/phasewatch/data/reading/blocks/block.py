@@ -45,7 +45,7 @@ def coded(column: pl.Series) -> Coded:
         runs = column.rle().struct.unnest()
         if LONG_RUN * len(runs) < len(column):
             each_run, names = _coded_by_cell(runs["value"])
-            return Coded(each_run.repeat(runs["len"].to_numpy()), names)
+            return Coded(each_run.repeat(runs["len"].cast(pl.Int64).to_numpy()), names)
     return _coded_by_cell(column)
 
 
