@@ -67,6 +67,11 @@ LIVE = {
     "a third as fast": lambda batch: spoiling.rows_of(batch, slice(None, None, 3)),
     "a narrow deadband": lambda batch: spoiling.with_deadband(batch, NOISE),
     "a wide deadband": lambda batch: spoiling.with_deadband(batch, 3 * NOISE),
+    "compressed to its noise": lambda batch: spoiling.compressed(batch, NOISE),
+    "compressed to three times that": lambda batch: spoiling.compressed(batch, 3 * NOISE),
+    "from its 150th hour, with no clock to say so": lambda batch: replace(
+        spoiling.rows_of(batch, slice(149, None)), time=batch.time[:-149]
+    ),
     "from its 5th hour": lambda batch: spoiling.rows_of(batch, slice(4, None)),
     "from its 150th hour": lambda batch: spoiling.rows_of(batch, slice(149, None)),
     "a long gap": lambda batch: spoiling.rows_of(batch, np.r_[:100, 220:400]),

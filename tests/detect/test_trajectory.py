@@ -31,11 +31,11 @@ def uneven(count, seed):
     return [make_batch(f"U{index}", rng, pace=rng.uniform(0.75, 1.3)) for index in range(count)]
 
 
-def test_about_one_good_batch_in_twenty_alarms():
+def test_some_good_batches_alarm_but_no_more_than_were_asked_for():
     shares = [
         flagged(phasewatch.fit(make_batches(40, seed)), make_batches(100, seed + 50)) for seed in range(6)
     ]
-    assert 0.015 < np.mean(shares) < 0.08
+    assert 0.005 < np.mean(shares) < 0.06
 
 
 @pytest.mark.parametrize(

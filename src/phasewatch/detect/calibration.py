@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -61,16 +61,17 @@ class Calibration:
         return float(low), float(betaincinv(flagged + 1, quiet, 0.95) if quiet else 1.0)
 
 
-def hold_out(learner: Learner, ids: Sequence[str]) -> HeldOut:
+def hold_out(learner: Learner, ids: Sequence[str]) -> tuple[Any, HeldOut]:
+    """The detector of all these batches, which is fitted beside those of the folds, and their outcome."""
     readings = sum(learner.history.batches[batch].values.size for batch in ids)
     count = (
         FEWEST_FOLDS if len(ids) >= PLENTY else FOLDS if len(ids) >= FEW or readings > BUDGET else 2 * FOLDS
     )
     count = min(count, len(ids))
-    folds = [ids[start::count] for start in range(count)]
-    answers = run_brief_tasks(partial(_judge_fold, learner, ids), folds, "Setting the limit")
+    folds = [(), *(ids[start::count] for start in range(count))]
+    whole, *answers = run_brief_tasks(partial(_judge_fold, learner, ids), folds, "Setting the limit")
     outcomes = {batch: outcome for answer in answers for batch, outcome in answer.items()}
-    return HeldOut(tuple(ids), *map(np.array, zip(*(outcomes[batch] for batch in ids), strict=True)))
+    return whole, HeldOut(tuple(ids), *map(np.array, zip(*(outcomes[batch] for batch in ids), strict=True)))
 
 
 def calibrated(
@@ -130,10 +131,11 @@ def _quantile(values: Floats, rate: float) -> float:
     return float(ordered[-top - 1] + excess.mean() * top * (beyond ** (1 / top) - 1))
 
 
-def _judge_fold(learner: Learner, ids: Sequence[str], fold: Sequence[str]) -> dict[str, tuple]:
+def _judge_fold(learner: Learner, ids: Sequence[str], fold: Sequence[str]) -> Any:
+    """Each held-out batch's outcome or, with none held out, the detector itself."""
     held = set(fold)
     fitted = learner.fit([batch for batch in ids if batch not in held])
-    return {batch: _outcome(learner.judged(fitted, batch)) for batch in fold}
+    return {batch: _outcome(learner.judged(fitted, batch)) for batch in fold} or fitted
 
 
 def _outcome(found: Detection) -> tuple[Floats, Floats, float]:

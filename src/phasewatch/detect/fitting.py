@@ -32,16 +32,16 @@ def fit_detector(history: History, settings: Settings) -> Fitted:
     method = DETECTORS[settings.detector].learner
     if settings.limit != "batch":  # as published
         learner = method.of(history, settings)
-        ids = list(history.batches)
-        return Fitted(*calibrated(learner.fit(ids), hold_out(learner, ids), None), None, {}, {})
+        return Fitted(*calibrated(*hold_out(learner, list(history.batches)), asked=None), None, {}, {})
 
     history, wild = screen(history)
-    learner, suspects, held_out = _without_outliers(method, history, settings)
+    learner, suspects, tried = _without_outliers(method, history, settings)
     history = replace(history, eras=learner.history.eras)
     while True:
         ids = list(learner.history.batches)
         promise = (settings.false_alarms, len(suspects))
-        detector, calibration = calibrated(learner.fit(ids), held_out or hold_out(learner, ids), *promise)
+        detector, held_out = tried or hold_out(learner, ids)
+        detector, calibration = calibrated(detector, held_out, *promise)
         seen = {
             batch: detector.step(detector.start(), each)
             for batch, each in history.batches.items()
@@ -51,7 +51,7 @@ def fit_detector(history: History, settings: Settings) -> Fitted:
         alarming = {batch for batch, found in seen.items() if np.fmax.reduce(found.score) > 1}
         if alarming == suspects:
             break
-        learner, suspects, held_out = method.of(history.without(alarming), settings), alarming, None
+        learner, suspects, tried = method.of(history.without(alarming), settings), alarming, None
     follower = None
     if isinstance(learner, TrajectoryLearner) and isinstance(detector, Trajectory):
         follower = Follower.fit(learner, detector, *promise)
@@ -60,7 +60,7 @@ def fit_detector(history: History, settings: Settings) -> Fitted:
 
 def _without_outliers(
     method: type[Learner], history: History, settings: Settings
-) -> tuple[Learner, set[str], HeldOut | None]:
+) -> tuple[Learner, set[str], tuple[Detector, HeldOut] | None]:
     learner = method.of(history, settings)
     suspects = far_from_median(learner)
     if suspects:
@@ -68,7 +68,7 @@ def _without_outliers(
         history = replace(history, eras=history.eras | dict.fromkeys(earlier, -1))
         suspects = suspects - set(earlier)
         learner = method.of(history.without(suspects), settings)
-    held_out = hold_out(learner, list(learner.history.batches))
+    detector, held_out = hold_out(learner, list(learner.history.batches))
     if len(held_out.batches) >= UNHARMED or not (found := lastingly_abnormal(held_out)):
-        return learner, suspects, held_out
+        return learner, suspects, (detector, held_out)
     return method.of(history.without(suspects | found), settings), suspects | found, None

@@ -88,7 +88,7 @@ def standing_after(baseline: Baseline) -> dict[str, Any]:
 
 def unseen(trace: Trace, schema: Schema) -> float:
     """The share of a batch's time that lies before its first sample, in gaps, or in empty samples."""
-    if all(status is OK for status in trace.status):
+    if trace.status.count(OK) == len(trace.status):
         return 0.0
     found, elapsed = trace.detection, trace.samples.elapsed
     times = elapsed[[status.facts.scored or status.facts.pause > 0 for status in trace.status]]
@@ -103,7 +103,7 @@ def unseen(trace: Trace, schema: Schema) -> float:
 
 def _status(trace: Trace, judge: Judge, missed: float) -> str:
     statuses = {
-        status.facts for status in (trace.status if any(each is not OK for each in trace.status) else [OK])
+        status.facts for status in ([OK] if trace.status.count(OK) == len(trace.status) else trace.status)
     }
     scored = [each for each in statuses if each.scored]
     if not scored:

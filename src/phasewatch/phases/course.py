@@ -17,7 +17,7 @@ from phasewatch.settings import Tracking
 MOST_CELLS = 1000
 BLEND = 0.05  # of the clock, to order the samples that share a cell
 ROUNDS = 3  # of aligning the batches and averaging them
-TRIAL_READINGS = 1_000_000
+TRIAL_READINGS, TRIAL_BATCHES = 1_000_000, 100
 QUICK_BATCHES, QUICK_TAGS = 12, 16
 WILDNESS = 1000  # times a tag's range that a wild reading is taken to be spread over
 
@@ -30,8 +30,12 @@ class Course(NamedTuple):
 
 def learn_course(history: History, tracking: Tracking, floor: Floats) -> Course:
     """`floor` is each tag's least spread."""
-    everyone = list(history.batches.values())
-    given, named = _campaigns(history, floor)
+    longest = np.quantile([each.elapsed[-1] for each in history.batches.values()], 0.85)
+    stride = max(1, int(longest / history.period / MOST_CELLS / 2))  # two samples a cell show the course
+    everyone = [_thinned(each, stride) for each in history.batches.values()]
+    given, named = _campaigns(
+        replace(history, batches=dict(zip(history.batches, everyone, strict=True))), floor
+    )
     trial = _spaced(given, sum(each.values.size for each in everyone))
     batches, campaign = [everyone[index] for index in trial], given[trial]
 
@@ -57,6 +61,14 @@ def learn_course(history: History, tracking: Tracking, floor: Floats) -> Course:
         best = rigid = learn(tracking)
     placed = {batch: best.follow(samples).settled() for batch, samples in history.batches.items()}
     return Course(best, placed, rigid)
+
+
+def _thinned(samples: Samples, stride: int) -> Samples:
+    """With the first and last sample of each step."""
+    if stride == 1:
+        return samples
+    changed = np.diff(samples.step, prepend=np.nan, append=np.nan) != 0
+    return samples.rows(changed[:-1] | changed[1:] | (np.arange(len(samples.step)) % stride == 0))
 
 
 def _may_warp(rigid: Tracker, batches: list[Samples], campaign: Ints, period: float, floor: Floats) -> bool:
@@ -109,7 +121,7 @@ def _split(batches: list[Samples], period: float, floor: Floats) -> Ints:
 def _spaced(campaign: Ints, readings: int) -> Ints:
     """Evenly spaced batches of each campaign: enough to choose the course on."""
     members = [np.flatnonzero(campaign == group) for group in range(campaign.max() + 1)]
-    stride = 1 + readings // TRIAL_READINGS
+    stride = 1 + max(readings // TRIAL_READINGS, len(campaign) // TRIAL_BATCHES)
     return np.concatenate([each[:: max(1, min(stride, len(each) // 20))] for each in members])
 
 

@@ -11,6 +11,7 @@ from phasewatch.phases.smoothing import fill_gaps, local_variance, steady_mean, 
 
 WINSOR = 4.0  # spreads; a reading further out counts as this far
 LEAST_SHARE = 0.1  # of a tag's median spread, for where batches happen to agree
+ROUGH_SAMPLES = 4  # of a batch in a cell, for the passes that only find the bounds
 PRIOR_BATCHES = 10  # that a campaign's spread is taken to share with the others
 
 
@@ -21,6 +22,9 @@ class Placed(NamedTuple):
     values: Floats  # (samples, tags)
     position: Floats  # (samples,) in cells, with a fraction
     campaign: Ints  # (samples,)
+
+    def thinned(self, stride: int) -> "Placed":
+        return Placed._make(np.ascontiguousarray(each[::stride]) for each in self) if stride > 1 else self
 
     def settled(self) -> "Placed":
         """A whole batch, all in the campaign that it turned out to belong to."""
@@ -46,9 +50,10 @@ class Profile(NamedTuple):
         `floor` is each tag's least spread.
         """
         mean, bound = np.zeros((campaigns, cells, len(floor))), np.full((cells, len(floor)), np.inf)
-        mean += _means(moments(batches, mean, bound))
+        rough = [each.thinned(len(each.elapsed) // (ROUGH_SAMPLES * cells)) for each in batches]
+        mean += _means(moments(rough, mean, bound))
         for _ in range(2):
-            sums = moments(batches, mean, bound)
+            sums = moments(rough, mean, bound)
             mean += _means(sums)
             bound = WINSOR * np.maximum(np.sqrt(_variance(sums)), floor)
         # Two halves of the history differ as the mean differs from the truth.

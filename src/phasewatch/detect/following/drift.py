@@ -1,11 +1,13 @@
 """How far a unit has moved from the fitted model."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats
 from phasewatch.detect.following.standing import Standing
+from phasewatch.order import median
 
 
 class Drift(NamedTuple):
@@ -29,39 +31,33 @@ def measure_drift(standing: Standing) -> Drift | None:
 
 
 def _drift(standing: Standing, index: int) -> Drift:
-    p = standing.follower.parameters
-    grid = standing.follower.grid
-    own = standing.state.campaigns[index]
-    profile = standing.fitted.tracker.profile
-    mean = profile.mean[own.fitted] + own.levels.offset(grid, standing.weights) * profile.spread[own.fitted]
-    shifts = mean - profile.mean
+    p, grid, own = standing.follower.parameters, standing.follower.grid, standing.state.campaigns[index]
+    profile, schedule = standing.fitted.tracker.profile, standing.fitted.schedule
+    offset = own.levels.offset(grid, standing.weights) if standing.state.skipped else standing.offsets[index]
+    shifts = profile.mean[own.fitted] + offset * profile.spread[own.fitted] - profile.mean
     offsets = grid.averaging @ (shifts / profile.spread)
     group = int(np.square(offsets).sum(axis=(1, 2)).argmin()) if own.key < 0 else own.fitted
-    quarters = min(4, len(grid.noise))
-    member = np.arange(len(grid.noise)) * quarters // len(grid.noise) == np.arange(quarters)[:, None]
-    averaging = member / member.sum(axis=1, keepdims=True)
-    level = np.abs(averaging @ offsets[group])
-    related = np.abs(averaging @ (offsets[group] @ grid.whitening / standing.follower.usual)).max(axis=0)
+    quarters = _quarters(len(grid.noise))
+    level = np.abs(quarters @ offsets[group])
+    related = np.abs(quarters @ (offsets[group] @ grid.whitening / standing.follower.usual)).max(axis=0)
     quarter, tags, level = level.argmax(axis=0), np.arange(level.shape[1]), level.max(axis=0)
     # A broken relation shows on each of its tags, and is put down to the one that has moved most.
-    blamed = np.argmax(level * (related >= related.max() / 2))
+    blamed = (level * (related >= related.max() / 2)).argmax()
     level[blamed] = max(level[blamed], related.max())
-    base = standing.base.tracker.profile.spread[own.fitted]
-    widening = (
-        np.median(own.widening(p) * base / profile.spread[group], axis=0)
-        if own.batches >= 4 * p.settled
-        else np.ones(len(tags))
-    )
-    schedule = standing.fitted.schedule
+    widening = np.ones(len(tags) + 1)
+    if own.batches >= 4 * p.settled:
+        base = standing.base.tracker.profile.spread[own.fitted]
+        widening[:-1] = median(own.widening(p) * base / profile.spread[group])
     delay = own.laps.usual[0, -1] - schedule.usual[group, 0, -1]
-    late = abs(delay) / schedule.grace[group, int(delay > 0), 0, -1]
-    score = np.r_[
-        np.maximum(level / p.drift_limit, (widening - 1) / (p.drift_limit - 1)), np.nan_to_num(late)
-    ]
-    shift = (averaging @ grid.averaging @ shifts[group])[quarter, tags]
-    return Drift(
-        score,
-        np.r_[shift, delay],
-        np.r_[widening, 1],
-        np.r_[widening - 1 > level * (p.drift_limit - 1) / p.drift_limit, False],
-    )
+    late = np.fmax(abs(delay) / schedule.grace[group, int(delay > 0), 0, -1], 0)
+    by_level, by_spread = np.append(level / p.drift_limit, late), (widening - 1) / (p.drift_limit - 1)
+    shift = (quarters @ grid.averaging @ shifts[group])[quarter, tags]
+    return Drift(np.maximum(by_level, by_spread), np.append(shift, delay), widening, by_spread > by_level)
+
+
+@cache
+def _quarters(zones: int) -> Floats:
+    """What averages zones into quarters of the batch."""
+    count = min(4, zones)
+    member = np.arange(zones) * count // zones == np.arange(count)[:, None]
+    return member / member.sum(axis=1, keepdims=True)

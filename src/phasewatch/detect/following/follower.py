@@ -9,11 +9,10 @@ from phasewatch.arrays import Floats
 from phasewatch.detect.calibration import Calibration, calibrated, hold_out
 from phasewatch.detect.following.levels import Grid, Levels, Skill
 from phasewatch.detect.following.parameters import Parameters
-from phasewatch.detect.following.record import Record
+from phasewatch.detect.following.record import cell_errors
 from phasewatch.detect.following.state import Campaign, Laps, PlantState
 from phasewatch.detect.trajectory.detector import Trajectory
 from phasewatch.detect.trajectory.learner import TrajectoryLearner
-from phasewatch.phases.profile import Placed, Profile
 from phasewatch.phases.smoothing import smooth
 
 RECENT_BATCHES = 300  # of a history, that following is learned from
@@ -32,6 +31,7 @@ class Follower:
     start: PlantState  # at the end of the history
     # Fitted and calibrated on what each batch left of its prediction; None if the history did not wander.
     tightened: Trajectory | None
+    tightening: Annotated[Floats, "campaigns tags"]  # the fitted spreads over its own, at the median place
     calibration: Calibration | None
 
     @classmethod
@@ -40,7 +40,9 @@ class Follower:
         room = max(FEWEST_BATCHES * 4, min(RECENT_BATCHES, RECENT_READINGS // profile.mean[0].size))
         placed = dict(list(learner.placed.items())[-room:])
         campaign = np.array([each.campaign[-1] for each in placed.values()])
-        errors = [_errors(each, profile) for each in placed.values()]
+        errors = [
+            cell_errors(each, profile, learner.expected(profile, batch)) for batch, each in placed.items()
+        ]
         grid = Grid.of(*profile.mean.shape[1:])
         zones = np.array([grid.averaging @ each for each in errors])
         differences = [np.diff(zones[campaign == each], axis=0) for each in range(len(profile.mean))]
@@ -88,9 +90,7 @@ class Follower:
                     for batch, group in zip(placed, campaign, strict=True)
                 }
             )
-            tightened, calibration = calibrated(
-                steadied.fit(list(placed)), hold_out(steadied, list(placed)), asked, outliers
-            )
+            tightened, calibration = calibrated(*hold_out(steadied, list(placed)), asked, outliers)
 
         schedule, ones = (tightened or fitted).schedule, np.ones(fitted.charts.weight.shape)
         campaigns = tuple(
@@ -109,10 +109,6 @@ class Follower:
             for group, own in enumerate(levels)
         )
         usual = np.maximum(smooth(np.sqrt(np.square(zones).mean(axis=0)), 1), grid.noise)
-        return cls(p, grid, usual, wandering, PlantState(campaigns, skill, 0), tightened, calibration)
-
-
-def _errors(placed: Placed, profile: Profile) -> Floats:
-    record, group = Record.new(*profile.mean.shape[1:]), placed.campaign[-1]
-    record.add(profile.mean, placed, *profile.compare(placed))
-    return record.errors(profile.mean[group], profile.spread[group])
+        tightening = np.median(profile.spread / (tightened or fitted).tracker.profile.spread, axis=1)
+        start = PlantState(campaigns, skill, 0)
+        return cls(p, grid, usual, wandering, start, tightened, tightening, calibration)

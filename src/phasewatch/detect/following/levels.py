@@ -61,7 +61,9 @@ class Grid(NamedTuple):
         )
         np.fill_diagonal(correlation, np.maximum(np.mean(rows**2, axis=0), 0.5))
         variances, axes = np.linalg.eigh(correlation)
-        roots, scale = np.sqrt(np.maximum(variances, LEAST_VARIANCE)), np.median(size, axis=0)
+        # With about as many tags as rows, some directions hardly vary merely by chance.
+        least = np.clip((rows.shape[1] / len(rows)) ** 2, LEAST_VARIANCE, 1)
+        roots, scale = np.sqrt(np.maximum(variances, least)), np.median(size, axis=0)
         whitening, colouring = (axes / roots) @ axes.T / scale[:, None], (axes * roots) @ axes.T * scale
         whitened = differences @ whitening
         noise = np.maximum(_spread(whitened), 0.5)

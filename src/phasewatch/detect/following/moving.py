@@ -141,7 +141,8 @@ def _timed(standing: Standing, own: Campaign, ended: Ended) -> Laps:
     p, laps = standing.follower.parameters, own.laps
     if not ended.whole:
         return laps
-    gain, delay = max(p.timing_gain, 1 / (own.batches + 1)), np.nan_to_num(ended.laps - laps.usual)
+    gain, delay = max(p.timing_gain, 1 / (own.batches + 1)), ended.laps - laps.usual
+    delay[np.isnan(delay)] = 0
     least = standing.base.schedule.grace[own.fitted]
     grace = least + (1 - p.relaxing) * (laps.grace - least)
     if own.batches:

@@ -6,7 +6,7 @@ import numpy as np
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.compiled import kernel
-from phasewatch.phases.profile import Placed
+from phasewatch.phases.profile import Placed, Profile
 
 BLIP = 6.0  # spreads from most of the seven cells around it
 LARGEST_SQUARE = 25.0
@@ -31,6 +31,13 @@ class Record(NamedTuple):
         errors = np.empty(mean.shape)
         _errors(self.count, self.total, mean, spread, errors)
         return errors
+
+
+def cell_errors(placed: Placed, profile: Profile, expected: Profile | None = None) -> Floats:
+    """(cells, tags) How far a whole batch lay from what was `expected` of it, in the profile's spreads."""
+    record, group = Record.new(*profile.mean.shape[1:]), placed.campaign[-1]
+    record.add(profile.mean, placed, *(expected or profile).compare(placed))
+    return record.errors(profile.mean[group], profile.spread[group])
 
 
 @kernel

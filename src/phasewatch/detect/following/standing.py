@@ -10,7 +10,7 @@ from phasewatch.detect.following.follower import Follower
 from phasewatch.detect.following.levels import Levels
 from phasewatch.detect.following.state import PlantState
 from phasewatch.detect.trajectory.detector import Trajectory
-from phasewatch.detect.trajectory.parameters import DEVIATION, LEVEL, RELATION, SHIFT
+from phasewatch.detect.trajectory.parameters import DEVIATION, LEVEL, RELATION, SHIFT, VIEWS
 from phasewatch.detect.trajectory.schedule import Schedule
 from phasewatch.phases.profile import Profile
 from phasewatch.phases.smoothing import smooth
@@ -82,6 +82,7 @@ class Standing:
             "margins": margins,
             "widening": widening,
             "schedule": schedule,
+            "effects": base.effects and base.effects.for_campaigns(fitted),
             "campaigns": ((),) * len(campaigns),
         }
         return replace(base, tracker=tracker, **own)
@@ -107,22 +108,18 @@ class Standing:
         # that, and near the fit the second opinion covers it.
         if not self.follower.tightened and np.abs(self.offsets[index]).mean(axis=0).max() > p.near_fit:
             moves += list(self.weights[:, None] * apart)
-        unit, spread = (each.tracker.profile.spread[latest.fitted] for each in (self.fitted, base))
         own = (
-            grid.interpolating[middles] @ np.array(moves) @ grid.colouring * np.median(unit / spread, axis=0)
+            grid.interpolating[middles]
+            @ np.array(moves)
+            @ grid.colouring
+            * self.follower.tightening[latest.fitted]
         )
         # Tags that move together keep their relations.
         weights = base.regressions.weights[middles * len(base.regressions.weights) // cells]
         related = own - (own[..., base.regressions.partners] * weights).sum(axis=2)
         own, related = (np.abs(each).sum(axis=0) for each in (own, related))
-        own, related = (np.maximum(each, each.mean(axis=0)) for each in (own, related))
-        views = {
-            DEVIATION: own,
-            LEVEL: own,
-            RELATION: (related + p.creep) / base.scales[middles, 0],
-            SHIFT: (related + p.creep) / base.scales[middles, 1],
-        }
-        leeway = np.zeros(base.thresholds.shape)
-        for chart, view in enumerate(base.charts.view):
-            leeway[:, chart] = views.get(view, 0) * base.charts.gain[chart] / base.limits[chart]
-        return leeway
+        own, related = (np.maximum(each, each.sum(axis=0) / zones) for each in (own, related))
+        leeway = np.zeros((zones, len(VIEWS), own.shape[1]))
+        leeway[:, DEVIATION] = leeway[:, LEVEL] = own
+        leeway[:, RELATION : SHIFT + 1] = (related[:, None] + p.creep) / base.scales[middles, :2]
+        return leeway[:, base.charts.view] * (base.charts.gain / base.limits[:-1, None])

@@ -11,6 +11,7 @@ from phasewatch.compiled import plain
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Allowance, Detection
 from phasewatch.detect.trajectory import schedule
+from phasewatch.detect.trajectory.conditioning import Adjustment, Effects
 from phasewatch.detect.trajectory.evidence import Charts, EvidenceState, weigh
 from phasewatch.detect.trajectory.instruments import Instruments
 from phasewatch.detect.trajectory.parameters import GROSS, LEVEL, RELATION, SHIFT, VIEWS, Parameters
@@ -28,6 +29,9 @@ class State(NamedTuple):
     residuals: ResidualState
     evidence: EvidenceState
     schedule: ScheduleState
+    conditioned: list[
+        "Trajectory"
+    ]  # from its first sample on, the detector for its conditions, if they count
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,7 @@ class Trajectory:
     margins: Annotated[Floats, "campaigns charts tags"]  # on the thresholds, for a campaign less well known
     schedule: Schedule
     limits: Annotated[Floats, "limits"]  # of each chart, and last of the schedule
+    effects: Effects | None = None  # of the conditions
     calibrated: bool = False
     # Of the spreads, by campaign, cell and tag, where a baseline has widened them; else empty.
     widening: Floats = field(default_factory=NOT_WIDENED.copy)
@@ -111,7 +116,7 @@ class Trajectory:
     def start(self) -> State:
         charts, tags = self.charts.weight.shape
         gathered = ResidualState.new(tags), EvidenceState.new(charts, tags)
-        return State(self.tracker.start(), *gathered, ScheduleState.new(self.tracker.cells, tags))
+        return State(self.tracker.start(), *gathered, ScheduleState.new(self.tracker.cells, tags), [])
 
     def step(self, state: State, samples: Samples) -> Detection:
         return self.judge(state, self.place(state, samples), samples.step)
@@ -119,9 +124,25 @@ class Trajectory:
     def place(self, state: State, samples: Samples) -> Placed:
         if self._mutes:
             samples = samples._replace(values=np.where(self.muted, np.nan, samples.values))
-        return self.tracker.step(state.tracking, samples)
+        if self.effects and not state.conditioned:
+            state.conditioned.append(self.adjusted(self.effects.of(samples.conditions)))
+            state.tracking.misfit[:] = state.conditioned[0].tracker.prior
+        return (state.conditioned[0] if self.effects else self).tracker.step(state.tracking, samples)
+
+    def adjusted(self, adjustment: Adjustment) -> Self:
+        """For one batch."""
+        (offset, doubt, excluded), tracker, instruments = adjustment, self.tracker, self.instruments
+        profile = tracker.profile._replace(mean=tracker.profile.mean + offset)
+        return replace(
+            self,
+            tracker=replace(tracker, profile=profile, prior=np.where(excluded, np.inf, tracker.prior)),
+            instruments=instruments._replace(tolerance=instruments.tolerance + doubt),
+            effects=None,
+        )
 
     def judge(self, state: State, placed: Placed, step: Ints) -> Detection:
+        if self.effects:
+            return state.conditioned[0].judge(state, placed, step)
         rows, place, seen = len(step), state.tracking.place, tuple(placed)
         expected, spread = self.tracker.profile.compare(placed)
         known = self._known_adrift if place["doubt"][0] else self._known
@@ -143,7 +164,8 @@ class Trajectory:
 
     @cached_property
     def _known_adrift(self) -> tuple:
-        return what_is_known(self.parameters, self.instruments.adrift(), self.regressions, self.widening)
+        instruments = self.instruments.adrift(self.tracker.profile.spread.min(axis=0))
+        return what_is_known(self.parameters, instruments, self.regressions, self.widening)
 
     @cached_property
     def _weighing(self) -> tuple:

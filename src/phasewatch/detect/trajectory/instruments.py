@@ -11,6 +11,7 @@ import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.samples import History, Samples
+from phasewatch.order import median, quantile
 from phasewatch.phases.profile import Placed, Profile, moments
 from phasewatch.phases.smoothing import fill_gaps, widest
 
@@ -99,11 +100,10 @@ class Instruments(NamedTuple):
             _switched(recording.programmed, placed, cells),
         )
 
-    def adrift(self) -> "Instruments":
-        """For a batch whose place is known only to within a cell or so."""
-        return self._replace(
-            tolerance=self.tolerance + self.slack * min(1.0, 1 / (TIMING_SLACK * len(self.slack)))
-        )
+    def adrift(self, spread: Floats) -> "Instruments":
+        """For a batch that was placed by its readings, which tell places apart by a cell or by a spread."""
+        per_cell = self.slack * min(1.0, 1 / (TIMING_SLACK * len(self.slack)))
+        return self._replace(tolerance=self.tolerance + np.maximum(per_cell, np.minimum(self.slack, spread)))
 
 
 def bridged(samples: Samples, tags: Sequence[int]) -> Samples:
@@ -126,30 +126,30 @@ def _recorded(elapsed: Floats, values: Floats, owner: Ints, period: float) -> tu
     if not (within := owner[1:] == owner[:-1]).any():
         size = np.abs(values).max(initial=0)
         return max(SINGLE_PRECISION * size, 1e-12), 0.0, period, 0.0, False, False, np.zeros(2), 0.0, 0.0
-    starts = np.flatnonzero(np.r_[True, ~within])
-    span = float(np.median(np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)))
+    starts = np.flatnonzero(np.concatenate(([True], ~within)))
+    span = float(median(np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)))
     ordered = np.sort(values)
     rounding = max(SINGLE_PRECISION * abs(ordered[len(ordered) // 2]), 1e-5 * span, 1e-12)
     gaps, steps = np.diff(ordered), np.abs(np.diff(values)) * within
     resolution = gaps[gaps > rounding / 10].min(initial=ordered[-1] - ordered[0])
     changes = steps[steps > 0]
     travel = np.bincount(owner[1:], steps)[owner[starts]]
-    usual = np.median(travel)
+    usual = median(travel)
     programmed = bool(usual > 0 and np.mean(np.abs(travel - usual) <= 100 * rounding) > PROGRAMMED)
     # The gap between two set points, or between two campaigns, is not the instrument's last digit.
     if programmed or not len(changes) or np.mean(travel > 0) < 0.1 or changes.min() > 1.5 * resolution:
         floor, digit = max(rounding, 0.002 * span * programmed), 0.0
     else:
         floor, digit = max(rounding, 0.5 * resolution), resolution
-    interval = max(period, float(np.median(np.diff(elapsed)[within])))
+    interval = max(period, float(median(np.diff(elapsed)[within])))
     changing = len(changes) / within.sum()
 
     heights, bends = _corners(elapsed, values, owner, max(rounding, 1.1 * digit))
     # Rounded readings fall on a line by chance, the more often the smaller the bends between them are.
     straight = 1 - len(heights) / max(len(changes), 1)
-    chance = 5 * max(rounding, digit) / np.median(bends) if len(bends) and straight < 0.9 else 0
+    chance = 5 * max(rounding, digit) / median(bends) if len(bends) and straight < 0.9 else 0
     drawn = np.array([straight, straight - chance]) * (not programmed and changing > 0.5)
-    chord = min(float(np.quantile(heights, 0.25)), WIDEST_DEADBAND * span) if len(heights) else 0.0
+    chord = min(float(quantile(heights, 0.25)), WIDEST_DEADBAND * span) if len(heights) else 0.0
     deadband = 0.0 if programmed or digit else _deadband(steps[within], len(starts))
     whole = ordered[-1] - ordered[0]
     return floor, whole, interval, digit, programmed, changing > LIVELY, drawn, chord, deadband
@@ -160,7 +160,7 @@ def _deadband(steps: Floats, batches: int) -> float:
     moved = steps > 0
     if moved.sum() < 4 * batches:
         return 0.0
-    least, usual = np.quantile(steps[moved], [0.02, 0.5])
+    least, usual = quantile(steps[moved], 0.02), median(steps[moved])
     stops = np.count_nonzero(moved[:-1] & ~moved[1:])
     held = moved.mean() < 1 - COMPRESSED or (stops >= 4 * batches and least > 0.15 * usual)
     return float(least) if held else 0.0
@@ -170,7 +170,7 @@ def _corners(elapsed: Floats, values: Floats, owner: Ints, rounding: float) -> t
     """At each corner of a tag's line: how far it is from the chord between the corners on either side,
     and how far from that between its own neighbours."""
     bends = _off_chord(elapsed, values)
-    inner = np.r_[False, owner[2:] == owner[:-2], False]
+    inner = np.concatenate(([False], owner[2:] == owner[:-2], [False]))
     corners = np.flatnonzero(~inner | (bends > rounding))
     return _off_chord(elapsed[corners], values[corners])[inner[corners]], bends[corners][inner[corners]]
 

@@ -11,6 +11,7 @@ from phasewatch.compiled import plain
 from phasewatch.data.samples import History, Samples
 from phasewatch.detect.protocol import Detection, Learner
 from phasewatch.detect.trajectory import parameters
+from phasewatch.detect.trajectory.conditioning import Adjustment, Conditioning
 from phasewatch.detect.trajectory.detector import Trajectory
 from phasewatch.detect.trajectory.evidence import Charts, EvidenceState, weigh
 from phasewatch.detect.trajectory.instruments import Instruments, Recording, bridged
@@ -45,6 +46,7 @@ class TrajectoryLearner(Learner):
     instruments: Instruments
     charts: Charts
     first_cells: Ints
+    conditioning: Conditioning | None = None
     offsets: dict[str, Floats] = field(default_factory=dict)
 
     @classmethod
@@ -67,7 +69,7 @@ class TrajectoryLearner(Learner):
         }
         steps_are_phases = len(tracker.steps) and settings.phases is None
         samples = float(np.median([each.elapsed[-1] for each in placed.values()])) / history.period + 1
-        return cls(
+        learner = cls(
             history,
             p,
             tracker,
@@ -82,37 +84,60 @@ class TrajectoryLearner(Learner):
             if steps_are_phases
             else divide(tracker.profile.mean.mean(axis=0), settings),
         )
+        return learner._conditioned()
+
+    def _conditioned(self) -> Self:
+        conditions = np.array([each.conditions for each in self.history.batches.values()])
+        found = conditions.size and Conditioning.fit(
+            self.placed, conditions, self.tracker.profile, ~self.muted
+        )
+        if not found:
+            return self
+        learner = replace(self, conditioning=found)
+        complete = {
+            batch: _less(own, learner._adjustment(batch).offset) for batch, own in self.complete.items()
+        }
+        return replace(learner, complete=complete)
 
     def deviations(self, zones: int) -> list[Floats]:
-        def table(tracker: Tracker, batches: Iterable[Placed]) -> Floats:
-            means = [
-                zone_means(tracker.profile.deviations(each), each.position / tracker.cells, zones)
-                for each in batches
-            ]
-            return np.array(means)[..., ~self.muted]
+        def table(deviations: Iterable[tuple[Floats, Floats]]) -> Floats:
+            return np.array([zone_means(*each, zones) for each in deviations])[..., ~self.muted]
 
-        tables = [table(self.tracker, self.placed.values())]
-        if self.rigid is not self.tracker:
-            tables.append(table(self.rigid, map(self.rigid.follow, self.history.batches.values())))
+        own = (
+            (self.expected(self.tracker.profile, batch).deviations(each), each.position / self.tracker.cells)
+            for batch, each in self.placed.items()
+        )
+        tables = [table(own)]
+        if self.rigid is not self.tracker and not self.conditioning:  # whose effects are by the warped cells
+            rigid = map(self.rigid.follow, self.history.batches.values())
+            tables.append(
+                table(
+                    (self.rigid.profile.deviations(each), each.position / self.rigid.cells) for each in rigid
+                )
+            )
         return tables
 
     def shifted(self, offsets: dict[str, Floats]) -> Self:
         """With each of these batches expected to lie so far, by cell and tag, from the mean."""
-        complete = {}
-        for batch, offset in offsets.items():
-            own = self.complete[batch]
-            moved, _ = Profile(offset[None], offset[None]).compare(own._replace(campaign=0 * own.campaign))
-            complete[batch] = own._replace(values=own.values - moved)
+        complete = {batch: _less(self.complete[batch], offset) for batch, offset in offsets.items()}
         return replace(self, complete=complete, offsets=offsets)
 
     def judged(self, detector: Trajectory, batch: str) -> Detection:
-        if self.offsets:
-            tracker = replace(detector.tracker, profile=self._expected(detector.tracker.profile, batch))
-            detector = replace(detector, tracker=tracker)
+        if self.offsets or self.conditioning:
+            detector = detector.adjusted(self._adjustment(batch))
         return detector.step(detector.start(), self.history.batches[batch])
 
-    def _expected(self, profile: Profile, batch: str) -> Profile:
-        return profile._replace(mean=profile.mean + self.offsets[batch]) if self.offsets else profile
+    def expected(self, profile: Profile, batch: str) -> Profile:
+        """Of one batch of the history, given its conditions and the batches before it."""
+        if not (self.offsets or self.conditioning):
+            return profile
+        return profile._replace(mean=profile.mean + self._adjustment(batch).offset)
+
+    def _adjustment(self, batch: str) -> Adjustment:
+        if not self.conditioning:
+            return Adjustment(self.offsets[batch], np.zeros(1), np.zeros(1, bool))
+        found = self.conditioning.held_out[batch].of(self.history.batches[batch].conditions)
+        return found._replace(offset=found.offset + self.offsets.get(batch, 0))
 
     def fit(self, ids: Sequence[str]) -> Trajectory:
         p, campaigns, cells = self.parameters, len(self.tracker.named), self.tracker.cells
@@ -121,7 +146,7 @@ class TrajectoryLearner(Learner):
         chosen = _spaced(ids, max(THRESHOLD_BATCHES, THRESHOLD_SERIES // tags))
         usable = ~self.muted & (self.instruments.interval <= SELDOM * self.history.period)
         deviations = (
-            placed._replace(values=self._expected(profile, batch).deviations(placed))
+            placed._replace(values=self.expected(profile, batch).deviations(placed))
             for batch in chosen
             for placed in [self.placed[batch]]
         )
@@ -132,7 +157,7 @@ class TrajectoryLearner(Learner):
         def residuals_of(batch: str) -> Residuals:
             placed = self.placed[batch]
             return residuals(
-                known, ResidualState.new(tags), placed, *self._expected(profile, batch).compare(placed)
+                known, ResidualState.new(tags), placed, *self.expected(profile, batch).compare(placed)
             )
 
         readings = sum(self.placed[batch].values.size for batch in chosen)
@@ -179,7 +204,15 @@ class TrajectoryLearner(Learner):
             *parts,
             Schedule.fit([self.placed[batch] for batch in ids], tracker),
             limits,
+            self.conditioning.effects if self.conditioning else None,
         )
+
+
+def _less(placed: Placed, offset: Floats) -> Placed:
+    """Without an offset by cell and tag, which may be given for each campaign."""
+    own = offset[None] if offset.ndim == 2 else offset[placed.campaign[-1:]]
+    moved, _ = Profile(own, own).compare(placed._replace(campaign=0 * placed.campaign))
+    return placed._replace(values=placed.values - moved)
 
 
 def _spaced(items: Sequence, most: int) -> Sequence:

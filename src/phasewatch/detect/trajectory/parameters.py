@@ -43,6 +43,8 @@ class Parameters(NamedTuple):
     jump: float = 6.0  # a change this large restarts a tag's averages, and may be a wild reading
     recent_weight: float = 0.3  # of the average that helps to predict the next reading
     overdue: float = 1.6  # usual intervals after which a tag's last reading no longer speaks for it
+    drawn_weight: float = 0.1  # of the average that tells whether a source draws lines between readings
+    coarse: float = 10.0  # last digits, in pairs, to a spread, at which a straight line proves nothing
     small_deadband: float = 0.02  # of the range; assumed for a tag that has not changed yet
 
     # Evidence

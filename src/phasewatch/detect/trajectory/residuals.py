@@ -32,6 +32,7 @@ TAG_STATE = record(
         ("smallest_raw_step", "f8"),  # between any two; no deadband can be wider than both
         ("changed_at", "f8"),  # the position of its latest change, or of the latest gap
         ("unsure", "f8"),  # spreads by which that may be wrong
+        ("drawn", "f8"),  # the recent share of its readings that lay on a straight line
         ("wild", "i8"),  # readings in a row that were set aside
     ]
 )
@@ -148,16 +149,19 @@ def _residuals(
             repeated, slope, band = change == 0, change / since, 0.0
             if abs(change) > 0:
                 own.smallest_step = min(own.smallest_step, abs(change))
-            if (
-                abs(slope - own.slope) < STRAIGHT * width
-                and not (repeated or smoothed[tag])
-                and resolution[tag] < STRAIGHT * width
-            ):
+            rounding = max(STRAIGHT * width, 2 * resolution[tag])
+            straight = abs(slope - own.slope) < rounding and not (repeated or smoothed[tag])
+            # Coarse readings fall on a line by chance, so it takes more of them to show a drawn one.
+            own.drawn += p.drawn_weight * (straight * max(0.0, 1 - p.coarse * rounding / width) - own.drawn)
+            if straight and own.drawn > p.drawn_weight / 2:
                 band = widest[tag]
             elif repeated and own.smallest_step > 1.5 * resolution[tag]:
                 band = min(max(own.smallest_step, own.smallest_raw_step), widest[tag])
                 if own.smallest_step == np.inf and 3 * (holding - 1) < lively:  # only this tag stands still
                     band = min(band, p.small_deadband * span[tag])
+            elif since < np.inf and (own.drawn > p.drawn_weight or np.isnan(own.slope)) and not smoothed[tag]:
+                # A new line may have begun here, and then only the reading before was a true one.
+                band = min(abs(level - own.deviation) * width, widest[tag])
             band /= width
             unsure[tag] = max(band, tolerance[cell, tag] / width)
 
