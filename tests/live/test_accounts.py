@@ -196,6 +196,29 @@ def test_changes_are_recorded_with_them_or_not_at_all(config, db, faulty):
         assert db.rows("SELECT label FROM batches") == [("air",)]
 
 
+@one_database
+def test_a_replaced_model_file_and_a_start_or_end_by_hand_are_recorded(
+    serve, penicillin_model_file, quick_model_file, good
+):
+    service = serve(f"units.default.model = '{penicillin_model_file}'")
+    service.add("sent", good[:2])
+    service.post(f"{batch_path('sent')}/end")
+    service = serve(f"units.default.model = '{quick_model_file}'")
+    with person(service, "Olu", "operator") as olu:
+        for step in ("start", "start", "end", "end"):
+            olu.post(f"{batch_path('B')}/{step}").raise_for_status()
+    digests = [
+        hashlib.sha256(each.read_bytes()).hexdigest() for each in (penicillin_model_file, quick_model_file)
+    ]
+    assert [
+        [each[key] for key in ("who", "action", "old", "new")] for each in trail(service) if each["batch"]
+    ] == [
+        ["phasewatch", "model taken up", *digests],
+        ["Olu", "batch started", None, "running"],
+        ["Olu", "batch ended", "running", "ended by call"],
+    ]
+
+
 def test_the_export_can_be_checked_on_its_own_and_an_edit_in_the_database_shows(config, db, monkeypatch):
     monkeypatch.setattr(audit_routes, "BLOCK", 2)
     with in_thread(config, db) as service:

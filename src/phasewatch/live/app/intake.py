@@ -15,6 +15,7 @@ from phasewatch.live.app.models import ModelSource, stored_edition
 from phasewatch.live.app.replays import SLICE
 from phasewatch.live.domain.alarms import Kind
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending, Follower, check_name
+from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.editions import Edition, listing, unsupplied
 from phasewatch.live.domain.events import SamplesJudged
 from phasewatch.live.domain.refusals import Conflict, Unavailable
@@ -109,10 +110,10 @@ class Intake(Keeper):
                 fetched = None if self._committer.trouble else await self._fetch(name, samples)
             return await self.submit(self.add, name, samples, fetched)
 
-    async def start_by_call(self, name: str, elapsed: float | None = None) -> BatchRecord:
+    async def start_by_call(self, by: Caller, name: str, elapsed: float | None = None) -> BatchRecord:
         async with self._lanes.setdefault(name, asyncio.Lock()):
             await self.following.before_a_batch()
-            started = await self.submit(self.start, name, False, elapsed)
+            started = await self.submit(self.by_hand, by, "batch started", self.start, name, False, elapsed)
         return await started
 
     async def _fetch(self, name: str, samples: list[Sample]) -> _Fetched | None:

@@ -121,6 +121,21 @@ class Keeper:
         self.unit.end(batch := await self._known(name), by, time.time())
         return batch.record
 
+    async def by_hand(
+        self, by: Caller, action: str, work: Callable[..., Awaitable[BatchRecord]], name: str, *more: Any
+    ) -> BatchRecord:
+        """Start or end a batch. If a person has thereby changed anything, it goes into the audit trail."""
+        if by.is_program:
+            return await work(name, *more)
+        before = (batch := await self.find(name)) and batch.record
+        if (record := await work(name, *more)) != before:
+            old, new = (
+                each and (f"ended by {each.ended_by}" if each.ended else "running")
+                for each in (before, record)
+            )
+            self.unit.audit(by, action, time.time(), old, new, batch=name)
+        return record
+
     async def label(
         self, name: str, label: str | None, onset: GivenTime | None, by: Caller, why: str | None
     ) -> BatchRecord:

@@ -36,6 +36,11 @@ class Caller(NamedTuple):
     role: Role | None
     via: Via
 
+    @property
+    def is_program(self) -> bool:
+        """What a program sends is the plant's data, which the audit trail does not repeat."""
+        return self.via == Via.GATEWAY or self == WITH_THE_TOKEN
+
 
 THE_SERVICE = Caller("phasewatch", None, Via.SERVICE)
 WITH_THE_TOKEN = Caller("api", Role.ADMINISTRATOR, Via.TOKEN)

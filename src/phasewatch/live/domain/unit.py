@@ -10,7 +10,7 @@ from phasewatch.live.domain.alarms import Alarm, Alarms, Kind
 from phasewatch.live.domain.annunciation import TagWatch, annunciate
 from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending
-from phasewatch.live.domain.callers import Caller
+from phasewatch.live.domain.callers import THE_SERVICE, Caller
 from phasewatch.live.domain.editions import difference, listing
 from phasewatch.live.domain.events import BatchChanged, Event, ModelUsed, Rejected, Remembered, SamplesJudged
 from phasewatch.live.domain.ledger import MEMO, Ledger
@@ -29,6 +29,7 @@ class UnitState:
     alarms: list[Alarm] = field(default_factory=list)  # those that are listed
     memos: dict[str, str] = field(default_factory=dict)
     columns: Sequence[str] | None = None  # of its latest batch's model
+    model: str | None = None  # that model's digest
 
 
 class Unit:
@@ -42,7 +43,7 @@ class Unit:
         self.alarms = Alarms(name, state.alarms, new_alarm_id, self.events.append)
         self.memos = state.memos
         self.ledger = Ledger(name, self.memos.get(MEMO), self.alarms, self.events.append, self.remember)
-        self.columns = state.columns
+        self.columns, self._model = state.columns, state.model
         self._watches = {batch.name: self._tag_watch() for batch in state.running}
 
     @property
@@ -62,7 +63,17 @@ class Unit:
             self.alarms.appear(Kind.MODEL, None, message, now, [message])
         else:
             self.alarms.clear(Kind.MODEL, None, now)
-        self.columns = batch.edition.columns
+        if self._model not in (None, digest := batch.edition.digest):
+            self.audit(
+                THE_SERVICE,
+                "model taken up",
+                now,
+                self._model,
+                digest,
+                "it is the first batch since the model was changed",
+                batch.name,
+            )
+        self.columns, self._model = batch.edition.columns, digest
         self.events.append(ModelUsed(batch.edition))
         follows, baseline = self.ledger.start(batch.edition.model.judge.fingerprint, now)
         batch.record = replace(batch.record, follows=follows, baseline=baseline)
@@ -126,6 +137,7 @@ class Unit:
         record = batch.record
         if not record.purged and not record.label and record.ended and record.ended < ended_before:
             self._change(batch, replace(record, purged=now))
+            self.audit(THE_SERVICE, "samples deleted", now, record.samples, 0, "keep_days", batch.name)
 
     def acknowledge(self, alarm: Alarm, now: float, operator: str, comment: str | None) -> Alarm:
         batch = self.running.get(alarm.batch or "") if alarm.kind == Kind.PROCESS and alarm.level else None

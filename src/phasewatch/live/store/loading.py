@@ -31,12 +31,12 @@ def plant(sql: Connection, configured: Iterable[str]) -> PlantState:
 def unit(sql: Connection, name: str) -> UnitState:
     running = select(batches).where(batches.c.unit == name, batches.c.ended.is_(None))
     listed = select(alarms).where(alarms.c.unit == name, IS_LISTED).order_by(alarms.c.id)
-    columns = select(models.c["columns"]).join(batches).where(batches.c.unit == name)
+    model = select(*models.c["columns", "digest"]).join(batches).where(batches.c.unit == name)
     return UnitState(
         [_batch(sql, each) for each in sorted(history.records(sql, running), key=lambda each: each.id)],
         [Alarm(**row) for row in sql.execute(listed).mappings()],
         dict(sql.execute(select(memos.c.name, memos.c.value).where(memos.c.unit == name)).all()),
-        sql.scalar(columns.order_by(batches.c.id.desc()).limit(1)),
+        *sql.execute(model.order_by(batches.c.id.desc()).limit(1)).first() or (),
     )
 
 

@@ -53,14 +53,14 @@ async def verdicts(plant: ThePlant, keeper: TheKeeper, batch: str, skip: Count =
 
 @router.post(f"{BATCH}/start")
 @needs(Role.OPERATOR, Role.GATEWAY)
-async def start(intake: TheIntake, batch: str, given: Start | None = None) -> Response:
-    return Json(await intake.start_by_call(batch, given.elapsed if given else None))
+async def start(intake: TheIntake, batch: str, caller: TheCaller, given: Start | None = None) -> Response:
+    return Json(await intake.start_by_call(caller, batch, given.elapsed if given else None))
 
 
 @router.post(f"{BATCH}/end")
 @needs(Role.OPERATOR, Role.GATEWAY)
-async def end(keeper: TheKeeper, batch: str) -> Response:
-    record = await keeper.change(keeper.end, batch)
+async def end(keeper: TheKeeper, batch: str, caller: TheCaller) -> Response:
+    record = await keeper.change(keeper.by_hand, caller, "batch ended", keeper.end, batch)
     await keeper.following.before_a_batch()
     return Json(record)
 

@@ -26,7 +26,7 @@ export function alarmsPage(query) {
 function actionButtons({ id, state, unit, batch, message }) {
   const subject = `${[unit, batch].filter(Boolean).join(", ")}: ${message}`;
   const button = (action) => h("button", { "data-key": action, "data-action": action, "data-alarm": id, "data-subject": subject, class: action === "Acknowledge" ? "primary" : null }, action);
-  return h("div", { class: "buttons" }, ACTIONS[state].map(button));
+  return h("div", { class: "buttons", "data-needs": "operator" }, ACTIONS[state].map(button));
 }
 
 const toneOf = ({ kind }) => TONES[kind] ?? "partial";

@@ -5,7 +5,7 @@ import { batchPath, explain, get, send } from "./api.js";
 import { endOf, outcome, startOf } from "./batches.js";
 import { causeForm } from "./cause.js";
 import { conditionBadge, messages, progress, scoreFigure } from "./condition.js";
-import { $, h, row, show, table } from "./dom.js";
+import { $, address, h, row, show, table } from "./dom.js";
 import { ZONE, percent, reading } from "./format.js";
 import { loadPlotly, showCharts } from "./plot.js";
 
@@ -62,8 +62,8 @@ function headlineOf(summary) {
   const { unit, batch, now, alarms } = summary;
   const title = h("h1", {}, `${unit} · ${batch} `, now ? conditionBadge(now) : outcome(summary));
   const times = now ? progress(now).map((part) => ` · ${part}`) : [" · ended ", endOf(summary)];
-  const about = h("div", {}, title, now && messages(now), h("p", { class: "muted" }, "Started ", startOf(summary), times));
-  const ending = h("p", { class: "muted" }, "If its samples come again, judging goes on. If it is over for good: ", h("button", { name: "end" }, "End batch"));
+  const about = h("div", {}, title, now && messages(now), h("p", { class: "muted" }, "Started ", startOf(summary), times, " · ", h("a", { href: address("report", { unit, batch }) }, "Report")));
+  const ending = h("p", { class: "muted", "data-needs": "operator" }, "If its samples come again, judging goes on. If it is over for good: ", h("button", { name: "end" }, "End batch"));
   const listed = h("div", { class: "alarms", "data-key": "alarms" }, alarms.map((alarm) => alarmLine(alarm, batch)), now?.silence && ending);
   return h("div", { class: `headline ${now?.condition ?? "idle"}` }, about, now && scoreFigure(now), listed);
 }

@@ -45,7 +45,8 @@ export function causeForm(section, path) {
     const replaces = { label: latest.label, onset: latest.onset };
     settled = Infinity;
     try {
-      latest = basis = await send("PUT", `${path}/label`, { label: given.label || null, onset: onsetOf(given), replaces });
+      latest = basis = await send("PUT", `${path}/label`, { label: given.label || null, onset: onsetOf(given), reason: form.reason.value.trim() || null, replaces });
+      form.reason.value = "";
       [filled, saved, refusal] = [given, true, null];
     } catch (error) {
       refusal = explain(error);
@@ -60,6 +61,7 @@ export function causeForm(section, path) {
     section.hidden = !record.ended;
     if (!record.ended || asked < settled) return;
     latest = record;
+    form.label.disabled = form.onset.disabled = !save.checkVisibility(); // for a role that may not save
     if (!basis || (overtaken() && !edited())) (fill(record), (saved = false));
     show(form.querySelector("datalist"), ["normal", ...record.faults].map((name) => h("option", { value: name })));
     tell();

@@ -1,7 +1,10 @@
 // Choose the page, refresh it every second, and say loudly when that fails.
 
+import { accountsPage } from "./accounts.js";
 import { alarmsPage } from "./alarms.js";
 import { Refusal, Unavailable, get } from "./api.js";
+import { auditPage } from "./audit.js";
+import { reportPage } from "./batch-report.js";
 import { batchPage } from "./batch.js";
 import { batchesPage } from "./batches.js";
 import { $, h, show } from "./dom.js";
@@ -12,8 +15,8 @@ import { workbenchPage } from "./workbench/index.js";
 const REFRESH_EVERY = 1000; // milliseconds, as is the next
 const LOST_AFTER = 4000;
 
-// A page fills in its template, and returns a function that refreshes it.
-const PAGES = { units: unitsPage, alarms: alarmsPage, batches: batchesPage, batch: batchPage, workbench: workbenchPage };
+// A page fills in its template, or else `main`, and returns a function that refreshes it.
+const PAGES = { units: unitsPage, alarms: alarmsPage, batches: batchesPage, batch: batchPage, workbench: workbenchPage, report: reportPage, audit: auditPage, accounts: accountsPage };
 
 const places = new Map(); // how far each visit to a page was scrolled, for Back and Forward
 
@@ -28,7 +31,7 @@ function navigate() {
   const name = Object.hasOwn(PAGES, asked) ? asked : "units";
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}`;
   for (const plot of document.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
-  $("main").replaceChildren($(`template#${name}`).content.cloneNode(true));
+  $("main").replaceChildren($(`template#${name}`)?.content.cloneNode(true) ?? "");
   refreshPage = PAGES[name](Object.fromEntries(new URLSearchParams(query)));
   showRefusal(null);
   scrollTo(0, 0);
@@ -48,6 +51,7 @@ async function refresh() {
   try {
     status = await get("/api/status");
     lastStatus = Date.now();
+    document.body.dataset.role = status.role;
     let refusal = null;
     await page().catch((error) => {
       if (!(error instanceof Refusal) || error instanceof Unavailable) throw error;
