@@ -83,7 +83,14 @@ def test_an_administrators_changes_count_at_once_and_are_recorded(service):
         for each in trail(service)
         if each["subject"] == "Ben" and each["action"] != "password refused"
     ]
-    added = {"name": "Ben", "full_name": "Ben Ode", "role": "viewer", "active": True, "temporary": True}
+    added = {
+        "name": "Ben",
+        "full_name": "Ben Ode",
+        "role": "viewer",
+        "program": False,
+        "active": True,
+        "temporary": True,
+    }
     assert changes[:4] == [
         ["api", "token", "account added", None, added, "new starter"],
         ["Ben", "account", "password changed", None, None, None],
@@ -121,6 +128,12 @@ def test_a_gateways_token_sends_until_it_is_revoked_or_replaced(service, good):
         assert send() == 401
         plc.headers["Authorization"] = f"Bearer {new}"
         assert plc.post(f"{batch_path('by a gateway')}/end").status_code == 200
+    reader = {"Authorization": f"Bearer {add(service, 'Prometheus', 'viewer', program=True).json()['token']}"}
+    assert [
+        service.request(*route, headers=reader).status_code
+        for route in (("GET", "/metrics"), ("POST", "/api/samples"))
+    ] == [200, 403]
+    assert add(service, "root", "administrator", program=True).status_code == 422
     assert "pw_" not in service.get("/api/accounts").text + service.get("/api/audit/trail.csv").text
 
 

@@ -71,7 +71,7 @@ def test_from_the_token_to_an_account_that_signs_a_report(client, page):
         reason="QA",
     )
     expect(page.locator("tbody")).to_contain_text("Temporary password")
-    answer(page, "Add a gateway", name="PLC 1")
+    answer(page, "Add a program", name="PLC 1")
     sender = {"Authorization": f"Bearer {page.locator('.secret').inner_text()}"}
     assert client.post("/api/samples", json=[], headers=sender).status_code == 200
     answer(page, None)

@@ -114,6 +114,13 @@ def test_a_signature_keeps_its_report_and_tells_what_has_changed_since(plant, se
         )
         assert plant.inside(lambda own: own.database.read(upkeep.expired, time.time() + 1, 9)) == []
 
+        quinn.post(
+            f"/api/alarms/{plant.alarms('process')[0]['id']}/shelve", json={"minutes": 1e-4}
+        ).raise_for_status()
+        shelved = quinn.read(f"{PATH}/report")
+        eventually(lambda: not plant.alarms("process"))  # the shelving runs out, which nobody did
+        assert (shelved["signatures"][0]["changed"], quinn.read(f"{PATH}/report")) == (["alarms"], shelved)
+
         quinn.put(f"{PATH}/label", json={"label": "leak", "reason": "found at cleaning"})
         assert sign(quinn, "rejected", comment="leak", digest=read["digest"]).status_code == 409
         assert sign(quinn, "rejected", comment="leak").status_code == 200

@@ -28,7 +28,8 @@ def serve(
 ) -> None:
     """Monitor running batches, with alarms, a dashboard and a workbench for making models.
 
-    The token is taken from PHASEWATCH_TOKEN, or else made up and shown at start.
+    The token is taken from PHASEWATCH_TOKEN, or else made up and shown at start. None is made up once
+    an administrator has an account.
     """
     require("live")
     from phasewatch.live import service

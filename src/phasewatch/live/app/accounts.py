@@ -14,7 +14,7 @@ from phasewatch.live.app import passwords
 from phasewatch.live.app.commits import Committer
 from phasewatch.live.domain.accounts import AccessChange, Account, Directory
 from phasewatch.live.domain.audit import Audited
-from phasewatch.live.domain.callers import Caller, Role
+from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.refusals import Conflict, Unavailable
 from phasewatch.live.domain.samples import Record
 from phasewatch.live.store import accounts as store
@@ -25,7 +25,7 @@ MOST_UNSAVED = 1000
 
 
 def token_digest(token: bytes) -> str:
-    """A gateway's token is long and random, so it needs no slow hash."""
+    """A program's token is long and random, so it needs no slow hash."""
     return hashlib.sha256(token).hexdigest()
 
 
@@ -63,7 +63,8 @@ class Accounts:
                 await self.catch_up()
 
     async def add(self, by: Caller, account: Account, password: str | None, why: str | None) -> Record:
-        """A gateway's answer has its `token`, which is never shown again."""
+        """A program's answer has its `token`, which is never shown again."""
+        account.check_role()
         secret, answer = await _new_secret(account, password)
         new = account.with_secret(secret, temporary=not answer)
 
@@ -79,13 +80,13 @@ class Accounts:
             if not (keys := [key for key in changes if old.shown[key] != new.shown[key]]):
                 raise Conflict(f"{old.name} is like that already")
             before, after = ({key: each.shown[key] for key in keys} for each in (old, new))
-            action = "token revoked" if new.role == Role.GATEWAY and "active" in keys else "account changed"
+            action = "token revoked" if new.program and "active" in keys else "account changed"
             return AccessChange(_entry(by, action, new, before, after, why), new)
 
         return await self._change(decide)
 
     async def reset(self, by: Caller, name: str, password: str | None, why: str | None) -> Record:
-        """Give a person a temporary password, or a gateway a new token."""
+        """Give a person a temporary password, or a program a new token."""
         secret, answer = await _new_secret(self.directory.known(name), password)
 
         def decide() -> AccessChange:
@@ -128,10 +129,10 @@ class Accounts:
 
 async def _new_secret(account: Account, password: str | None) -> tuple[str, Record]:
     """What is stored, and what the administrator is told."""
-    if account.role != Role.GATEWAY:
+    if not account.program:
         return await passwords.hashed(password or "", account.name), {}
     if password:
-        raise InputError("a gateway has no password; the service makes its token")
+        raise InputError("a program has no password; the service makes its token")
     token = f"pw_{secrets.token_urlsafe(32)}"
     return token_digest(token.encode()), {"token": token}
 

@@ -1,4 +1,4 @@
-"""People's and gateways' accounts, and the sessions of those who have signed in."""
+"""People's and programs' accounts, and the sessions of those who have signed in."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -26,18 +26,23 @@ class Account:
     name: str
     role: Role
     full_name: str = ""
+    program: bool = False  # it has a token, and no password
     active: bool = True
-    secret: str = field(default="", repr=False)  # the hash of a password, or of a gateway's token
+    secret: str = field(default="", repr=False)  # the hash of a password, or of a program's token
     temporary: bool = False  # someone else chose the password
     generation: int = 0  # sessions of an earlier one are over
 
     @property
     def caller(self) -> Caller:
-        return Caller(self.name, self.role, Via.GATEWAY if self.role == Role.GATEWAY else Via.ACCOUNT)
+        return Caller(self.name, self.role, Via.PROGRAM if self.program else Via.ACCOUNT)
 
     @property
     def shown(self) -> Record:
-        return {name: getattr(self, name) for name in ("name", "full_name", "role", "active", "temporary")}
+        return {name: value for name, value in vars(self).items() if name not in ("secret", "generation")}
+
+    def check_role(self) -> None:
+        if self.role == (Role.ADMINISTRATOR if self.program else Role.GATEWAY):
+            raise InputError(f"a {'program' if self.program else 'person'} cannot have the role {self.role}")
 
     def with_secret(self, secret: str, temporary: bool = False) -> Self:
         return replace(self, secret=secret, temporary=temporary, generation=self.generation + 1)
@@ -60,12 +65,12 @@ class Directory:
     def __init__(self, accounts: Iterable[Account] = (), sessions: Iterable[Session] = ()) -> None:
         self.accounts = {name_key(account.name): account for account in accounts}
         self.sessions = {session.digest: session for session in sessions}
-        self._index_gateways()
+        self._index_programs()
 
     def apply(self, change: AccessChange) -> None:
         if change.account:
             self.accounts[name_key(change.account.name)] = change.account
-            self._index_gateways()
+            self._index_programs()
         if change.session:
             self.sessions[change.session.digest] = change.session
 
@@ -99,14 +104,13 @@ class Directory:
 
     def edited(self, old: Account, changes: Record) -> Account:
         new = replace(old, **changes)
-        if (old.role == Role.GATEWAY) != (new.role == Role.GATEWAY):
-            raise InputError("a gateway cannot become a person, nor a person a gateway")
-        if old.role == Role.GATEWAY and new.active and not old.active:
-            raise InputError("a revoked token stays revoked; give the gateway a new one")
+        new.check_role()
+        if old.program and new.active and not old.active:
+            raise InputError("a revoked token stays revoked; give the program a new one")
         if self.administrators() == [old] and not (new.active and new.role == old.role):
             raise Conflict(f"{old.name} is the only administrator; make another one first")
         return replace(new, generation=new.generation + 1) if old.active and not new.active else new
 
-    def _index_gateways(self) -> None:
-        gateways = (each for each in self.accounts.values() if each.role == Role.GATEWAY and each.active)
-        self.gateways = {account.secret: account.caller for account in gateways}
+    def _index_programs(self) -> None:
+        programs = (each for each in self.accounts.values() if each.program and each.active)
+        self.programs = {account.secret: account.caller for account in programs}

@@ -26,7 +26,7 @@ class Via(StrEnum):
     """What stands behind a name."""
 
     ACCOUNT = "account"
-    GATEWAY = "gateway"
+    PROGRAM = "program"  # with a token of its own
     TOKEN = "token"  # the service's own, with any name that was typed
     SERVICE = "service"  # nobody asked: it came from a file or a source
 
@@ -39,7 +39,7 @@ class Caller(NamedTuple):
     @property
     def is_program(self) -> bool:
         """What a program sends is the plant's data, which the audit trail does not repeat."""
-        return self.via == Via.GATEWAY or self == WITH_THE_TOKEN
+        return self.via == Via.PROGRAM or self == WITH_THE_TOKEN
 
 
 THE_SERVICE = Caller("phasewatch", None, Via.SERVICE)

@@ -48,7 +48,8 @@ def signed_report(sql: Connection, number: int) -> str:
 
 
 def alarms_during(sql: Connection, record: BatchRecord, end: float) -> list[Record]:
-    """The whole journal of the batch's own alarms. Of its unit's, what stood or happened while it ran."""
+    """The journal of what stood or happened while the batch ran, and what people did about it later."""
+    is_own = (alarms.c.unit == record.unit) & (alarms.c.batch == record.batch)
     of_unit = (alarms.c.unit == record.unit) & alarms.c.batch.is_(None)
     raised, cleared = (
         func.max(case((journal.c.event == step, journal.c.id), else_=0))
@@ -62,7 +63,7 @@ def alarms_during(sql: Connection, record: BatchRecord, end: float) -> list[Reco
         .having(raised > cleared)
     )
     wanted = (
-        ((alarms.c.unit == record.unit) & (alarms.c.batch == record.batch))
+        (is_own & ((journal.c.at <= end) | journal.c.operator.is_not(None)))
         | (of_unit & journal.c.at.between(record.started, end))
         | journal.c.id.in_(sql.scalars(standing).all())
     )

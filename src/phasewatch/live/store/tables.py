@@ -223,6 +223,7 @@ accounts = Table(
     Column("name", Text, primary_key=True),
     _required("role", Word(Role)),
     _required("full_name", Text),
+    _required("program", Boolean),
     _required("active", Boolean),
     _required("secret", Text),
     _required("temporary", Boolean),

@@ -48,6 +48,7 @@ class NewAccount(Reset):
     name: Name
     role: Role
     full_name: Name = ""
+    program: bool = False
 
 
 class Edit(Body):
@@ -119,7 +120,7 @@ async def accounts(sessions: TheSessions) -> Response:
 @router.post("/api/accounts")
 @needs(Role.ADMINISTRATOR)
 async def add(sessions: TheSessions, caller: TheCaller, body: NewAccount) -> Response:
-    account = Account(body.name, body.role, body.full_name)
+    account = Account(body.name, body.role, body.full_name, body.program or body.role == Role.GATEWAY)
     return Json(await sessions.accounts.add(caller, account, body.password, body.reason))
 
 

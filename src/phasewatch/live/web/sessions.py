@@ -8,7 +8,7 @@ from phasewatch.live.app import passwords
 from phasewatch.live.app.accounts import Accounts, token_digest
 from phasewatch.live.domain.accounts import LONGEST_NAME, AccessChange, Account, Session, name_key
 from phasewatch.live.domain.audit import Audited
-from phasewatch.live.domain.callers import THE_SERVICE, WITH_THE_TOKEN, Caller, Role, Via
+from phasewatch.live.domain.callers import THE_SERVICE, WITH_THE_TOKEN, Caller, Via
 from phasewatch.live.domain.refusals import Forbidden
 from phasewatch.live.domain.throttle import Attempt, Throttle
 
@@ -29,7 +29,7 @@ class Sessions:
     def of_bearer(self, given: bytes) -> Caller | None:
         if self._is_token(given):
             return WITH_THE_TOKEN
-        return self.accounts.directory.gateways.get(token_digest(given.strip()))
+        return self.accounts.directory.programs.get(token_digest(given.strip()))
 
     def of_cookie(self, cookie: str) -> Caller | None:
         session = self._session(cookie)
@@ -58,14 +58,14 @@ class Sessions:
     async def prove(self, caller: Caller, password: str, address: str) -> Account:
         """That the person at the keyboard is the one who signed in."""
         if caller.via != Via.ACCOUNT:
-            raise Forbidden("this needs an account of your own, and you have signed in with the token")
+            raise Forbidden("this needs a person's own account, and not a token")
         return await self._verified(caller.name, password, address)
 
     async def _verified(self, name: str, password: str, address: str) -> Account:
         attempt = Attempt(time.monotonic(), name_key(name), address)
         self._throttle.admit(attempt)
         account = self.accounts.directory.find(name)
-        secret = account.secret if account and account.active and account.role != Role.GATEWAY else None
+        secret = account.secret if account and account.active and not account.program else None
         if await passwords.matches(password, secret) and account:
             self._throttle.forgive(attempt)
             return account

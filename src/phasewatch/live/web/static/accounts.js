@@ -8,8 +8,8 @@ import { $, h, row, show, table } from "./dom.js";
 const ROLES = ["viewer", "operator", "engineer", "administrator"];
 const MAY = {
   viewer: "You may read everything, and change nothing.",
-  operator: "You may act on alarms, and start and end batches.",
-  engineer: "You may act on alarms, label batches, change models and sign reports.",
+  operator: "You may act on alarms, start and end batches, and record lab results.",
+  engineer: "You may do all that an operator may, label batches, change models and sign reports.",
   administrator: "You may do all that an engineer may, and manage the accounts.",
 };
 
@@ -33,8 +33,9 @@ const ACTIONS = {
   "Add a person": () =>
     ask("Add a person", [named("To sign in with. It cannot be changed."), field("Full name", "full_name", { maxlength: 100 }), choice("Role", "role", ROLES), temporary(), reason()],
       "Add", (fields) => send("POST", "/api/accounts", fields)),
-  "Add a gateway": () =>
-    ask("Add a gateway", [named(), reason()], "Add", (fields) => send("POST", "/api/accounts", { ...fields, role: "gateway" }).then(showToken)),
+  "Add a program": () =>
+    ask("Add a program", [named(), choice("Role", "role", ["gateway", ...ROLES.slice(0, -1)]), reason()],
+      "Add", (fields) => send("POST", "/api/accounts", { ...fields, program: true }).then(showToken)),
   Edit: (account) =>
     ask(`Edit ${account.name}`, [field("Full name", "full_name", { maxlength: 100, value: account.full_name }), choice("Role", "role", ROLES, account.role), reason()],
       "Save", ({ reason, ...fields }) => {
@@ -56,7 +57,7 @@ function switching(verb, active, effect) {
 }
 
 const showToken = ({ name, token }) =>
-  ask(`The token of ${name}`, [h("p", {}, "Copy it now: it is never shown again."), h("code", { class: "secret" }, token), h("p", { class: "muted" }, "The gateway sends it as Authorization: Bearer TOKEN.")], "Done");
+  ask(`The token of ${name}`, [h("p", {}, "Copy it now: it is never shown again."), h("code", { class: "secret" }, token), h("p", { class: "muted" }, "The program sends it as Authorization: Bearer TOKEN.")], "Done");
 
 export function accountsPage() {
   const page = $("main").appendChild(h("div", { class: "sections" }));
@@ -65,7 +66,7 @@ export function accountsPage() {
   return async () => {
     const me = await get("/api/me");
     accounts = me.role === "administrator" ? await get("/api/accounts") : null;
-    show(page, own(me), accounts && [people(accounts.filter(({ role }) => role !== "gateway")), gateways(accounts.filter(({ role }) => role === "gateway"))]);
+    show(page, own(me), accounts && [people(accounts.filter(({ program }) => !program)), programs(accounts.filter(({ program }) => program))]);
     accounts ??= [];
   };
 }
@@ -86,8 +87,8 @@ function people(accounts) {
   return section("People", button("Add a person", null, { class: "primary" }), table(["Name", "Full name", "Role", "State", ""], rows, "Nobody has an account yet."));
 }
 
-function gateways(accounts) {
+function programs(accounts) {
   const actions = (account) => [button("New token", account), account.active && button("Revoke", account)];
-  const rows = accounts.map((each) => row([each.name, each.active ? badge("normal", "Active") : badge("silent", "Revoked"), h("div", { class: "buttons" }, actions(each))], { "data-key": each.name }));
-  return section("Gateways", button("Add a gateway"), h("p", { class: "muted" }, "A gateway's token can send samples and start and end batches, and nothing else."), table(["Name", "State", ""], rows, "There are none."));
+  const rows = accounts.map((each) => row([each.name, each.role, each.active ? badge("normal", "Active") : badge("silent", "Revoked"), h("div", { class: "buttons" }, actions(each))], { "data-key": each.name }));
+  return section("Programs", button("Add a program"), h("p", { class: "muted" }, "Each has a token of its own. With the role gateway it can only send, and reads nothing."), table(["Name", "Role", "State", ""], rows, "There are none."));
 }

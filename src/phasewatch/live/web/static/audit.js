@@ -5,7 +5,7 @@ import { field } from "./ask.js";
 import { $, batchLink, filters, h, paging, row, show, table } from "./dom.js";
 import { moment, stampOf } from "./format.js";
 
-const BEHIND = { token: "with the token", gateway: "a gateway" };
+const BEHIND = { token: "with the token", program: "a program" };
 
 export function auditPage(given) {
   const day = { type: "date", max: "9998-12-31" };
