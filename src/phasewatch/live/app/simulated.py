@@ -32,14 +32,14 @@ async def run_plant(plant: Plant) -> None:
         for turn in count(place):
             onset = ahead + ONSET * (1 + place // FAULTY_EVERY)
             drawn = draw_faults([next(faults)], onset=onset) if turn % FAULTY_EVERY == 1 else []
-            await _run_batch(intake, next(numbers), ahead, drawn)
+            await run_batch(intake, next(numbers), ahead, drawn)
             await asyncio.sleep(TURNAROUND)
             ahead = 0
 
     await asyncio.gather(*(run_unit(place, unit) for place, unit in enumerate(plant.units.values())))
 
 
-async def _run_batch(intake: Intake, number: int, ahead: int, faults: list[Fault]) -> None:
+async def run_batch(intake: Intake, number: int, ahead: int, faults: list[Fault]) -> None:
     name = f"B-{number}"
     batches = (await asyncio.to_thread(penicillin, 1 - len(faults), faults, number)).batches
     (batch,) = batches

@@ -87,6 +87,7 @@ class Upload:
     received: int = 0
     note: str | None = None  # what came of a table beside the data; None until it has been read
     failed: bool = False
+    names: tuple[str, ...] = ()  # of the attributes in a table of quality or conditions
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from phasewatch.live.app.workbench.datasets import Datasets
 from phasewatch.live.app.workbench.placing import Placing
 from phasewatch.live.app.workbench.running import Runner
 from phasewatch.live.app.workbench.shelf import Shelf
+from phasewatch.live.app.workbench.trials import Trials
 
 
 class Workbench:
@@ -25,6 +26,7 @@ class Workbench:
         self.placing = Placing(self.shelf, plant)
         self.datasets = Datasets(self.shelf, self.runner, plant, plant_file)
         self.candidates = Candidates(self.shelf, self.runner, self.placing)
+        self.trials = Trials(plant, self.placing)
 
     async def restore(self) -> None:
         await self.placing.restore()
@@ -34,4 +36,5 @@ class Workbench:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.shelf.sweep())
             tasks.create_task(self.placing.follow_files())
+            tasks.create_task(self.trials.run())
             await self.runner.run()

@@ -9,7 +9,7 @@ from phasewatch.live.app.workbench.datasets import labels_of
 from phasewatch.live.app.workbench.placing import Placing
 from phasewatch.live.app.workbench.running import Call, Job, Runner
 from phasewatch.live.app.workbench.shelf import Shelf, audited
-from phasewatch.live.app.workbench.work import fitting
+from phasewatch.live.app.workbench.work import exploring, fitting
 from phasewatch.live.app.workbench.work.fitting import Rival, Study
 from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.refusals import Conflict, TooMany
@@ -31,6 +31,12 @@ class Candidates:
         self._shelf = shelf
         self._runner = runner
         self._placing = placing
+
+    async def explore(self, dataset_id: str, by: Caller) -> Job:
+        async with self._shelf.turn:
+            dataset, study = await self._study(dataset_id)
+            steps = partial(self._explore, dataset, study)
+            return self._runner.start("explore", dataset_id, f"Exploring {dataset.name}", by, steps)
 
     async def fit(self, dataset_id: str, name: str, recipe: Recipe, why: str | None, by: Caller) -> Job:
         if recipe.learn and not recipe.unit:
@@ -68,6 +74,11 @@ class Candidates:
     async def _rival(self, unit: str) -> Rival:
         edition, name = await self._placing.current(unit)
         return Rival(unit, name, edition.digest, edition.content)
+
+    async def _explore(self, dataset: Dataset, study: Study, call: Call) -> None:
+        await call(exploring.explore_batches, study, Recipe(**dataset.recipe))
+        async with self._shelf.storing(call.out) as parts, self._shelf.turn:
+            await self._shelf.change([replace(dataset, parts=dataset.parts | parts)])
 
     async def _fit(
         self,

@@ -24,6 +24,7 @@ from phasewatch.live.domain.workbench import Dataset, Holds, Labelled, Origin, U
 from phasewatch.live.store.workbench import records
 
 GB = 1 << 30
+MOST_ENTRIES = 50  # in the audit trail for one change of labels; more would hold up the samples' commits
 
 
 class Datasets:
@@ -101,7 +102,7 @@ class Datasets:
             if not holds:
                 gone = audited(by, "file removed", dataset.name, old=old)
                 return await self._shelf.change([dataset], [upload], [gone])
-            upload = replace(upload, holds=holds, note=None, failed=False)
+            upload = replace(upload, holds=holds, note=None, failed=False, names=())
             await self._check_place(dataset, upload)
             changed = audited(by, "file reassigned", dataset.name, old=old, new=old | {"holds": holds})
             return await self._shelf.change([upload, _without(dataset, holds)], events=[changed])
@@ -192,7 +193,7 @@ class Datasets:
                 new = old | {name: list(spec) for name, spec in outcome.specs.items()}
                 dataset = replace(dataset, recipe=dataset.recipe | {"specs": new})
                 events.append(audited(by, "specs changed", dataset.name, old=old, new=new, why=why))
-            upload = replace(upload, note=outcome.note, failed=outcome.failed)
+            upload = replace(upload, note=outcome.note, failed=outcome.failed, names=outcome.names)
             await self._shelf.change([dataset, upload, *put], remove, events)
 
     async def _idle(self, dataset_id: str) -> Dataset:
@@ -256,7 +257,7 @@ def _relabelled(
     """What to put, to remove and to enter in the trail. A label takes the spelling that it already has."""
     others = (each.label for each in known.values() if each.batch not in wanted)
     usual = spellings((each.name for each in wanted.values() if each), (NORMAL, UNKNOWN, *others))
-    put, remove, events = [], [], []
+    put, remove, before, after = [], [], {}, {}
     for batch, label in wanted.items():
         if label:
             name = NORMAL if label.name.lower() in ("good", "ok") else usual[label.name]
@@ -268,8 +269,8 @@ def _relabelled(
             put.append(Labelled(dataset.id, batch, label.name, label.onset, by.name))
         else:
             remove.append(known[batch])
-        before, after = (each and {"label": each.name, "onset": each.onset} for each in (old, label))
-        events.append(
-            audited(by, "data set label changed", dataset.name, old=before, new=after, why=why, batch=batch)
-        )
-    return put, remove, events
+        before[batch], after[batch] = (each and {"label": each.name, "onset": each.onset} for each in (old, label))
+    entry = partial(audited, by, "data set labelled", dataset.name, why=why)
+    if len(after) > MOST_ENTRIES:
+        return put, remove, [entry(old=before, new=after)]
+    return put, remove, [entry(batch=batch, old=before[batch], new=after[batch]) for batch in after]

@@ -20,7 +20,7 @@ from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.events import Event, ModelUsed
 from phasewatch.live.domain.refusals import Conflict, NotFound, Unavailable
 from phasewatch.live.domain.samples import Record
-from phasewatch.live.domain.workbench import Candidate, Placement
+from phasewatch.live.domain.workbench import Candidate, Origin, Placement
 from phasewatch.live.store import history
 from phasewatch.live.store.workbench import records, tables
 
@@ -127,12 +127,20 @@ class Placing:
                     async with self._shelf.turn:
                         await self._follow_file(unit, self._placed[unit])
 
+    async def is_for_trials(self, unit: str) -> bool:
+        """Whether it was made in the browser with a model of the sample data."""
+        if unit in self._plant.config.units:
+            return False
+        made = [each for each in await self._shelf.find(Placement, unit=unit) if not each.former]
+        return bool(made and await self._shelf.find(Candidate, digest=made[-1].model, origin=Origin.SAMPLE))
+
     async def units(self) -> list[Record]:
         """Those that wait for their first model too."""
         configured, entries = self._plant.config.units, []
         for unit in dict.fromkeys([*configured, *self._plant.units]):
             config = configured.get(unit) or ServedUnit()
             entry = {"unit": unit, "source": config.source, "made": unit not in configured, "model": None}
+            entry["trials"] = await self.is_for_trials(unit)
             entry["history"] = config.past and config.past.source
             entry["reviewed"] = await self._shelf.database.read(records.reviewed_count, unit)
             if unit in self._plant.units:

@@ -40,7 +40,7 @@ class State(StrEnum):
 @dataclass
 class Job:
     id: str
-    kind: str  # read, explore, fit or compare
+    kind: str  # read, explore or fit
     dataset: str
     title: str
     started_by: str

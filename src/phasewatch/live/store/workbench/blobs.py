@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection, delete, insert, select
 
+from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.store.workbench.tables import blobs, candidates, datasets, uploads
 
 PIECE = 512 << 10  # bytes
@@ -27,7 +28,9 @@ def pieces(sql: Connection, blob: str) -> Iterator[bytes]:
 
 
 def whole(sql: Connection, blob: str) -> bytes:
-    return b"".join(pieces(sql, blob))
+    if not (content := b"".join(pieces(sql, blob))):
+        raise NotFound("it has just been deleted or replaced")
+    return content
 
 
 def delete_piece(sql: Connection, blob: str) -> bool:

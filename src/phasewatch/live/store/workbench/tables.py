@@ -50,6 +50,7 @@ uploads = Table(
     _required("received", BigInteger),
     Column("note", Text),
     _required("failed", Boolean),
+    _required("names", Json),
     UniqueConstraint("dataset", "name"),
 )
 

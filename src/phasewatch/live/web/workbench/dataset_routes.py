@@ -123,6 +123,12 @@ async def read(bench: TheBench, dataset_id: str, reading: Reading, caller: TheCa
     return Json(await bench.datasets.read(dataset_id, options, caller))
 
 
+@router.post(f"{DATASET}/explore")
+@needs(Role.ENGINEER)
+async def explore(bench: TheBench, dataset_id: str, caller: TheCaller) -> Response:
+    return Json(await bench.candidates.explore(dataset_id, caller))
+
+
 @router.put(f"{DATASET}/labels")
 @needs(Role.ENGINEER)
 async def label(bench: TheBench, dataset_id: str, given: Labelling, caller: TheCaller) -> Response:

@@ -28,6 +28,10 @@ class NewModel(Body):
     reason: Reason = None
 
 
+class Trial(Body):
+    faulty: bool = False
+
+
 @router.post(f"{ROOT}/candidates")
 @needs(Role.ENGINEER)
 async def fit(bench: TheBench, new: NewCandidate, caller: TheCaller) -> Response:
@@ -57,6 +61,13 @@ async def models(bench: TheBench, unit: str) -> Response:
 @needs(Role.ENGINEER)
 async def place(bench: TheBench, unit: Name, new: NewModel, caller: TheCaller) -> Response:
     return Json(await bench.placing.place(unit, new.model, new.seen, new.reason, caller))
+
+
+@router.post(f"{UNIT}/trial")
+@needs(Role.ENGINEER)
+async def trial(bench: TheBench, unit: str, kind: Trial) -> Response:
+    await bench.trials.start(unit, kind.faulty)
+    return Json({})
 
 
 @router.delete(UNIT)

@@ -45,6 +45,7 @@ class Attached(NamedTuple):
     failed: bool = False
     labels: Labels | None = None
     specs: dict[str, Spec] | None = None
+    names: tuple[str, ...] = ()
 
 
 def write_sample(desk: Desk) -> None:
@@ -164,7 +165,7 @@ def _attached(path: Path, holds: Holds, batches: Batches) -> Attached:
         specs = read_specs(path)
         return Attached(f"{counted(len(specs), 'spec')}: {some(list(specs))}.", specs=specs)
     found = read_attributes(path, batches, text_allowed=holds == Holds.CONDITIONS)
-    return Attached(" ".join([f"{some(found.names)}.", *found.notes]))
+    return Attached(" ".join([f"{some(found.names)}.", *found.notes]), names=found.names)
 
 
 def _labels(path: Path, batches: Batches) -> Attached:

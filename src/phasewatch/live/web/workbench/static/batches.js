@@ -3,139 +3,137 @@
 import { Refusal, explain, get, send } from "../api.js";
 import { h, row, show, table } from "../dom.js";
 import { showCharts } from "../plot.js";
-import { button, choice, counted, field, flag, link, note, number, once, section, slots } from "./parts.js";
+import { explorationOf } from "./exploration.js";
+import { clockOf, editorOf, tallyOf, wordsFor } from "./labelling.js";
+import { choice, field, flag, link, note, number, once, section, slots } from "./parts.js";
 
 const MOST_CHARTED = 12;
 const PAGE = 100;
+const KINDS = [["", "All, oldest first"], ["odd", "All, oddest first"], ["none", "With no label"], ["good", "Good"], ["bad", "Faulty or left out"]];
 
 export function batchesStep(body, path) {
-  const [tally, chooser, remark, finder, editor, list] = slots(6);
-  const charts = h("div", { class: "plots" });
-  body.append(tally, h("div", { class: "halves beside" }, section("Batches", finder, list), h("div", { class: "stack pinned" }, section("Compare", chooser, charts, remark), editor)));
-  const chosen = new Set();
-  let dataset, summary, labels, seen, drawn;
+  const [tally, explored, chooser, remark, finder, editor, list] = slots(7);
+  const [charts, order] = slots(2, { class: "plots" });
+  const comparing = section("Compare", chooser, charts, remark);
+  body.append(tally, explored, h("div", { class: "halves beside" }, section("Batches", finder, list), h("div", { class: "stack" }, comparing, editor)));
+  const chosen = new Map(); // each with the label that it had when it was ticked
+  let dataset, summary, labels, found, findings, drawn;
   let [limit, drawing] = [PAGE, Promise.resolve()];
-  const valueOf = (name) => body.querySelector(`[name=${name}]`).value;
-
-  // Timestamps are shown as the time since a batch's start, in a unit that suits it.
-  function clock() {
-    const longest = summary.batches.reduce((most, { duration }) => Math.max(most, duration), 0);
-    if (!summary.timestamps) return { unit: summary.time_unit, length: 1 };
-    return longest <= 300 ? { unit: "s", length: 1 } : longest <= 18_000 ? { unit: "min", length: 60 } : { unit: "h", length: 3600 };
-  }
+  const control = (name) => body.querySelector(`[name=${name}]`);
+  const choose = (batch) => chosen.set(batch, labels.has(batch) ? { label: labels.get(batch).label, onset: labels.get(batch).onset } : null);
+  const oddness = ({ batch }) => findings.get(batch)?.oddness ?? (findings.get(batch)?.odd ? Number.MAX_VALUE : 0);
 
   function matching() {
-    const [text, kind] = [valueOf("find").toLowerCase(), valueOf("only")];
+    const [text, kind] = [control("find").value.toLowerCase(), control("only").value];
     const kindOf = ({ batch }) => (!labels.has(batch) ? "none" : labels.get(batch).label === "normal" ? "good" : "bad");
-    const wordsOf = ({ batch, campaign }) => `${batch} ${labels.get(batch)?.label ?? ""} ${campaign ?? ""}`.toLowerCase();
-    return summary.batches.filter((each) => wordsOf(each).includes(text) && [kindOf(each), ""].includes(kind));
+    const wordsOf = ({ batch, campaign }) => `${batch} ${wordsFor(labels.get(batch)?.label) ?? ""} ${campaign ?? ""}`.toLowerCase();
+    const some = summary.batches.filter((each) => wordsOf(each).includes(text) && [kindOf(each), "", "odd"].includes(kind));
+    return kind === "odd" ? some.sort((a, b) => oddness(b) - oddness(a)) : some;
   }
 
-  function batchRow({ batch, began, duration, first_time, campaign }) {
-    const [own, { unit, length }] = [labels.get(batch), clock()];
-    const box = h("input", { type: "checkbox", "data-do": "choose", "data-with": JSON.stringify({ batch }), checked: flag(chosen.has(batch)) });
-    const onset = own?.onset != null && h("span", { class: "muted" }, ` from ${number((own.onset - first_time) / length)} ${unit ?? ""}`);
-    const label = own ? h("span", { class: own.label === "normal" ? "" : "error", title: `By ${own.labelled_by}` }, own.label) : h("span", { class: "muted" }, "none");
-    const cells = [h("label", { class: "tick" }, box, h("span", {}, batch)), summary.timestamps && began, summary.campaigns.length > 0 && (campaign ?? ""), `${number(duration / length)} ${unit ?? ""}`];
-    return row([...cells.filter((cell) => cell !== false), h("span", {}, label, onset)], { "data-key": batch });
+  function columns() {
+    const { unit, length } = clockOf(summary);
+    const box = (batch) => h("input", { type: "checkbox", "data-do": "choose", "data-with": JSON.stringify({ batch }), checked: flag(chosen.has(batch)) });
+    const oddCell = ({ odd, oddness, finding } = {}) => h("span", { class: odd ? "error" : "", title: finding }, oddness == null ? odd && "odd" : number(oddness, 2));
+    const labelCell = (own, start) => {
+      if (!own) return h("span", { class: "muted" }, "none");
+      const onset = own.onset != null && h("span", { class: "muted" }, ` after ${number((own.onset - start) / length)} ${unit}`);
+      return h("span", { title: `By ${own.labelled_by}` }, h("span", { class: wordsFor(own.label) === own.label ? "error" : "" }, wordsFor(own.label)), onset);
+    };
+    return [
+      ["Batch", ({ batch }) => h("label", { class: "tick" }, box(batch), h("span", {}, batch))],
+      summary.timestamps && ["Began", ({ began }) => began],
+      summary.campaigns.length > 0 && ["Campaign", ({ campaign }) => campaign],
+      ["Lasted", ({ duration }) => `${number(duration / length)} ${unit}`],
+      found && ["Oddness", ({ batch }) => oddCell(findings.get(batch))],
+      ["Label", ({ batch, first_time }) => labelCell(labels.get(batch), first_time)],
+    ].filter(Boolean);
   }
 
   function draw() {
-    const found = matching();
-    const headings = ["Batch", summary.timestamps && "Began", summary.campaigns.length > 0 && "Campaign", "Lasted", "Label"].filter(Boolean);
+    const [some, shown] = [matching(), columns()];
     const pick = (text, action) => h("button", { type: "button", "data-do": action }, text);
+    const rows = some.slice(0, limit).map((each) => row(shown.map(([, cell]) => cell(each)), { "data-key": each.batch }));
     show(
       list,
-      h("div", { class: "choices" }, pick(`Tick all ${found.length}`, "all"), chosen.size > 0 && pick("Untick all", "none")),
-      h("div", { class: "long" }, table(headings, found.slice(0, limit).map(batchRow), "No batch matches.")),
-      found.length > limit && h("div", { class: "choices" }, pick(`Show more of the other ${found.length - limit}`, "more")),
+      h("div", { class: "choices" }, pick(`Tick all ${some.length}`, "all"), chosen.size > 0 && pick("Untick all", "none")),
+      h("div", { class: "long" }, table(shown.map(([title]) => title), rows, "No batch matches.")),
+      some.length > limit && h("div", { class: "choices" }, pick(`Show more of the other ${some.length - limit}`, "more")),
     );
     for (const box of list.querySelectorAll("[type=checkbox]")) box.checked = box.hasAttribute("checked");
-    once(editor, JSON.stringify([...chosen]), editorOf);
+    show(editor, chosen.size > 0 && editorOf([...chosen.keys()], labels, clockOf(summary)));
     drawing = drawing.then(drawChart);
   }
 
-  function editorOf() {
-    seen = Object.fromEntries([...chosen].map((batch) => [batch, labels.has(batch) ? { label: labels.get(batch).label, onset: labels.get(batch).onset } : null]));
-    if (!chosen.size) return null;
-    const names = new Set([...labels.values()].map(({ label }) => label).filter((name) => name !== "normal"));
-    const { unit } = clock();
-    const form = h(
-      "form",
-      { class: "stack", "data-do": "fault" },
-      h("div", { class: "fields" },
-        field("Or name the fault", h("input", { name: "label", list: "faults", required: "", maxlength: 100, autocomplete: "off", placeholder: "such as fouled cooler" })),
-        field(`It began after${unit ? ` (${unit})` : ""}`, h("input", { name: "onset", type: "number", step: "any", min: 0, placeholder: "if known" })),
-        field("Why", h("input", { name: "reason", maxlength: 1000, autocomplete: "off", placeholder: "for the audit trail" })),
-      ),
-      h("datalist", { id: "faults" }, [...names].map((value) => h("option", { value }))),
-      h("div", { class: "choices" }, h("button", { class: "primary" }, "Save the fault")),
-    );
-    const quick = [button("Good", "label", { label: "normal" }), button("Leave out of the model", "label", { label: "unknown" }), button("No label", "label")];
-    const node = section(`Label ${chosen.size > 1 ? counted(chosen.size, "ticked batch") : [...chosen][0]}`, h("div", { class: "choices" }, quick), form);
-    node.classList.add("changes");
-    return node;
-  }
-
   async function drawChart() {
-    const shown = [...chosen].slice(-MOST_CHARTED);
-    const wanted = JSON.stringify([valueOf("tag"), shown, dataset.labels, dataset.parts.batches]);
+    const [tag, shown] = [control("tag").value, [...chosen.keys()].slice(-MOST_CHARTED)];
+    const wanted = JSON.stringify([tag, shown, dataset.labels, dataset.parts.batches]);
     if (wanted === drawn || !charts.isConnected) return;
     try {
-      const chart = await get(`${path}/chart`, [["tag", valueOf("tag")], ...shown.map((batch) => ["batch", batch])], 120);
-      await showCharts(charts, { overlay: { title: "", ...chart } });
+      const chart = await get(`${path}/chart`, [["tag", tag], ...shown.map((batch) => ["batch", batch])], 120);
+      await showCharts(charts, { overlay: chart });
       drawn = wanted;
       const words = chosen.size > MOST_CHARTED ? `The last ${MOST_CHARTED} that you ticked are drawn.` : !chosen.size && "Tick batches to draw them, and to label them.";
-      show(remark, note(words, " The grey band is of the other batches that are good or have no label."));
+      const odd = shown.map((batch) => findings.get(batch)).filter((each) => each?.finding).slice(-3);
+      show(remark, note(words, " The grey band is of the other batches that are good or have no label."), odd.map(({ batch, finding }) => h("p", {}, h("b", {}, `${batch}: `), finding)));
     } catch (error) {
       show(remark, h("p", { class: "error" }, `The chart is not up to date. ${explain(error)}`));
     }
   }
 
   async function save(label, onset) {
-    const firstTimes = new Map(summary.batches.map(({ batch, first_time }) => [batch, first_time]));
-    const cause = (batch) => (label ? { label, onset: onset ? firstTimes.get(batch) + onset * clock().length : null } : null);
+    const starts = new Map(summary.batches.map(({ batch, first_time }) => [batch, first_time]));
+    const cause = (batch) => (label ? { label, onset: onset ? starts.get(batch) + onset * clockOf(summary).length : null } : null);
+    const wanted = Object.fromEntries([...chosen.keys()].map((batch) => [batch, cause(batch)]));
     try {
-      await send("PUT", `${path}/labels`, { labels: Object.fromEntries([...chosen].map((batch) => [batch, cause(batch)])), seen, reason: valueOf("reason") || null });
+      await send("PUT", `${path}/labels`, { labels: wanted, seen: Object.fromEntries(chosen), reason: control("reason").value || null });
     } catch (error) {
       // Once told of a colleague's label, one may overrule it.
-      if (error instanceof Refusal) for (const { batch, label, onset } of (await get(path)).labels) if (chosen.has(batch)) seen[batch] = { label, onset };
+      if (error instanceof Refusal) for (const { batch, label, onset } of (await get(path)).labels) if (chosen.has(batch)) chosen.set(batch, { label, onset });
       throw error;
     }
     chosen.clear();
     draw();
   }
 
-  function load(given) {
+  async function load(given) {
+    found = await given.part("exploration.json");
     ({ dataset, summary } = given);
-    const ids = new Set(summary.batches.map(({ batch }) => batch));
-    labels = new Map(dataset.labels.filter(({ batch }) => ids.has(batch)).map((each) => [each.batch, each]));
-    show(tally, section(null, h("div", { class: "bar" }, h("p", {}, tallyOf(dataset, summary).words), link("Next: make a model", { dataset: dataset.id, step: "fit" }, { class: "button primary" }))));
+    labels = new Map(dataset.labels.map((each) => [each.batch, each]));
+    findings = new Map(found?.batches.map((each) => [each.batch, each]));
+    const { words, none } = tallyOf(dataset, summary);
+    show(tally, section(null, h("div", { class: "bar" }, h("p", {}, words), link("Next: make a model", { dataset: dataset.id, step: "fit" }, { class: "button primary" }))));
+    once(explored, `${dataset.parts["exploration.json"]} ${none}`, () => explorationOf(found, path, none, order));
     once(chooser, dataset.parts.batches, () => field("Tag", choice({ name: "tag", "data-do": "draw" }, summary.tags.map(({ tag }) => [tag, tag]))));
-    const kinds = [["", "All batches"], ["none", "With no label"], ["good", "Good"], ["bad", "Faulty or left out"]];
-    once(finder, "finder", () => h("div", { class: "choices" }, h("input", { type: "search", name: "find", placeholder: "Find a batch or label", "aria-label": "Find a batch or label" }), choice({ name: "only", "data-do": "draw", "aria-label": "Which batches" }, kinds)));
+    const search = h("input", { type: "search", name: "find", placeholder: "Find a batch or label", "aria-label": "Find a batch or label" });
+    const kinds = KINDS.filter(([kind]) => found || kind !== "odd");
+    once(finder, `${kinds.length}`, () => h("div", { class: "choices" }, search, choice({ name: "only", "data-do": "draw", "aria-label": "Which batches" }, kinds, found && "odd")));
     finder.oninput = draw;
     draw();
+    if (found) await showCharts(order, { order: found.chart });
   }
 
   const redrawing = (change) => (...given) => (change(...given), draw());
   const actions = {
     draw,
-    choose: redrawing(({ batch }, box) => (box.checked ? chosen.add(batch) : chosen.delete(batch))),
-    all: redrawing(() => matching().forEach(({ batch }) => chosen.add(batch))),
+    choose: redrawing(({ batch }, box) => (box.checked ? choose(batch) : chosen.delete(batch))),
+    all: redrawing(() => matching().forEach(({ batch }) => choose(batch))),
     none: redrawing(() => chosen.clear()),
     more: redrawing(() => (limit += 5 * PAGE)),
+    only: redrawing(({ members, tag }) => {
+      chosen.clear();
+      members.forEach(choose);
+      if (summary.tags.some((each) => each.tag === tag)) control("tag").value = tag;
+      comparing.scrollIntoView({ block: "center" });
+    }),
     label: ({ label }) => save(label),
-    fault: () => save(valueOf("label"), valueOf("onset")),
+    fault: () => save(control("label").value, control("onset").value),
+    explore: () => send("POST", `${path}/explore`),
+    draft() {
+      const bare = found.batches.filter(({ batch }) => !labels.has(batch));
+      const each = (cause) => Object.fromEntries(bare.map(({ batch, label }) => [batch, cause(label)]));
+      return send("PUT", `${path}/labels`, { labels: each((label) => ({ label })), seen: each(() => null), reason: "drafted from the odd batches" });
+    },
   };
   return { load, actions };
-}
-
-export function tallyOf({ labels }, { batches }) {
-  const names = new Map(labels.map(({ batch, label }) => [batch, label]));
-  const count = (wanted) => batches.filter(({ batch }) => names.get(batch) === wanted).length;
-  const [good, out, none] = [count("normal"), count("unknown"), count(undefined)];
-  const faulty = batches.length - good - out - none;
-  const parts = [good && `${good} good`, faulty && `${faulty} faulty`, out && `${out} left out`, none && `${none} with no label`];
-  return { good, none, words: `${counted(batches.length, "batch")}: ${parts.filter(Boolean).join(", ")}.` };
 }

@@ -147,7 +147,7 @@ function resultOf({ id }, summary) {
   const some = (names) => names.slice(0, 8).join(", ") + (names.length > 8 ? ` and ${names.length - 8} more` : "");
   const found = facts([
     ["Batches", some(batches.map(({ batch }) => batch))],
-    ["Samples in a batch", `usually ${usual.samples}; from ${shortest.samples} (${shortest.batch}) to ${longest.samples} (${longest.batch})`],
+    ["Samples in a batch", shortest.samples === longest.samples ? `${usual.samples}` : `usually ${usual.samples}; from ${shortest.samples} (${shortest.batch}) to ${longest.samples} (${longest.batch})`],
     ["Sampled every", summary.period && `${summary.period} ${unit ?? ""}`],
     ["Times", summary.timestamps ? `timestamps (${summary.time_zone ?? "local time"}), from ${batches[0].began}` : "numbers"],
     ["Recipe steps", some(summary.steps)],
@@ -156,7 +156,7 @@ function resultOf({ id }, summary) {
     ["Set aside", summary.set_aside.length ? h("ul", {}, summary.set_aside.map((text) => h("li", {}, text))) : "nothing"],
   ]);
   const share = (missing) => (missing ? `${number((100 * missing) / summary.samples, 2)}%` : "");
-  const rows = tags.slice(0, MOST_TAGS).map((tag) => row([tag.tag, tag.unit, number(tag.min, 6), number(tag.max, 6), share(tag.missing)]));
+  const rows = tags.slice(0, MOST_TAGS).map((tag) => row([tag.tag, tag.unit, number(tag.min, 5), number(tag.max, 5), share(tag.missing)]));
   return section(
     null,
     h("div", { class: "bar" }, h("h2", {}, `Read as ${counted(batches.length, "batch")} of ${counted(tags.length, "tag")}`), link("Next: look at the batches", { dataset: id, step: "batches" }, { class: "button primary" })),

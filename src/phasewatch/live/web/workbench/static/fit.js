@@ -3,7 +3,7 @@
 import { send } from "../api.js";
 import { h, row, show, table } from "../dom.js";
 import { moment } from "../format.js";
-import { tallyOf } from "./batches.js";
+import { tallyOf } from "./labelling.js";
 import { ROOT, choice, counted, field, flag, link, note, number, once, place, section, slots, tick } from "./parts.js";
 
 const USUAL = { unit: null, learn: false, mute: [], hold: [], specs: {}, false_alarms: 0.05, detector: "trajectory", diagnoser: "signature" };
@@ -31,7 +31,7 @@ export function fitStep(body, path) {
     const inherited = "mute" in dataset.recipe ? {} : modelOf(unit)?.recipe;
     const recipe = { ...USUAL, ...inherited, ...dataset.recipe, specs: { ...inherited?.specs, ...dataset.recipe.specs }, unit, learn };
     once(basis, dataset.parts.batches, () => basisOf(recipe, units, tallyOf(dataset, summary), `${dataset.name.slice(0, 85)}, model ${own.length + 1}`));
-    once(settings, dataset.parts.batches, () => settingsOf(recipe, summary));
+    once(settings, dataset.parts.batches, () => settingsOf(recipe, summary, dataset));
   }
 
   function recipeOf() {
@@ -50,7 +50,7 @@ export function fitStep(body, path) {
       form.querySelector(".ways").hidden = !theirs;
       if (!theirs) return;
       const merged = { ...recipe, ...theirs, mute: [...recipe.mute, ...theirs.mute], hold: [...recipe.hold, ...theirs.hold], specs: { ...theirs.specs, ...recipe.specs } };
-      settings.replaceChildren(...settingsOf(merged, summary));
+      settings.replaceChildren(...settingsOf(merged, summary, dataset));
     },
     async fit() {
       const { name, reason } = Object.fromEntries(new FormData(form));
@@ -84,21 +84,22 @@ function basisOf(recipe, units, tally, name) {
   );
 }
 
-function settingsOf(recipe, { tags, steps }) {
+function settingsOf(recipe, { tags, steps }, { files }) {
   const specs = new Map(Object.entries(recipe.specs));
   const bounds = (name) => ["low", "high"].map((side, index) => h("input", { name: side, type: "number", step: "any", "data-tag": name, value: specs.get(name)?.[index], "aria-label": `${side} spec of ${name}` }));
   const rows = tags.map(({ tag, unit, min, max }) => {
     const mute = h("input", { type: "checkbox", name: "mute", value: tag, checked: flag(recipe.mute.includes(tag)), "aria-label": `Mute ${tag}` });
     return row([tag, min == null ? "nothing" : `${number(min)} to ${number(max)} ${unit ?? ""}`, mute, ...bounds(tag)]);
   });
-  const others = [...specs.keys()].filter((name) => !tags.some(({ tag }) => tag === name));
+  const lab = files.filter(({ holds }) => holds === "quality").flatMap(({ names }) => names);
+  const others = [...new Set([...lab, ...specs.keys()])].filter((name) => !tags.some(({ tag }) => tag === name));
   const holds = [...new Set([...steps, ...recipe.hold])].map((step) => tick({ name: "hold", value: step, checked: flag(recipe.hold.includes(step)) }, step));
   const share = h("input", { name: "false_alarms", type: "number", step: "any", min: 0.01, max: 50, required: "", value: number(100 * recipe.false_alarms) });
   return [
     section(
       "Tags",
       note("A muted tag is charted but raises no alarm: mute those that say nothing of the batch, such as the weather. A reading outside a spec always alarms."),
-      h("div", { class: "long" }, table(["Tag", "Read", "Mute", "Low spec", "High spec"], [...rows, ...others.map((name) => row([name, "not a tag here", "", ...bounds(name)]))])),
+      h("div", { class: tags.length > 20 ? "long" : "" }, table(["Tag", "Read", "Mute", "Low spec", "High spec"], [...rows, ...others.map((name) => row([name, lab.includes(name) ? "by the lab" : "not in this data", "", ...bounds(name)]))])),
     ),
     holds.length > 0 && section("Holds", note("Tick the recipe steps in which a batch only waits. Its clock stops during them."), h("div", { class: "choices" }, holds)),
     section(

@@ -7,8 +7,8 @@ import { begin, unitStarts } from "./home.js";
 import { ROOT, button, confirmed, heading, link, note, place, section, slots } from "./parts.js";
 
 export function unitView(root, { unit }) {
-  const [top, current, earlier, sending] = slots(4);
-  root.append(top, current, earlier, sending);
+  const [top, current, trying, earlier, sending] = slots(5);
+  root.append(top, current, trying, earlier, sending);
   const path = `${ROOT}/units/${encodeURIComponent(unit)}`;
   let entry;
 
@@ -24,12 +24,19 @@ export function unitView(root, { unit }) {
       : h("p", { class: "error" }, "It has no model yet, so nothing is judged here. Make one of its past batches, and put it on this unit.");
     const hint = model && !reviewed && note("Once a batch has ended, record its true cause on its page. You can then teach the model those batches here.");
     show(current, section("Its model", said, hint, h("div", { class: "choices" }, unitStarts(entry, "primary"))));
+    const trials = [button("Run one with a fault", "trial", { faulty: true }, "primary"), button("Run a good one", "trial", { faulty: false })];
+    const about = note("This unit was made of the sample data, so it can run a simulated batch. One takes about a minute.");
+    show(trying, entry.trials && section("See it at work", about, h("div", { class: "choices" }, trials)));
     show(earlier, models.length > 0 && section("Models that it has had", table(["Model", "Since", "By", "Why", "Batches", ""], models.map((each) => modelRow(each, model)))));
     show(sending, model && source === "http" && sendingOf(unit, model));
   }
 
   const actions = {
     begin,
+    async trial(kind) {
+      await send("POST", `${path}/trial`, kind);
+      location.hash = "#units";
+    },
     back({ digest, name }) {
       const [text, seen] = [`It takes the place of ${entry.model?.name ?? "no model"} from the next batch.`, entry.model?.digest];
       confirmed({ title: `Put ${name} back on ${unit}?`, text, verb: "Go back to it", reason: true }, (reason) => send("PUT", `${path}/model`, { model: digest, seen, reason }));

@@ -1,0 +1,33 @@
+// What stands out among a data set's batches, with a way from each finding to the batches and their labels.
+
+import { h } from "../dom.js";
+import { button, counted, note, section, sentence } from "./parts.js";
+
+const MOST_LEADS = 3; // of each outcome; the report has the rest
+
+// `drafted` counts the batches that have no label yet.
+export function explorationOf(found, path, drafted, plots) {
+  if (!found) {
+    const offer = note("Not sure which batches were good? phasewatch can rank them by how odd they are, group recurring problems, and draft the labels.");
+    return h("div", { class: "changes" }, section(null, h("div", { class: "bar" }, offer, button("Find the odd batches", "explore"))));
+  }
+  const { headline, problems, campaigns, drifts, contrasts, notes, batches } = found;
+  const pick = (members, tag) => h("button", { type: "button", "data-do": "only", "data-with": JSON.stringify({ members, tag }) }, `Show ${members.length > 1 ? `these ${members.length}` : "it"}`);
+  const finding = (title, text, ...more) => h("li", {}, h("span", {}, h("b", {}, title), " ", text), ...more);
+  const grouped = new Set(problems.flatMap(({ members }) => members));
+  const alone = batches.filter(({ odd, batch }) => odd && !grouped.has(batch));
+  const leadsOf = ({ outcome, description, leads }) => finding(`${outcome}:`, [description, ...leads.slice(0, MOST_LEADS).map((lead) => lead.description)].map(sentence).join(" "));
+  const report = h("a", { class: "button", href: `${path}/parts/exploration.html`, target: "_blank" }, "Full report");
+  const findings = [
+    ...problems.map(({ name, description, members, tag }) => finding(`${name}:`, sentence(description), pick(members, tag))),
+    alone.length > 0 && finding(`${counted(alone.length, "odd batch")} with no like.`, "", pick(alone.map(({ batch }) => batch), alone[0].tag)),
+    ...(campaigns.length > 1 ? campaigns : []).map(({ name, description }) => finding(`${name}:`, sentence(description))),
+    ...drifts.map(({ description }) => finding("Drift:", sentence(description))),
+    ...contrasts.map(leadsOf),
+  ];
+  return section(
+    null,
+    h("div", { class: "bar" }, h("h2", {}, headline), h("div", { class: "choices" }, drafted > 0 && button(`Draft labels for ${counted(drafted, "batch")} with none`, "draft"), button("Look again", "explore"), report)),
+    h("div", { class: "halves" }, h("div", { class: "stack" }, h("ul", { class: "found" }, findings), [...notes, contrasts.length > 0 && found.no_proof].filter(Boolean).map((text) => note(text))), plots),
+  );
+}
