@@ -9,6 +9,7 @@ from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batch, Batches, readable_unit
 from phasewatch.data.labels import NORMAL, Labels
 from phasewatch.errors import InputError
+from phasewatch.model.sequence import in_order
 from phasewatch.report import style
 from phasewatch.report.style import Chart, Part
 from phasewatch.report.thinning import telling_rows
@@ -17,10 +18,14 @@ from phasewatch.report.timeline import Timeline
 POINTS = 400  # of the range, and twice as many of a line
 MOST_IN_RANGE = 500  # batches
 FEWEST_IN_RANGE = 3
+NEAREST = 12
 
 
-def overlay(batches: Batches, tag: str, chosen: Sequence[str], labels: Labels) -> Chart:
-    """The range is of the other batches that are good or have no label, by the time since their start."""
+def overlay(batches: Batches, tag: str, chosen: Sequence[str], labels: Labels, near: bool = False) -> Chart:
+    """The range is of the other batches that are good or have no label, by the time since their start.
+
+    With `near` it is only of those that ran nearest to the last one chosen, so that drift does not widen it.
+    """
     if tag not in batches.tags:
         raise InputError(f"there is no tag {tag[:100]!r}")
     column, shown = batches.tags.index(tag), batches.select(chosen)
@@ -29,6 +34,9 @@ def overlay(batches: Batches, tag: str, chosen: Sequence[str], labels: Labels) -
         for batch in batches
         if batch.id not in chosen and (batch.id not in labels or labels[batch.id].name == NORMAL)
     ]
+    if near and chosen:
+        place = {batch.id: index for index, batch in enumerate(in_order(batches))}
+        usual = sorted(usual, key=lambda batch: abs(place[batch.id] - place[chosen[-1]]))[:NEAREST]
     usual = usual[:: 1 + len(usual) // MOST_IN_RANGE]
     lengths = sorted(np.ptp(batch.time) for batch in usual)
     reach = lengths[-FEWEST_IN_RANGE] if len(usual) >= FEWEST_IN_RANGE else 0.0

@@ -92,6 +92,7 @@ class Candidates:
     ) -> str:
         digest = await call(fitting.make_candidate, study, recipe, rival)
         async with self._shelf.storing(call.out) as parts, self._shelf.turn:
+            name = await self._shelf.free_name(Candidate, name)
             origin, settings = (dataset.id, dataset.name, dataset.origin), recipe.model_dump(mode="json")
             candidate = Candidate(new_id(), name, digest, *origin, time.time(), by.name, settings, parts)
             facts = {"model": digest, "data set": dataset.name, "settings": settings}

@@ -41,8 +41,9 @@ class Datasets:
             raise InputError(f"plant.toml names no history for a unit {unit!r}")
         if origin == Origin.REVIEWED:
             self._plant.keeper(unit or "")
-        dataset = Dataset(new_id(), name, origin, unit, time.time(), by.name)
         async with self._shelf.turn:
+            name = await self._shelf.free_name(Dataset, name)
+            dataset = Dataset(new_id(), name, origin, unit, time.time(), by.name)
             if await self._shelf.database.read(records.count, Dataset) >= limits.MOST_DATASETS:
                 raise TooMany(f"there are {limits.MOST_DATASETS} data sets already; delete one first")
             made = audited(by, "data set created", name, new={"id": dataset.id, "origin": origin}, unit=unit)
@@ -52,6 +53,7 @@ class Datasets:
     async def rename(self, dataset_id: str, name: str, by: Caller) -> None:
         async with self._shelf.turn:
             dataset = await self._idle(dataset_id)
+            name = name if name == dataset.name else await self._shelf.free_name(Dataset, name)
             renamed = audited(by, "data set renamed", name, old=dataset.name, new=name)
             await self._shelf.change([replace(dataset, name=name)], events=[renamed])
 
@@ -269,7 +271,9 @@ def _relabelled(
             put.append(Labelled(dataset.id, batch, label.name, label.onset, by.name))
         else:
             remove.append(known[batch])
-        before[batch], after[batch] = (each and {"label": each.name, "onset": each.onset} for each in (old, label))
+        before[batch], after[batch] = (
+            each and {"label": each.name, "onset": each.onset} for each in (old, label)
+        )
     entry = partial(audited, by, "data set labelled", dataset.name, why=why)
     if len(after) > MOST_ENTRIES:
         return put, remove, [entry(old=before, new=after)]

@@ -94,11 +94,11 @@ def question(message: str) -> dict[str, Any]:
         value: Any = _BARE.get(flag)
         with suppress(ValueError):
             value = shlex.split(word)[0] if word else value
-        if value is None or (isinstance(value, str) and value in ("NAME", "N", "FORMAT", "ZONE")):
+        if value in (None, "NAME"):
             return f"\u201c{option.title}\u201d"
         words = dict(option.choices).get(value, value)
         text = words if option.choices is _DATES else f"{option.title}: {words}"
-        if option.kind != "columns":
+        if option.kind != "columns" and "as in " not in message[: mention.start()]:  # that is only an example
             offers.append({"name": option.name, "value": value, "text": text})
         return f"\u201c{text}\u201d"
 

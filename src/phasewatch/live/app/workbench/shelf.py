@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,7 +12,7 @@ from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.events import Event
 from phasewatch.live.domain.refusals import Unavailable
-from phasewatch.live.domain.workbench import Parts, new_id
+from phasewatch.live.domain.workbench import Candidate, Dataset, Parts, new_id
 from phasewatch.live.store.database import Database
 from phasewatch.live.store.workbench import blobs, records
 from phasewatch.live.store.workbench.records import Kept, Kind
@@ -30,6 +31,12 @@ class Shelf:
 
     async def find(self, kind: type[Kind], **where: Any) -> list[Kind]:
         return await self.database.read(records.found, kind, where)
+
+    async def free_name(self, kind: type[Dataset] | type[Candidate], name: str) -> str:
+        """People and the audit trail go by names, so no two have the same."""
+        taken = await self.database.read(records.names, kind)
+        numbered = (f"{name} ({number})" for number in count(2))
+        return next(each for each in chain([name], numbered) if each not in taken)
 
     async def change(
         self, put: Iterable[Kept] = (), remove: Iterable[Kept] = (), events: Iterable[Event] = ()

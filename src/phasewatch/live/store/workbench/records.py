@@ -48,6 +48,10 @@ def count(sql: Connection, kind: type[Kept]) -> int:
     return sql.execute(select(func.count()).select_from(_TABLES[kind])).scalar_one()
 
 
+def names(sql: Connection, kind: type[Dataset] | type[Candidate]) -> set[str]:
+    return set(sql.scalars(select(_TABLES[kind].c.name)))
+
+
 def change(
     sql: Connection, backend: Backend, put: Iterable[Kept], remove: Iterable[Kept], events: Iterable[Event]
 ) -> None:

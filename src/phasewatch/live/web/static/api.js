@@ -16,8 +16,8 @@ export async function getPage(path, query) {
   return Object.assign(records.slice(0, PAGE_SIZE), { last: records.length <= PAGE_SIZE });
 }
 
-export const send = (method, path, body) =>
-  call(path, { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }, 10);
+export const send = (method, path, body, seconds = 10) =>
+  call(path, { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) }, seconds);
 
 export const explain = (error) => (error instanceof Refusal ? error.message : "The service did not answer. Try again.");
 

@@ -148,12 +148,12 @@ async def chart(
     bench: TheBench,
     dataset_id: str,
     tag: str,
-    batch: Annotated[list[str], Query(max_length=MOST_CHARTED)] = [],  # noqa: B006
+    batch: Annotated[list[str], Query(default_factory=list, max_length=MOST_CHARTED)],
+    near: bool = False,
 ) -> Response:
     labels = tuple(labels_of(await bench.shelf.find(Labelled, dataset=dataset_id)).items())
-    return Json(
-        await bench.views.run(views.tag_view, await _batches(bench, dataset_id), tag, tuple(batch), labels)
-    )
+    batches = await _batches(bench, dataset_id)
+    return Json(await bench.views.run(views.tag_view, batches, tag, tuple(batch), labels, near))
 
 
 @router.get(f"{DATASET}/parts/{{name}}")

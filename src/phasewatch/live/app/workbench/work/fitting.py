@@ -13,6 +13,7 @@ from typing import NamedTuple
 from phasewatch.data.batches import Batches
 from phasewatch.data.labelling import assign_labels
 from phasewatch.data.labels import NORMAL, Label, Labels
+from phasewatch.data.names import counted
 from phasewatch.errors import InputError
 from phasewatch.evaluation.contest import contest
 from phasewatch.live.app.workbench.work.process import Desk
@@ -65,6 +66,11 @@ def make_candidate(desk: Desk, study: Study, recipe: Recipe, rival: Rival | None
     desk.begin("Testing on the later batches, in order")
     used = assign_labels(batches, labels, current.faults if current else ()).labels
     tested = contest(batches.select(used), used, tables, make, current, recipe.learn)
+    test, assumed = contest_words(tested, model.schema), len(labels.keys() - study.labels.keys())
+    test["notes"] += [f"{counted(assumed, 'batch')} had no label, and counted as good."] * bool(assumed)
+    test["notes"] += ["The batches have no timestamps, so their ids gave the order."] * (
+        not batches.timestamps
+    )
     desk.begin("Writing the report")
     write_report(model, desk.out / "report.html")
     desk.keep_json(
@@ -74,7 +80,7 @@ def make_candidate(desk: Desk, study: Study, recipe: Recipe, rival: Rival | None
             "rival": rival
             and current
             and {**rival._asdict(), "content": None, "facts": model_facts(current)},
-            "test": contest_words(tested, model.schema),
+            "test": test,
         },
     )
     return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -16,9 +16,14 @@ _latest: dict[str, Batches] = {}
 
 
 def tag_view(
-    sql: Connection, blob: str, tag: str, chosen: tuple[str, ...], labels: tuple[tuple[str, Label], ...]
+    sql: Connection,
+    blob: str,
+    tag: str,
+    chosen: tuple[str, ...],
+    labels: tuple[tuple[str, Label], ...],
+    near: bool,
 ) -> bytes:
-    return to_json(overlay(_batches(sql, blob), tag, chosen, dict(labels)), inf_nan_mode="null")
+    return to_json(overlay(_batches(sql, blob), tag, chosen, dict(labels), near), inf_nan_mode="null")
 
 
 def check_labels(sql: Connection, blob: str, onsets: tuple[tuple[str, float | None], ...]) -> None:

@@ -1,14 +1,15 @@
 // The second step: compare the batches on any tag, and label them.
 
-import { Refusal, explain, get, send } from "../api.js";
+import { Refusal, explain, get } from "../api.js";
 import { h, row, show, table } from "../dom.js";
 import { showCharts } from "../plot.js";
 import { explorationOf } from "./exploration.js";
 import { clockOf, editorOf, tallyOf, wordsFor } from "./labelling.js";
-import { choice, field, flag, link, note, number, once, section, slots } from "./parts.js";
+import { choice, field, flag, link, note, number, once, section, send, slots } from "./parts.js";
 
 const MOST_CHARTED = 12;
 const PAGE = 100;
+const BANDS = [[false, "All the other batches"], [true, "Those that ran just before and after"]];
 const KINDS = [["", "All, oldest first"], ["odd", "All, oddest first"], ["none", "With no label"], ["good", "Good"], ["bad", "Faulty or left out"]];
 
 export function batchesStep(body, path) {
@@ -66,16 +67,16 @@ export function batchesStep(body, path) {
   }
 
   async function drawChart() {
-    const [tag, shown] = [control("tag").value, [...chosen.keys()].slice(-MOST_CHARTED)];
-    const wanted = JSON.stringify([tag, shown, dataset.labels, dataset.parts.batches]);
+    const [tag, near, shown] = [control("tag").value, control("near").value, [...chosen.keys()].slice(-MOST_CHARTED)];
+    const wanted = JSON.stringify([tag, near, shown, dataset.labels, dataset.parts.batches]);
     if (wanted === drawn || !charts.isConnected) return;
     try {
-      const chart = await get(`${path}/chart`, [["tag", tag], ...shown.map((batch) => ["batch", batch])], 120);
+      const chart = await get(`${path}/chart`, [["tag", tag], ["near", near], ...shown.map((batch) => ["batch", batch])], 120);
       await showCharts(charts, { overlay: chart });
       drawn = wanted;
       const words = chosen.size > MOST_CHARTED ? `The last ${MOST_CHARTED} that you ticked are drawn.` : !chosen.size && "Tick batches to draw them, and to label them.";
       const odd = shown.map((batch) => findings.get(batch)).filter((each) => each?.finding).slice(-3);
-      show(remark, note(words, " The grey band is of the other batches that are good or have no label."), odd.map(({ batch, finding }) => h("p", {}, h("b", {}, `${batch}: `), finding)));
+      show(remark, note(words, " The grey band is of batches that are good or have no label."), odd.map(({ batch, finding }) => h("p", {}, h("b", {}, `${batch}: `), finding)));
     } catch (error) {
       show(remark, h("p", { class: "error" }, `The chart is not up to date. ${explain(error)}`));
     }
@@ -104,7 +105,8 @@ export function batchesStep(body, path) {
     const { words, none } = tallyOf(dataset, summary);
     show(tally, section(null, h("div", { class: "bar" }, h("p", {}, words), link("Next: make a model", { dataset: dataset.id, step: "fit" }, { class: "button primary" }))));
     once(explored, `${dataset.parts["exploration.json"]} ${none}`, () => explorationOf(found, path, none, order));
-    once(chooser, dataset.parts.batches, () => field("Tag", choice({ name: "tag", "data-do": "draw" }, summary.tags.map(({ tag }) => [tag, tag]))));
+    const tags = choice({ name: "tag", "data-do": "draw" }, summary.tags.map(({ tag }) => [tag, tag]));
+    once(chooser, dataset.parts.batches, () => h("div", { class: "fields" }, field("Tag", tags), field("Against", choice({ name: "near", "data-do": "draw" }, BANDS))));
     const search = h("input", { type: "search", name: "find", placeholder: "Find a batch or label", "aria-label": "Find a batch or label" });
     const kinds = KINDS.filter(([kind]) => found || kind !== "odd");
     once(finder, `${kinds.length}`, () => h("div", { class: "choices" }, search, choice({ name: "only", "data-do": "draw", "aria-label": "Which batches" }, kinds, found && "odd")));

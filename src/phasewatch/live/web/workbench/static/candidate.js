@@ -1,9 +1,10 @@
 // One model: how it did beside the one in use, what it holds, and putting it on a unit.
 
-import { Refusal, get, send } from "../api.js";
+import { Refusal, get } from "../api.js";
 import { h, row, show, table } from "../dom.js";
 import { moment } from "../format.js";
-import { ROOT, button, choice, confirmed, facts, field, heading, link, note, once, place, section, slots } from "./parts.js";
+import { wordsFor } from "./labelling.js";
+import { ROOT, button, choice, confirmed, facts, field, heading, link, note, once, place, reasonField, section, send, slots } from "./parts.js";
 
 export function candidateView(root, { model: id }) {
   const [top, test, where, placing, holds] = slots(5);
@@ -42,7 +43,7 @@ export function candidateView(root, { model: id }) {
       const text = had
         ? `It takes the place of ${had.name} from the unit's next batch.${tested ? "" : " It was not tested beside that model."} A running batch keeps its model, and you can go back.`
         : "It judges the unit's batches from now on.";
-      confirmed({ title: `Put ${candidate.name} on ${unit}?`, text, verb: "Put it on", reason: true }, async (reason) => {
+      confirmed({ title: `Put ${candidate.name} on ${unit}?`, text, verb: "Put it on", ask: reasonField() }, async (reason) => {
         await send("PUT", `${ROOT}/units/${encodeURIComponent(unit)}/model`, { model: candidate.digest, seen: had?.digest, reason });
         location.hash = place({ unit });
       });
@@ -69,7 +70,7 @@ function formOf(units, wanted) {
 function testOf({ test, rival }) {
   const { headlines, notes, sides, figures, batches } = test;
   const named = sides.map((side, index) => (index ? `${side} on ${rival.unit}` : side));
-  const batchRow = ({ batch, label, cells }) => row([batch, label, ...cells.map(({ text, wrong }) => h("span", { class: wrong ? "error" : "" }, text))]);
+  const batchRow = ({ batch, label, cells }) => row([batch, wordsFor(label), ...cells.map(({ text, wrong }) => h("span", { class: wrong ? "error" : "" }, text))]);
   return section(
     "How it would have done",
     headlines.map((text) => h("p", { class: "lead" }, text)),

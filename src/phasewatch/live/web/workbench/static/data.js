@@ -1,9 +1,10 @@
 // The first step: a data set's files, the reader's questions, and how it read them.
 
-import { Refusal, send } from "../api.js";
+import { Refusal } from "../api.js";
 import { h, row, show, table } from "../dom.js";
-import { ROOT, attempt, button, choice, counted, facts, field, flag, link, note, number, once, section, sentence, slots } from "./parts.js";
-import { HOLDS, guessed, limitsOf, size, upload } from "./uploading.js";
+import { UNNAMED } from "./home.js";
+import { ROOT, attempt, button, choice, counted, facts, field, flag, link, note, number, once, section, send, sentence, slots } from "./parts.js";
+import { HOLDS, guessed, limitsOf, size, stemOf, upload } from "./uploading.js";
 
 const MOST_FILES = 30; // that are listed, of those with data
 const MOST_TAGS = 300;
@@ -21,7 +22,9 @@ export function dataStep(body, path) {
     stopping = new AbortController();
     const tell = (words, share) => show(progress, h("div", { class: "job" }, h("p", {}, words), h("progress", { value: share }), button("Stop", "stop")));
     const holding = (file) => (dataset.unit && guessed(file) === "data" ? "labels" : guessed(file));
+    const first = chosen.find((file) => holding(file) === "data");
     try {
+      if (first && dataset.name.startsWith(UNNAMED)) await send("PUT", path, { name: stemOf(first).slice(0, 90) });
       await upload(path, chosen, holding, bench.limits, tell, stopping.signal);
     } catch (error) {
       throw stopping.signal.aborted ? new Refusal("the upload was stopped") : error;
@@ -29,7 +32,7 @@ export function dataStep(body, path) {
       stopping = null;
       show(progress);
     }
-    if (dataset.batches || dataset.files.some(({ holds }) => holds === "data") || chosen.some((file) => holding(file) === "data")) await read();
+    if (dataset.batches || dataset.files.some(({ holds }) => holds === "data") || first) await read();
   }
 
   files.ondragover = (event) => event.preventDefault();

@@ -1,11 +1,11 @@
 // One data set, in three steps.
 
-import { get, send } from "../api.js";
+import { get } from "../api.js";
 import { h, show } from "../dom.js";
 import { batchesStep } from "./batches.js";
 import { dataStep } from "./data.js";
 import { fitStep } from "./fit.js";
-import { ROOT, button, confirmed, heading, link, note, place, section, slots } from "./parts.js";
+import { ROOT, button, confirmed, field, heading, link, note, place, section, send, slots } from "./parts.js";
 
 const STEPS = { data: ["1. Data", dataStep], batches: ["2. Batches", batchesStep], fit: ["3. Model", fitStep] };
 
@@ -40,9 +40,9 @@ export function datasetView(root, query, jobs) {
   }
 
   const actions = {
-    async rename() {
-      const wanted = prompt("A name for this data set", dataset.name);
-      if (wanted) await send("PUT", path, { name: wanted });
+    rename() {
+      const ask = field("Name", h("input", { name: "answer", value: dataset.name, required: "", maxlength: 100, autocomplete: "off" }));
+      confirmed({ title: "Rename this data set", verb: "Rename", ask }, (wanted) => send("PUT", path, { name: wanted }));
     },
     delete() {
       const text = "Its files and labels are deleted for good. Models that were made of it stay.";

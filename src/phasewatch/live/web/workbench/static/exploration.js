@@ -18,16 +18,22 @@ export function explorationOf(found, path, drafted, plots) {
   const alone = batches.filter(({ odd, batch }) => odd && !grouped.has(batch));
   const leadsOf = ({ outcome, description, leads }) => finding(`${outcome}:`, [description, ...leads.slice(0, MOST_LEADS).map((lead) => lead.description)].map(sentence).join(" "));
   const report = h("a", { class: "button", href: `${path}/parts/exploration.html`, target: "_blank" }, "Full report");
-  const findings = [
+  const odd = [
     ...problems.map(({ name, description, members, tag }) => finding(`${name}:`, sentence(description), pick(members, tag))),
-    alone.length > 0 && finding(`${counted(alone.length, "odd batch")} with no like.`, "", pick(alone.map(({ batch }) => batch), alone[0].tag)),
-    ...(campaigns.length > 1 ? campaigns : []).map(({ name, description }) => finding(`${name}:`, sentence(description))),
-    ...drifts.map(({ description }) => finding("Drift:", sentence(description))),
-    ...contrasts.map(leadsOf),
+    alone.length > 0 && finding("On their own:", `${counted(alone.length, "odd batch")} that fit no recurring problem.`, pick(alone.map(({ batch }) => batch), alone[0].tag)),
   ];
-  return section(
-    null,
-    h("div", { class: "bar" }, h("h2", {}, headline), h("div", { class: "choices" }, drafted > 0 && button(`Draft labels for ${counted(drafted, "batch")} with none`, "draft"), button("Look again", "explore"), report)),
-    h("div", { class: "halves" }, h("div", { class: "stack" }, h("ul", { class: "found" }, findings), [...notes, contrasts.length > 0 && found.no_proof].filter(Boolean).map((text) => note(text))), plots),
-  );
+  const changes = [
+    ...(campaigns.length > 1 ? campaigns : []).map(({ name, description }) => finding(`Campaign ${name}:`, sentence(description))),
+    ...drifts.map(({ description }) => finding("Drift:", sentence(description))),
+  ];
+  const led = contrasts.filter(({ leads }) => leads.length);
+  const fold = (title, items, ...more) => items.length > 0 && h("details", {}, h("summary", {}, title), h("ul", { class: "found" }, items), ...more);
+  const words = [
+    h("ul", { class: "found" }, odd),
+    fold("Campaigns and drift, which are no faults", changes),
+    fold("What goes with the labels and lab results", led.map(leadsOf), note(found.no_proof)),
+    ...notes.map((text) => note(text)),
+  ];
+  const buttons = [drafted > 0 && button(`Draft labels for the ${counted(drafted, "batch")} with none`, "draft"), button("Look again", "explore"), report];
+  return section(null, h("div", { class: "bar" }, h("h2", {}, headline), h("div", { class: "choices" }, buttons)), h("div", { class: "halves" }, h("div", { class: "stack" }, words), plots));
 }

@@ -1,10 +1,9 @@
 // The third step: say how the model is to be made, and make it.
 
-import { send } from "../api.js";
 import { h, row, show, table } from "../dom.js";
 import { moment } from "../format.js";
 import { tallyOf } from "./labelling.js";
-import { ROOT, choice, counted, field, flag, link, note, number, once, place, section, slots, tick } from "./parts.js";
+import { ROOT, choice, counted, field, flag, link, note, number, once, place, section, send, slots, tick } from "./parts.js";
 
 const USUAL = { unit: null, learn: false, mute: [], hold: [], specs: {}, false_alarms: 0.05, detector: "trajectory", diagnoser: "signature" };
 const DETECTORS = [["trajectory", "Trajectory (recommended)"], ["subperiod", "Sub-period nearest neighbours"], ["mpca", "Multiway PCA"]];

@@ -1,18 +1,19 @@
 // Everything in the workbench, and the ways to begin.
 
-import { send } from "../api.js";
 import { h, row, show, table } from "../dom.js";
 import { moment } from "../format.js";
-import { ROOT, button, counted, link, note, place, section, slots } from "./parts.js";
+import { ROOT, button, counted, link, note, place, section, send, slots } from "./parts.js";
 
 const ORIGINS = { files: "Uploaded files", sample: "Simulated", source: "History of", reviewed: "Reviewed batches of" };
 
-export const originOf = ({ origin, unit }) => `${ORIGINS[origin]} ${unit ?? ""}`.trim();
+export const UNNAMED = "New data set"; // until its first file names it
+
+const originOf = ({ origin, unit }) => `${ORIGINS[origin]} ${unit ?? ""}`.trim();
 
 // Make a data set and open it. Those that need no answer first are read at once.
 export async function begin({ origin, unit }) {
   const today = new Date().toLocaleDateString("sv-SE");
-  const name = { files: `Upload of ${today}`, sample: "Sample fermenter" }[origin] ?? `${originOf({ origin, unit })}, ${today}`;
+  const name = { files: UNNAMED, sample: "Sample fermenter" }[origin] ?? `${originOf({ origin, unit })}, ${today}`;
   const { id } = await send("POST", `${ROOT}/datasets`, { name, origin, unit });
   if (["sample", "reviewed"].includes(origin)) await send("POST", `${ROOT}/datasets/${id}/read`, {});
   location.hash = place({ dataset: id, step: "data" });

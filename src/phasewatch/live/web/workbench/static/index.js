@@ -1,6 +1,6 @@
 // The workbench's pages, and what they share: they load again when anything has changed, and show its jobs.
 
-import { Refusal, get } from "../api.js";
+import { get } from "../api.js";
 import { $, h, show } from "../dom.js";
 import { candidateView } from "./candidate.js";
 import { datasetView } from "./dataset.js";
@@ -18,7 +18,7 @@ export function workbenchPage(query) {
   page.append(root);
   const view = (query.dataset ? datasetView : query.model ? candidateView : query.unit ? unitView : homeView)(root, query, jobs);
   listen(page, view.actions);
-  let [revision, mayChange, loading] = [null, false, Promise.resolve()];
+  let [revision, failure, mayChange, loading] = [null, null, false, Promise.resolve()];
 
   async function load() {
     try {
@@ -26,10 +26,9 @@ export function workbenchPage(query) {
       mayChange = bench.may_change;
       page.classList.toggle("read-only", !mayChange);
       await view.load(bench);
+      failure = null;
     } catch (error) {
-      revision = null;
-      if (!(error instanceof Refusal)) throw error;
-      show(root, h("p", { class: "error" }, error.message), h("a", { href: "#workbench" }, "Back to the workbench"));
+      [revision, failure] = [null, error];
     }
   }
 
@@ -38,8 +37,9 @@ export function workbenchPage(query) {
     if (now.revision !== revision) {
       revision = now.revision;
       // Not awaited: a large data set must not make the screen look frozen.
-      loading = loading.then(load).catch(console.warn);
+      loading = loading.then(load);
     }
+    if (failure) throw failure;
     const own = now.jobs.filter((job) => view.owns?.(job));
     const latest = own.filter((job, index) => !own.slice(index + 1).some(({ dataset }) => dataset === job.dataset));
     for (const job of own) if (job.state === "done") view.ended?.(job);

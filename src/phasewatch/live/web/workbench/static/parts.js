@@ -1,9 +1,10 @@
 // What the workbench's pages are built of.
 
-import { Refusal, explain, send } from "../api.js";
+import { Refusal, explain, send as sendWithin } from "../api.js";
 import { address, h, show } from "../dom.js";
 
 export const ROOT = "/api/workbench";
+export const send = (method, path, body) => sendWithin(method, path, body, 120); // a model may have to be loaded first
 export const place = (query) => address("workbench", query);
 export const link = (text, query, attributes = {}) => h("a", { href: place(query), ...attributes }, text);
 export const note = (...words) => h("p", { class: "muted" }, ...words);
@@ -66,18 +67,19 @@ export async function attempt(source, work) {
   }
 }
 
-// Ask before a change. `work(reason)` runs while the question is still open, so that a refusal shows in it.
-export function confirmed({ title, text, verb, reason = false }, work) {
-  const why = reason && field("Why", h("input", { name: "reason", maxlength: 1000, required: "", autocomplete: "off" }), "It goes into the audit trail.");
+export const reasonField = () => field("Why", h("input", { name: "answer", maxlength: 1000, required: "", autocomplete: "off" }), "It goes into the audit trail.");
+
+// Ask before a change. `work(answer)` runs while the question is still open, so that a refusal shows in it.
+export function confirmed({ title, text, verb, ask }, work) {
   const leave = h("button", { type: "button" }, "Cancel");
-  const form = h("form", { class: "stack" }, h("h2", {}, title), h("p", {}, text), why, h("div", { class: "buttons" }, leave, h("button", { class: "primary" }, verb)));
+  const form = h("form", { class: "stack" }, h("h2", {}, title), h("p", {}, text), ask, h("div", { class: "buttons" }, leave, h("button", { class: "primary" }, verb)));
   const dialog = h("dialog", { class: "workbench-question" }, form);
   leave.onclick = () => dialog.close();
   dialog.onclose = () => dialog.remove();
   form.onsubmit = (event) => {
     event.preventDefault();
     attempt(form, async () => {
-      await work(form.elements.reason?.value);
+      await work(form.elements.answer?.value);
       dialog.close();
     });
   };

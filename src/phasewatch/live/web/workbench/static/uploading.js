@@ -15,6 +15,7 @@ export const HOLDS = [
 const NAMED = { labels: /label|cause/, batch_times: /batch.?times/, specs: /(^|[^a-z])specs?([^a-z]|$)/, quality: /quality|lims/, conditions: /conditions/ };
 
 const nameOf = (file) => file.webkitRelativePath || file.name;
+export const stemOf = (file) => nameOf(file).split("/")[0].replace(/(.)\.\w+(\.gz)?$/, "$1");
 
 // A first guess, which the list of files shows and lets one change. Files in a folder are all data.
 export const guessed = (file) =>
