@@ -74,9 +74,6 @@ def run(client, batches, batch, label=None):
 def test_from_an_empty_plant_to_a_unit_that_learns_and_back(tmp_path, db):
     (export := tmp_path / f"{FILE}.csv").write_text(with_a_doubt(long_named(bench.history())))
     later = make_batches(7, seed=8, prefix="N")
-    surge = lambda batch: replace(
-        batch, values=batch.values + [[2 * (n > 29), 0, 0, 0, 0] for n in range(80)]
-    )
     later = long_named(gather(each if each.id in ("N0", "N2") else surge(each) for each in later))
     port = free_port()
     with browser.opened("about:blank", timezone_id="Asia/Kolkata") as visit:

@@ -28,8 +28,8 @@ def _column(name: str, title: str, hint: str) -> Option:
 
 
 _DATES: Choices = ((True, "Day first: 01/02 is 1 February"), (False, "Month first: 01/02 is 2 January"))
-_DECIMALS: Choices = (("point", "Point: 1,234.5"), ("comma", "Comma: 1.234,5"))
-_SEPARATORS: Choices = tuple((word, word.title()) for word in ("comma", "semicolon", "tab", "space", "|"))
+_DECIMALS: Choices = (("point", "point, as in 1,234.5"), ("comma", "comma, as in 1.234,5"))
+_SEPARATORS: Choices = tuple((word, word) for word in ("comma", "semicolon", "tab", "space", "|"))
 
 OPTIONS = (
     Option("start", "--from", "From", "A date such as 2024-03-01, or 90d for 90 days ago"),

@@ -49,8 +49,9 @@ class Desk:
             yield sql
 
     def fetch(self, blob: str, path: Path) -> Path:
+        """Where letter case does not count, two files may have one name: neither may replace the other."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as file, self.connected() as sql:
+        with path.open("xb") as file, self.connected() as sql:
             file.writelines(blobs.pieces(sql, blob))
         return path
 
