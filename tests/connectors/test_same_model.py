@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from connectors.servers import asyncua_server, moment, node_opcua_server, pi_server, rows_of, write_sqlite
+from live.databases import SqliteFile
 from plants import LENGTH, TAGS, make_batches
 
 import phasewatch
@@ -138,18 +139,32 @@ def test_pi(log, from_csv, plant, tmp_path, cut):
         assert pi.requests.count("streamsets/recorded") > 50
 
 
-def test_the_commands_take_a_unit_for_data(log, from_csv, plant, tmp_path, run):
+def test_the_commands_take_a_unit_for_data_and_queries_for_their_tables(log, from_csv, plant, tmp_path, run):
+    rows = [(batch, "normal", 4 + n / 7, "ab"[n % 2]) for n, batch in enumerate(from_csv[0].ids)]
+    lab = write_sqlite(tmp_path / "lab.db", "CREATE TABLE lots (batch, label, titre, supplier)", lots=rows)
+    columns = {"--labels": "label", "--quality": "titre", "--conditions": "supplier"}
+    tables = [
+        part for flag, name in columns.items() for part in (flag, f"{lab}#SELECT batch, {name} FROM lots")
+    ]
+    plain, told, written = tmp_path / "r1.pwm", tmp_path / "told.pwm", SqliteFile(tmp_path / "lab.db")
     with pi_server(log, tmp_path) as pi:
-        data = (
-            plant(pi.section, unit("pi.site", str)),
-            "--unit",
-            "R1",
-            "--from",
-            "2024-03-01",
-            "--to",
-            "2024-04-01",
-        )
-        assert run("fit", *data, "--out", tmp_path / "r1.pwm")[0] == 0
-        assert run("monitor", tmp_path / "r1.pwm", *data, "--out", tmp_path / "verdicts.parquet")[0] == 0
+        data = (plant(pi.section, unit("pi.site", str)), "--from", "2024-03-01", "--to", "2024-04-01")
         assert "the history in pi.site" in run("inspect", *data)[1]
+        for command in (
+            ("fit", *data, "--out", plain),
+            ("monitor", plain, *data, "--out", tmp_path / "verdicts.parquet"),
+            ("learn", plain, *data, *tables, "--out", told),
+            ("monitor", told, *data, *tables, "--forecasts", f"{lab}#forecasts"),
+            ("monitor", told, *data, *tables, "--forecasts", f"{lab}#forecasts", "--unit", "R1"),
+            ("explore", *data, *tables, "--out", f"{lab}#found"),
+            ("evaluate", *data, *tables),
+        ):
+            status, _, complaint = run(*command)
+            assert status == 0, complaint
+        ranged = f"{lab}#SELECT * FROM lots WHERE :start"
+        assert "nothing binds :start" in run("fit", *data, "--labels", ranged, "--out", plain)[2]
     assert pl.read_parquet(tmp_path / "verdicts.parquet").equals(from_csv[1].monitor(from_csv[0]).verdicts)
+    assert written.rows("SELECT unit, target, count(*) FROM forecasts GROUP BY 1, 2") == [
+        ("R1", target, BATCHES * LENGTH) for target in ("duration", "titre")
+    ]
+    assert written.rows("SELECT unit, count(*) FROM found") == [("R1", BATCHES)]

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from phasewatch.cli.console import aside
+from phasewatch.data.connectors.urls import is_plant_file
+from phasewatch.extras import require
 
 if TYPE_CHECKING:
     from phasewatch.data.batches import Batches
@@ -49,6 +51,12 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     def with_reading(**arguments: Any) -> None:
         given = {name: arguments.pop(f"read_{name}", None) for name in _OPTIONS}
         reading = {name: value for name, value in given.items() if value not in (None, [])}
+        if len(data := arguments.get("data") or arguments["files"]) == 1 and is_plant_file(data[0]):
+            require("live")
+            from phasewatch.data.connectors.config import read_unit
+
+            # A table of results names the unit, whether or not it had to be said.
+            reading["unit"] = read_unit(Path(data[0]), reading.get("unit"))[0]
         command(**arguments, reading=reading)
 
     own = inspect.signature(command, eval_str=True).parameters

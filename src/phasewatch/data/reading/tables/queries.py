@@ -34,6 +34,10 @@ def query_stream(url: str, options: ReadOptions) -> FrameStream:
         how = "add #TABLE or #SELECT ... to the URL" if options.plain_list else 'say --query "SELECT ..."'
         raise InputError(f"{name}: a database needs a query, so {how}{known}")
     query = Query(database, given, options.time_zone)
+    if options.plain_list and not within and query.statement.parameters:
+        raise InputError(
+            f"{name}: nothing binds :start or :end here; --from and --to are for the data and batch times"
+        )
     if within and not own and not query.statement.parameters:
         raise InputError(f"{name}: for --from and --to, the query must use :start and :end")
 
