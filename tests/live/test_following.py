@@ -13,6 +13,7 @@ from plants import gather, make_batch, make_batches
 import phasewatch
 from phasewatch.live.app import replays, retention
 from phasewatch.live.domain import ledger
+from phasewatch.live.domain.batch import Follower
 from phasewatch.live.store import ledger as stored_ledger
 from phasewatch.model.verdicts import COLUMNS
 
@@ -170,10 +171,41 @@ def test_storage_is_bounded_and_a_label_past_the_horizon_says_so(serve, config, 
     run(client, later, later.ids[:9])
     client.inside(lambda plant: retention._purge_some(plant, time.time()))
     assert db.rows("SELECT count(*) FROM baselines") == [(4,)]
+    assert db.rows("SELECT count(*) FROM outcomes") == [(3,)]
     assert label(client, "N5", "leak")["counts"] is False
     client = serve(config)
     run(client, later, ["N9"])
     assert_agrees(client, model.monitor(later), ["N9"])
+
+
+def test_a_correction_still_counts_once_the_samples_are_gone(serve, config, model, db):
+    later, client = numbered(make_batches(1, 6), make_batches(4, 7, offset=SERVICED)), serve(config)
+    run(client, later, later.ids[:4])
+    told = client.read(BASELINE)
+    client.inside(lambda plant: retention._purge_some(plant, time.time()))
+    assert db.rows("SELECT count(*) FROM samples") == [(0,)]
+    assert label(client, "N0", "leak")["counts"]
+    assert client.read(BASELINE)["baseline"] != told["baseline"]
+    label(client, "N0", None)
+    assert client.read(BASELINE) == told
+    label(client, "N3", "normal")
+    run(client, later, ["N4"])
+    assert_agrees(client, model.monitor(later, {"N3": "normal"}), ["N4"])
+
+
+@one_database
+def test_a_long_batch_is_replayed_as_it_runs_after_a_correction(serve, config, model, monkeypatch):
+    monkeypatch.setattr("phasewatch.live.app.following.BLOCK", 20)
+    later, client = drifting(3, -0.003), serve(config)
+    run(client, later, ["N0"])
+    client.add("N1", samples_of(later, "N1")[:70])
+    label(client, "N0", "leak")
+    eventually(lambda: client.inside(lambda plant: plant.unit("default").unit.running["N1"].rehearsal))
+    replayed, replay = [], Follower.replay
+    monkeypatch.setattr(Follower, "replay", lambda own, some: (replayed.extend(some), replay(own, some)))
+    run(client, later, ["N1", "N2"])
+    assert len(replayed) == 10
+    assert_agrees(client, model.monitor(later, {"N0": "leak"}), ["N2"])
 
 
 @one_database
@@ -183,7 +215,8 @@ def test_samples_are_judged_while_a_correction_is_worked_out(serve, config, mode
     replay, may_go = replays.Replays.replay, asyncio.Event()
 
     async def held(self, follower, record, samples):
-        await may_go.wait()
+        if samples:
+            await may_go.wait()
         await replay(self, follower, record, samples)
 
     monkeypatch.setattr(replays.Replays, "replay", held)

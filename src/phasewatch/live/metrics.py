@@ -17,5 +17,16 @@ DRIFT = Gauge(
 ALARM_SHARE = Gauge("phasewatch_alarm_share", "The share of a unit's latest batches that alarmed.", ["unit"])
 SUDDEN_CHANGE = Gauge("phasewatch_sudden_change", "1 while a unit shows a sudden change.", ["unit"])
 BACKLOG = Gauge("phasewatch_baseline_backlog", "Batches that a unit's baseline has yet to take in.", ["unit"])
+FORECASTS = {
+    part: Gauge(f"phasewatch_{name}", f"{words}, for a unit's latest running batch.", ["unit", "target"])
+    for part, name, words in (
+        ("forecast", "forecast", "The forecast"),
+        ("low", "forecast_low", "The low end of the 90% interval"),
+        ("high", "forecast_high", "The high end of the 90% interval"),
+        ("in_spec", "in_spec", "The probability of meeting the spec"),
+    )
+}
+OFF_SPEC = Gauge("phasewatch_off_spec", "1 while a spec is likely to be missed.", ["unit", "target"])
+TIME_LEFT = Gauge("phasewatch_time_left", "The time left, in the model's unit of time.", ["unit"])
 SILENT = Gauge("phasewatch_silent", "1 while a unit's source is silent.", ["unit"])
 UNSENT = Gauge("phasewatch_unsent_notices", "Alarm notices that wait for delivery.", ["outlet"])

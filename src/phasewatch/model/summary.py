@@ -1,7 +1,8 @@
 """One row for a whole batch."""
 
+from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -86,19 +87,42 @@ def standing_after(baseline: Baseline) -> dict[str, Any]:
     }
 
 
-def unseen(trace: Trace, schema: Schema) -> float:
+@dataclass
+class Unseen:
     """The share of a batch's time that lies before its first sample, in gaps, or in empty samples."""
-    if trace.status.count(OK) == len(trace.status):
-        return 0.0
-    found, elapsed = trace.detection, trace.samples.elapsed
-    times = elapsed[[status.facts.scored or status.facts.pause > 0 for status in trace.status]]
-    if not len(times):
-        return 1.0
-    before = found.progress[found.joined.argmax()] * schema.duration if found.joined.any() else 0.0
-    intervals = np.diff(times, prepend=-before - schema.period, append=elapsed[-1] + schema.period)
-    gaps = intervals > schema.longest_interval
-    gaps[0] = True
-    return float((intervals[gaps] - schema.period).sum() / (elapsed[-1] + before + schema.period))
+
+    schema: Schema
+    _before: float | None = None  # the time that it had run when it was joined
+    _first: float | None = None  # that was seen
+    _last: float = 0.0
+    _end: float = 0.0  # of its latest sample
+    _gaps: float = 0.0
+
+    def add(self, trace: Trace) -> Self:
+        """Its next samples."""
+        found, elapsed, schema = trace.detection, trace.samples.elapsed, self.schema
+        if self._last == self._end and trace.status.count(OK) == len(trace.status):
+            self._first, self._last = self._first or 0.0, elapsed.item(-1)
+        elif len(times := elapsed[[each.facts.scored or each.facts.pause > 0 for each in trace.status]]):
+            intervals = np.diff(times, prepend=times[0] if self._first is None else self._last)
+            self._gaps += float((intervals[intervals > schema.longest_interval] - schema.period).sum())
+            self._first, self._last = times.item(0) if self._first is None else self._first, times.item(-1)
+            if self._before is None and found.joined.any():
+                self._before = found.progress.item(found.joined.argmax()) * schema.duration
+        self._end = elapsed.item(-1)
+        return self
+
+    @property
+    def share(self) -> float:
+        if self._first is None:
+            return 1.0
+        before, period, since = self._before or 0.0, self.schema.period, self._end - self._last
+        after = since if since + period > self.schema.longest_interval else 0.0
+        return (before + self._first + self._gaps + after) / (self._end + before + period)
+
+
+def unseen(trace: Trace, schema: Schema) -> float:
+    return Unseen(schema).add(trace).share
 
 
 def _status(trace: Trace, judge: Judge, missed: float) -> str:

@@ -178,6 +178,11 @@ class Verdict:
     _row: int = field(repr=False, compare=False)
 
     @property
+    def trace(self) -> Trace:
+        """The arrays of all the samples that were judged together with this one."""
+        return self._trace
+
+    @property
     def contributions(self) -> dict[str, float]:
         """Each tag's part in the score, signed: above or below normal."""
         return dict(

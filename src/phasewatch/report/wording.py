@@ -50,9 +50,7 @@ def cause(trace: Trace, schema: Schema, row: int) -> str:
     tag, status = trace.leading_tag[row], trace.status[row].facts
     name, unit = schema.tags[tag], schema.units[tag]
     if name in status.out_of_spec:
-        value, (low, high) = trace.samples.values[row, tag], schema.specs[name]
-        side, bound = ("above", high) if high is not None and value > high else ("below", low)
-        return f"{name} is {value:.6g}, {side} its spec of {bound:.6g} {unit}".rstrip()
+        return beyond_spec(name, trace.samples.values[row, tag], schema)
     if timing := TIMING_CAUSES.get(status.timing):
         return timing
     values, expected = trace.samples.values[:, tag], trace.detection.expected[:, tag]
@@ -71,6 +69,12 @@ def cause(trace: Trace, schema: Schema, row: int) -> str:
     relative = (0.01 if unit else 0.002) <= share <= 1 and not {unit.lower(), name.lower()} & NO_TRUE_ZERO
     size = percent(share) if relative else quantity(abs(gap), unit, abs(gap))
     return f"{name} is {size} {'above' if gap > 0 else 'below'} normal"
+
+
+def beyond_spec(tag: str, value: float, schema: Schema) -> str:
+    (low, high), unit = schema.specs[tag], schema.units[schema.tags.index(tag)]
+    side, bound = ("above", high) if high is not None and value > high else ("below", low)
+    return f"{tag} is {value:.6g}, {side} its spec of {bound:.6g} {unit}".rstrip()
 
 
 def evidence(trace: Trace, schema: Schema, timeline: Timeline) -> list[str]:

@@ -145,7 +145,12 @@ class SqlConfig(Polling):
     time_zone: Annotated[str, AfterValidator(_zone)] | None = None
     verdict_table: Text | None = None
     summary_table: Text | None = None
+    forecast_table: Text | None = None
     _folder: Path = PrivateAttr(Path())
+
+    @property
+    def result_tables(self) -> list[str]:
+        return list(filter(None, (self.verdict_table, self.summary_table, self.forecast_table)))
 
     @property
     def access(self) -> tuple[str, str | None, Path]:
@@ -162,8 +167,8 @@ class SqlConfig(Polling):
             )
         if re.search(r"(?i)//[^/@]*:.+@|(password|pwd)(=|%3d)", self.url or ""):
             raise ValueError("url must hold no password; use password_env or url_env")
-        if self.verdict_table and self.verdict_table == self.summary_table:
-            raise ValueError("verdicts and summaries need a table each")
+        if len(set(self.result_tables)) < len(self.result_tables):
+            raise ValueError("verdicts, summaries and forecasts need a table each")
         return self
 
 

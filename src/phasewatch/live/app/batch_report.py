@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from phasewatch.arrays import Floats
 from phasewatch.data.attributes import Spec
 from phasewatch.live.app import stored
+from phasewatch.live.domain.attributes import Sheet
 from phasewatch.live.domain.batch import BatchRecord, Totals
 from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.refusals import NotFound
@@ -70,6 +71,9 @@ def _report(sql: Connection, record: BatchRecord) -> Record:
         for tag in checks.keys() & set(tags):
             column = tags.index(tag)
             checks[tag].take(np.array([row[column] for row in rows], float), [each.time for each in block])
+    for name, result in Sheet.QUALITY.used_by(model, record.quality).items():
+        if name in checks:
+            checks[name].take(np.array([result], float), [None])
     counted = record if record.purged else totals
     return {
         "batch": {
@@ -95,6 +99,8 @@ def _report(sql: Connection, record: BatchRecord) -> Record:
         },
         "verdicts": {name: getattr(counted, name) for name in ("scored", "alarmed", "peak_score", "fault")},
         "cause": {name: getattr(record, name) for name in ("label", "onset", "labelled_by")},
+        "conditions": record.conditions,
+        "quality": record.quality,
         "specs": [
             {"name": name, "of": "tag" if name in tags else "quality", **check.result()}
             for name, check in checks.items()

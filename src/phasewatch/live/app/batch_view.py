@@ -7,27 +7,32 @@ from zoneinfo import ZoneInfo
 from pydantic_core import to_json
 from sqlalchemy import Connection
 
-from phasewatch.data.batches import Batches
 from phasewatch.live.app import stored
+from phasewatch.live.app.stored import Replayed
+from phasewatch.live.domain.outlook import outlook
+from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.domain.samples import Record
 from phasewatch.live.store import history
-from phasewatch.model.model import Model
-from phasewatch.model.verdicts import Trace
+from phasewatch.model.summary import NOTABLE
 from phasewatch.report import wording
 from phasewatch.report.batch_charts import TITLES, batch_charts, tags_chart
 from phasewatch.report.timeline import Timeline
 
-KEPT_READINGS = 10_000_000  # of all the batches that are kept
+KEPT_READINGS = 20_000_000  # numbers, of all the batches that are kept
 KEPT_BATCHES = KEPT_TAGS = 32
+MOST_REASONS = 10
 
 
 @dataclass
 class _Watched:
     readings: stored.Readings
-    size: int = 0
-    views: dict[tuple[str | None, str], bytes] = field(
-        default_factory=dict
-    )  # by tag and zone, until the next sample
+    replayed: Replayed | None = None
+    views: dict[tuple[str | None, str], bytes] = field(default_factory=dict)  # by tag and zone
+
+    @property
+    def size(self) -> int:
+        """Its trace has three more numbers for each reading."""
+        return 4 * self.replayed.trace.samples.values.size if self.replayed else 0
 
 
 _watched: dict[int, _Watched] = {}  # the most recently asked for last
@@ -38,30 +43,57 @@ def batch_view(sql: Connection, unit: str, name: str, tag: str | None, zone: str
 
     Clock times are in the reader's `zone`, or in UTC if that is not known here, and name which.
     """
+    if not ((watched := _watch(sql, unit, name)) and watched.replayed and watched.readings.first):
+        return b"null"
+    tag = tag if tag in watched.replayed.model.tags else None
+    if (tag, zone) not in watched.views:
+        view = _view(watched.replayed, str(watched.readings.first.time), tag, _known(zone))
+        watched.views[tag, zone] = to_json(view, inf_nan_mode="null")
+    return watched.views[tag, zone]
+
+
+def outlook_view(sql: Connection, unit: str, name: str, tag: str | None) -> Record | None:
+    """The latest forecasts with their reasons and, given a `tag`, its course from here."""
+    if not ((watched := _watch(sql, unit, name)) and (replayed := watched.replayed)):
+        return None
+    if tag and tag not in replayed.model.tags:
+        raise NotFound(f"the model of batch {name} has no tag {tag[:100]!r}")
+    course = replayed.run.course()[tag]._asdict() if tag else {}
+    return _outlook(replayed) | {"course": {part: each.tolist() for part, each in course.items()} or None}
+
+
+def forecast_rows(sql: Connection, unit: str, name: str, skip: int) -> bytes:
+    """As JSON, after so many samples."""
+    if not ((watched := _watch(sql, unit, name)) and (replayed := watched.replayed)):
+        return b"[]"
+    table = replayed.forecasts.slice(min(skip, replayed.run.samples) * len(replayed.model.targets))
+    return table.write_json().encode()
+
+
+def _watch(sql: Connection, unit: str, name: str) -> _Watched | None:
     record = history.known_batch(sql, unit, name)
     if record.stamped is None or record.purged:
-        return b"null"
-    model = stored.edition(sql, record.model).model
-    watched = (
-        _watched.pop(record.id) if record.id in _watched else _Watched(stored.Readings(record, model.schema))
-    )
-    _watched[record.id] = watched
-    before, tag = watched.readings.last, tag if tag in model.tags else None
+        return None
+    schema = stored.edition(sql, record.model).model.schema
+    watched = _watched[record.id] = _watched.pop(record.id, _Watched(stored.Readings(record, schema)))
     watched.readings.update(sql)
-    if watched.readings.last != before or len(watched.views) > KEPT_TAGS:
+    if not (old := watched.replayed) or (old.record, old.last) != (record, watched.readings.last):
+        watched.replayed, watched.views = Replayed.of(sql, record, watched.readings), {}
+    if len(watched.views) > KEPT_TAGS:
         watched.views = {}
-    if (tag, zone) not in watched.views:
-        batches = watched.readings.as_batches()
-        watched.size = batches[name].values.size
-        trace = stored.start(sql, record).step(model.schema.samples(batches)[name])
-        assert watched.readings.first
-        view = _view(model, trace, batches, str(watched.readings.first.time), tag, _known(zone))
-        watched.views[tag, zone] = to_json(view, inf_nan_mode="null")
     while len(_watched) > 1 and (
         len(_watched) > KEPT_BATCHES or sum(each.size for each in _watched.values()) > KEPT_READINGS
     ):
         del _watched[next(iter(_watched))]
-    return watched.views[tag, zone]
+    return watched
+
+
+def _outlook(replayed: Replayed) -> Record:
+    trace, run = replayed.trace, replayed.run
+    told = outlook(trace.row(run.samples - 1).verdicts([0.0])[0], replayed.model.schema)
+    for target, forecast in told["forecasts"].items():
+        forecast["reasons"] = [reason._asdict() for reason in run.reasons(target)[:MOST_REASONS]]
+    return told
 
 
 def _known(zone: str) -> tzinfo:
@@ -71,9 +103,8 @@ def _known(zone: str) -> tzinfo:
         return UTC
 
 
-def _view(
-    model: Model, trace: Trace, batches: Batches, first_time: str, tag: str | None, zone: tzinfo
-) -> Record:
+def _view(replayed: Replayed, first_time: str, tag: str | None, zone: tzinfo) -> Record:
+    model, trace, batches = replayed.model, replayed.trace, replayed.batches
     schema, times = model.schema, batches.items[0].time
     start = datetime.fromisoformat(first_time) if batches.timestamps else None
     if start:
@@ -88,15 +119,24 @@ def _view(
     last = len(times) - 1
     verdict = trace.row(last).verdicts([0.0])[0]
     units = dict(zip(schema.tags, schema.units, strict=True))
+    summary, specs = replayed.summary, {name: spec._asdict() for name, spec in schema.specs.items()}
+    notable = summary["alarm"] or summary["unseen"] >= NOTABLE
     return {
         "time": timeline.words(last),
         "timestamps": batches.timestamps,
         "zoned": bool(start and start.tzinfo),
         "alarm": verdict.alarm,
-        "finding": wording.finding(trace, schema, timeline) if trace.alarm.any() else None,
+        "finding": wording.finding(trace, schema, timeline) if notable else None,
+        "status": summary["status"] if replayed.record.ended else None,
+        "unseen": summary["unseen"],
         "evidence": wording.evidence(trace, schema, timeline),
         "ranking": verdict.ranking[:4],
         "drivers": verdict.drivers,
-        "readings": [each._asdict() | {"unit": units[each.tag]} for each in verdict.readings],
+        "readings": [
+            each._asdict()
+            | {"unit": units[each.tag], "muted": each.tag in model.settings.mute, "spec": specs.get(each.tag)}
+            for each in verdict.readings
+        ],
+        **_outlook(replayed),
         "charts": {key: chart | {"title": TITLES[key]} for key, chart in charts.items()},
     }

@@ -1,4 +1,4 @@
-"""A unit's labelled batches, as the two files that `learn` takes. The functions of a connection are jobs.
+"""A unit's labelled batches, as the files that `learn` takes. The functions of a connection are jobs.
 
 The table has every tag that any of the batches' models took, and one kind of time: if some batches have
 numbers and others timestamps, each counts from 0.
@@ -6,7 +6,7 @@ numbers and others timestamps, each counts from 0.
 
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,10 +14,13 @@ from sqlalchemy import Connection
 
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batches
+from phasewatch.data.cells import as_name
 from phasewatch.data.writing import csv_text, tidy
 from phasewatch.live.app import stored
 from phasewatch.live.app.jobs import Jobs
+from phasewatch.live.domain.attributes import Sheet
 from phasewatch.live.domain.batch import BatchRecord
+from phasewatch.live.domain.editions import step_column
 from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.store import history
 from phasewatch.model.clock import as_number
@@ -40,6 +43,21 @@ def labels_csv(sql: Connection, unit: str) -> str:
             onset = float(np.interp(as_number(onset)[0], batches.items[0].time, _elapsed(batches, schema)))
         rows.append((record.batch, record.label, None if onset is None else str(onset)))
     return csv_text(pl.DataFrame(rows, dict.fromkeys(("batch", "label", "onset"), pl.String), orient="row"))
+
+
+def sheet_csv(sql: Connection, unit: str, sheet: Sheet) -> str:
+    """The conditions or the lab's results of the same batches, with the units that their models know."""
+    if not (records := [each for each in history.labelled(sql, unit) if getattr(each, sheet)]):
+        raise NotFound(f"no labelled batch of unit {unit} has its {sheet} recorded")
+    schema = stored.edition(sql, records[-1].model).model.schema
+    units = schema.quality if sheet == Sheet.QUALITY else schema.conditions.units
+    columns: dict[str, list[Any]] = {"batch": [record.batch for record in records]}
+    for name in dict.fromkeys(name for record in records for name in getattr(record, sheet)):
+        cells = [getattr(record, sheet).get(name) for record in records]
+        if any(isinstance(cell, str) for cell in cells):
+            cells = list(map(as_name, cells))
+        columns[f"{name} ({units[name]})" if units.get(name) else name] = cells
+    return csv_text(pl.DataFrame(columns, strict=False))
 
 
 async def batches_csv(jobs: Jobs, unit: str) -> AsyncIterator[str]:
@@ -67,7 +85,7 @@ def _plan(sql: Connection, unit: str) -> tuple[list[BatchRecord], Layout]:
     for digest in dict.fromkeys(record.model for record in reversed(records)):  # the newest names them
         schema = stored.edition(sql, digest).model.schema
         tags |= {tag: each for tag, each in zip(schema.tags, schema.units, strict=True) if tag not in tags}
-        step, campaign = step or schema.step_column, campaign or schema.campaign_column
+        step, campaign = step or step_column(schema), campaign or schema.campaign_column
     return records, Layout(tuple(tags.items()), step, campaign, _are_mixed(records))
 
 

@@ -5,18 +5,23 @@ import hashlib
 import logging
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from phasewatch.data.labelling import as_label
+from phasewatch.errors import InputError
 from phasewatch.live.app.models import stored_edition
-from phasewatch.live.app.replays import Replays
-from phasewatch.live.domain.batch import BatchRecord, Follower
+from phasewatch.live.app.replays import BLOCK, Replays
+from phasewatch.live.domain.attributes import Sheet
+from phasewatch.live.domain.batch import Batch, BatchRecord, Follower
+from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.ledger import Entered, Entry, Ledger
 from phasewatch.live.domain.refusals import Unavailable
 from phasewatch.live.store import history
 from phasewatch.live.store import ledger as stored
 from phasewatch.live.store.database import Database, StoreFailure
 from phasewatch.model.baseline import Baseline
+from phasewatch.model.outcome import Outcome
 
 if TYPE_CHECKING:
     from phasewatch.live.app.keeper import Keeper
@@ -43,10 +48,8 @@ class Following:
             committed = None
             while (ledger := self._ledger).backlog:
                 version, entered = ledger.version, await self._work_out(ledger)
-                earlier, committed = (
-                    committed,
-                    await self._keeper.submit(self._hand_in, ledger, version, entered),
-                )
+                earlier = committed
+                committed = await self._keeper.submit(self._hand_in, ledger, version, entered)
                 if earlier:  # so that no more than two wait for the disk
                     await earlier
             if committed:
@@ -68,12 +71,46 @@ class Following:
         while 0 < (ledger := self._ledger).backlog <= FEW:
             await self._hand_in(ledger, ledger.version, await self._work_out(ledger))
 
+    @property
+    def is_due(self) -> bool:
+        return bool(self._ledger.backlog or self._to_rehearse())
+
+    async def attend(self) -> None:
+        """A long batch that began before a correction is replayed as it runs, and not all at its end."""
+        await self.catch_up()
+        for batch, record in self._to_rehearse():
+            assert batch.edition
+            batch.rehearsal = await self._rehearsed(batch.edition, record, batch, batch.totals.samples)
+
+    async def purge(self, name: str, ended_before: float) -> BatchRecord:
+        """Before a batch gives up its samples, what a correction would need of them is stored."""
+        await self.catch_up()
+        async with self._working:
+            database, ledger = self._database, self._ledger
+            record = await database.recall(history.known_batch, self._keeper.name, name)
+            if not record.purged and ledger.reaches(record):
+                with suppress(InputError):  # then it cannot be replayed now either
+                    edition = await stored_edition(database, record.model)
+                    outcome = await self._outcome(edition, await self._as_replayed(ledger, record))
+                    content = await asyncio.to_thread(outcome.to_bytes)
+                    await database.write(stored.keep_outcome, database.backend, record.id, content)
+            return await self._keeper.change(self._keeper.purge, name, ended_before)
+
     async def latest(self) -> Baseline | None:
         """What a new batch would start from; None until a batch has ended under the unit's model."""
         if not (head := self._ledger.marks.head):
             return None
         edition = await stored_edition(self._database, (await self._record(head.batch_id)).model)
         return await self._replays.baseline(edition, head.baseline)
+
+    def _to_rehearse(self) -> list[tuple[Batch, BatchRecord]]:
+        head, behind = self._ledger.marks.head, []
+        for batch in self._keeper.unit.running.values() if head else ():
+            if head and head.place == batch.record.follows and head.baseline != batch.record.baseline:
+                record, own = replace(batch.record, baseline=head.baseline), batch.rehearsal
+                done = own.run.samples if own and own.fits(record) else 0
+                behind += [(batch, record)] if batch.edition and batch.totals.samples - done >= BLOCK else []
+        return behind
 
     async def _hand_in(self, ledger: Ledger, version: int, entered: Entered | None) -> None:
         if entered and ledger is self._ledger and version == ledger.version:
@@ -87,9 +124,10 @@ class Following:
         entry = Entry(self._keeper.name, place, batch.record.id if batch else 0)
         try:
             entry = entry if batch else await self._entry(ledger, place) or entry
-            record = batch.record if batch else await self._record(entry.batch_id)
-            follower = batch.follower if batch and batch.record.ended else None
-            return await self._after(ledger, entry, before, record, follower)
+            record = await self._as_replayed(
+                ledger, batch.record if batch else await self._record(entry.batch_id)
+            )
+            return await self._after(entry, before, record, batch)
         except StoreFailure:
             raise
         except Exception:  # one batch must not stop the unit from following the rest
@@ -99,32 +137,49 @@ class Following:
             return Entered(entry.passed_over(before))
 
     async def _after(
-        self,
-        ledger: Ledger,
-        entry: Entry,
-        before: Entry | None,
-        record: BatchRecord,
-        follower: Follower | None,
+        self, entry: Entry, before: Entry | None, record: BatchRecord, batch: Batch | None
     ) -> Entered:
-        """A batch that began from another baseline than it now would is judged again, as by a replay."""
-        earlier, followed = (
-            before.baseline if before else None,
-            await self._entry(ledger, record.follows or 0),
-        )
-        began = followed and (followed.baseline or record.baseline)
-        label = as_label(record.label) if record.label else None
-        basis = _digest(repr((earlier, before and before.drifted, began, label, record.samples)).encode())
-        if basis == entry.basis:
+        earlier, drifted = (before.baseline, before.drifted) if before else (None, None)
+        known = (record.baseline, record.samples, record.label, record.conditions, record.quality)
+        if (basis := _digest(repr((earlier, drifted, known)).encode())) == entry.basis:
             return Entered(entry)
-        edition = follower.edition if follower else await stored_edition(self._database, record.model)
-        baseline = await self._replays.baseline(edition, earlier)
-        if not (follower and began == record.baseline and follower.run.samples == record.samples):
-            follower = Follower(edition, record, await self._replays.baseline(edition, began))
-            await self._replays.replay(follower, record, 0 if record.purged else record.samples or 0)
-        baseline = baseline.after(follower.run, label)
+        edition = (batch and batch.edition) or await stored_edition(self._database, record.model)
+        baseline, outcome = (
+            await self._replays.baseline(edition, earlier),
+            await self._outcome(edition, record, batch),
+        )
+        baseline = baseline.after(outcome, as_label(record.label) if record.label else None)
+        if results := Sheet.QUALITY.used_by(edition.model, record.quality):
+            baseline = baseline.with_results(record.batch, results)
         content = await asyncio.to_thread(baseline.to_bytes)
         self._latest = self._replays.keep(digest := _digest(content), baseline)
         return Entered(entry.worked_out(before, baseline, digest, basis), content)
+
+    async def _as_replayed(self, ledger: Ledger, record: BatchRecord) -> BatchRecord:
+        """With the baseline that it would start from now, unless that is past the horizon."""
+        followed = await self._entry(ledger, record.follows or 0)
+        return replace(record, baseline=(followed.baseline or record.baseline) if followed else None)
+
+    async def _outcome(self, edition: Edition, record: BatchRecord, batch: Batch | None = None) -> Outcome:
+        """From the batch's own run if that began as it would now, and otherwise from a replay."""
+        if record.purged:
+            content = await self._database.recall(stored.outcome, record.id)
+            return Outcome.from_bytes(content or b"")
+        own, samples = batch and batch.follower, record.samples or 0
+        if own and own.fits(record) and own.run.samples == samples:
+            return Outcome.of(own.run)
+        return Outcome.of((await self._rehearsed(edition, record, batch, samples)).run)
+
+    async def _rehearsed(
+        self, edition: Edition, record: BatchRecord, batch: Batch | None, samples: int
+    ) -> Follower:
+        follower = None
+        if batch:  # it is taken away meanwhile, so that no other task steps it too
+            follower, batch.rehearsal = batch.rehearsal, None
+        if not (follower and follower.fits(record) and follower.run.samples <= samples):
+            follower = await self._replays.follower(edition, record)
+        await self._replays.replay(follower, record, samples)
+        return follower
 
     async def _entry(self, ledger: Ledger, place: int) -> Entry | None:
         """None stands for the model's own baseline."""

@@ -76,7 +76,14 @@ async def _be_active(plant: Plant, workbench: Workbench, ready: Callable[[], Non
         await committer.open()
         loading.cancel()
         plant.outlets = wiring.outlets
-        for worker in (committer.run, plant.watch, plant.refresh, workbench.run, *wiring.workers):
+        for worker in (
+            committer.run,
+            plant.watch,
+            plant.refresh,
+            plant.resume,
+            workbench.run,
+            *wiring.workers,
+        ):
             tasks.create_task(worker())
         tasks.create_task(run_sources(plant, wiring))
         if days := plant.config.service.keep_days:

@@ -5,19 +5,22 @@ import logging
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from phasewatch.data.connectors.config import UnitConfig
 from phasewatch.errors import InputError
 from phasewatch.live.app.keeper import Keeper, Shared
-from phasewatch.live.app.models import ModelSource, stored_edition
+from phasewatch.live.app.models import ModelSource
 from phasewatch.live.app.replays import SLICE
 from phasewatch.live.domain.alarms import Kind
-from phasewatch.live.domain.batch import Batch, BatchRecord, Ending, Follower, check_name
+from phasewatch.live.domain.attributes import Attributes, Sheet
+from phasewatch.live.domain.batch import Batch, BatchRecord, Ending, check_name
 from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.editions import Edition, listing, unsupplied
 from phasewatch.live.domain.events import SamplesJudged
+from phasewatch.live.domain.lab_samples import answer
 from phasewatch.live.domain.refusals import Conflict, Unavailable
 from phasewatch.live.domain.samples import Judged, Record, Sample
 from phasewatch.live.domain.unit import Unit
@@ -27,6 +30,8 @@ from phasewatch.model.run import Values
 MOST_REPORTS = 100  # waiting to be recorded
 
 log = logging.getLogger(__name__)
+
+_Start = tuple[float | None, Attributes | None]  # the elapsed time and the conditions
 
 
 class _Fetched(NamedTuple):
@@ -116,10 +121,17 @@ class Intake(Keeper):
             started = await self.submit(self.by_hand, by, "batch started", self.start, name, False, elapsed)
         return await started
 
+    async def resume(self, name: str) -> None:
+        """Bring a running batch's run back before its next sample does, so that its forecasts show."""
+        async with self._lanes.setdefault(name, asyncio.Lock()):
+            if (batch := self.unit.running.get(name)) and batch.latest:
+                with suppress(InputError, Unavailable):  # its next sample meets that again, and is told
+                    await self._catch_up(batch)
+
     async def _fetch(self, name: str, samples: list[Sample]) -> _Fetched | None:
         unit = self.unit
         if batch := unit.running.get(name):
-            batch.edition = batch.edition or await stored_edition(self._database, batch.record.model)
+            await self._edition(batch)
             if batch.latest and not batch.follower:
                 await self._catch_up(batch)
             return _Fetched(unit, batch, batch.totals.samples, await self._stored(batch, samples))
@@ -152,22 +164,49 @@ class Intake(Keeper):
         if is_new := not batch:
             batch, complaint = await self._create(name)
         assert batch
-        batch.edition = batch.edition or await stored_edition(self._database, batch.record.model)
+        await self._edition(batch)
         stored = list(fetched.stored) if fetched else await self._stored(batch, samples)
-        keys, fresh = batch.screen(samples, stored, now := time.time())
-        if fresh and batch.latest and not batch.follower:
+        start = self._stated(batch, min(samples, key=itemgetter(0, 1))) if not batch.latest else None
+        late = {id(each): each for each in batch.late_from_the_lab(samples, stored)}
+        lab = batch.with_lab_samples(late.values()) if late else ()
+        timely = [each for each in samples if id(each) not in late] if late else samples
+        keys, fresh = batch.screen(timely, stored, time.time()) if timely else ([], [])
+        if fresh:
+            stored += await self._judge(batch, fresh, start, is_new, complaint)
+        answers = {sample[:2]: sample for sample in stored}
+        verdicts = (answers[key].verdict(name) for key in keys)
+        if not (late and batch.latest):
+            return list(verdicts)
+        own = batch.record.lab_samples or ()  # those that were waiting have joined a sample by now
+        self.unit.take_lab_samples(batch, own + lab[len(own) :])
+        return [answer(name, each, batch.latest) if id(each) in late else next(verdicts) for each in samples]
+
+    async def _judge(
+        self,
+        batch: Batch,
+        fresh: list[tuple[Sample, str]],
+        start: _Start | None,
+        is_new: bool,
+        complaint: str | None,
+    ) -> list[Judged]:
+        if batch.latest and not batch.follower:
             await self._catch_up(batch)
-        if fresh and name not in self.unit.running:
+        if batch.name not in self.unit.running:
             await self._open(batch, is_new, complaint)
-        if fresh and not batch.latest:
-            self.unit.state_elapsed(batch, fresh[0][0].elapsed)
+        if start:
+            self.unit.state_start(batch, *start)
             await self._catch_up(batch)
+        judged, now = [], time.time()
         for first in range(0, len(fresh), SLICE):
             if first:
                 await asyncio.sleep(0)
-            stored += self.unit.judge(batch, fresh[first : first + SLICE], now)
-        answers = {sample[:2]: sample for sample in stored}
-        return [answers[key].verdict(name) for key in keys]
+            judged += self.unit.judge(batch, fresh[first : first + SLICE], now)
+        return judged
+
+    @staticmethod
+    def _stated(batch: Batch, first: Sample) -> _Start:
+        assert batch.edition
+        return first.elapsed, Sheet.CONDITIONS.amended(batch.edition.model, None, first.conditions or {})
 
     async def start(self, name: str, joined: bool = False, elapsed: float | None = None) -> BatchRecord:
         if not (batch := await self.find(name)):
@@ -175,8 +214,19 @@ class Intake(Keeper):
             await self._open(batch, True, complaint)
         if batch.record.ended:
             raise Conflict(f"batch {name} has already ended")
-        self.unit.state_elapsed(batch, elapsed)
+        self.unit.state_start(batch, elapsed, None)
         return batch.record
+
+    async def fill_in(self, name: str, sheet: Sheet, given: Values, by: Caller, why: str | None) -> Record:
+        """Conditions may come before their batch."""
+        if sheet == Sheet.QUALITY or await self.find(name):
+            return await super().fill_in(name, sheet, given, by, why)
+        check_name(name)
+        new = sheet.amended(self.edition.model, old := self.unit.announced(name), given)
+        if new != old:
+            self.unit.announce(name, new)
+            self.unit.audit(by, f"{sheet} changed", time.time(), old, new, why, name)
+        return sheet.told(self.edition.model, new) | {"started": False, "counts": True}
 
     async def namesakes(self, name: str) -> tuple[Batch | None, str]:
         if not (latest := await self.find(name)):
@@ -200,15 +250,13 @@ class Intake(Keeper):
         return unsaved + await self._database.recall(history.samples_at, batch.record.id, positions)
 
     async def _catch_up(self, batch: Batch) -> None:
-        """After a restart, a replay of the stored samples brings the run's state back."""
-        assert batch.edition
-        record = batch.record
-        follower = Follower(
-            batch.edition, record, await self._replays.baseline(batch.edition, record.baseline)
-        )
-        while (follower.run.samples < batch.totals.samples) and not batch.follower:
-            await self._replays.replay(follower, record, batch.totals.samples)
-        batch.follower = batch.follower or follower
+        """A replay of the stored samples brings the run's state back. Its conditions may change meanwhile."""
+        edition = await self._edition(batch)
+        while not batch.follower:
+            follower = await self._replays.follower(edition, batch.record)
+            await self._replays.replay(follower, batch.record, batch.totals.samples)
+            if follower.fits(batch.record) and follower.run.samples == batch.totals.samples:
+                batch.follower = batch.follower or follower
 
     async def _create(self, name: str, joined: bool = False) -> tuple[Batch, str | None]:
         """A batch that counts only once it is opened, and why it cannot have the file's model, if so."""

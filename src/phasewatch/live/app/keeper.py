@@ -14,16 +14,22 @@ from phasewatch.data.labels import NORMAL
 from phasewatch.errors import InputError
 from phasewatch.live.app.commits import Committer
 from phasewatch.live.app.following import Following
+from phasewatch.live.app.models import stored_edition
 from phasewatch.live.app.replays import Replays
 from phasewatch.live.domain.alarms import Alarm, AlarmChanged
+from phasewatch.live.domain.attributes import Sheet
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending
 from phasewatch.live.domain.callers import Caller
+from phasewatch.live.domain.editions import Edition, listing
+from phasewatch.live.domain.lab_samples import LabSamples
 from phasewatch.live.domain.refusals import Conflict, NotFound, Unavailable
-from phasewatch.live.domain.samples import GivenTime
+from phasewatch.live.domain.samples import GivenTime, Record, Sample
 from phasewatch.live.domain.silence import Liveness
 from phasewatch.live.domain.unit import Unit, UnitState
 from phasewatch.live.store import history, loading
 from phasewatch.live.store.database import Database
+from phasewatch.model.conditions import as_number
+from phasewatch.model.run import Values
 
 Result = TypeVar("Result")
 
@@ -164,6 +170,36 @@ class Keeper:
         if (record.label, record.onset) != seen:
             raise Conflict(f"{record.labelled_by} has meanwhile changed the true cause of batch {name}")
         return await self.label(name, *cause)
+
+    async def fill_in(self, name: str, sheet: Sheet, given: Values, by: Caller, why: str | None) -> Record:
+        """Record or correct a batch's conditions or its lab results."""
+        batch = await self._known(name)
+        model = (await self._edition(batch)).model
+        new = sheet.amended(model, old := getattr(batch.record, sheet), given)
+        if new != old:
+            self.unit.fill_in(batch, sheet, new)
+            self.unit.audit(by, f"{sheet} changed", time.time(), old, new, why, name)
+        counts = not batch.record.ended or self.unit.ledger.reaches(batch.record)
+        return sheet.told(model, new) | {"started": True, "counts": counts}
+
+    async def add_lab_sample(self, name: str, sample: Sample, by: Caller, why: str | None) -> LabSamples:
+        batch = await self._known(name)
+        if batch.record.ended:
+            raise Conflict(f"batch {name} has ended; record the lab's result as its quality")
+        tags = (await self._edition(batch)).model.tags
+        for tag, value in sample.values.items():
+            if tag not in tags:
+                raise InputError(f"the model has no tag {tag[:100]!r}; it has {listing(tags)}")
+            as_number(tag, value)
+        if (lab := batch.with_lab_samples([sample])) != batch.record.lab_samples:
+            self.unit.take_lab_samples(batch, lab)
+            new = {"time": sample.time, "values": lab[-1]["values"]}
+            self.unit.audit(by, "lab sample added", time.time(), None, new, why, name)
+        return lab
+
+    async def _edition(self, batch: Batch) -> Edition:
+        batch.edition = batch.edition or await stored_edition(self._database, batch.record.model)
+        return batch.edition
 
     async def purge(self, name: str, ended_before: float) -> BatchRecord:
         self.unit.purge(batch := await self._known(name), ended_before, time.time())

@@ -8,6 +8,7 @@ from phasewatch.live.app.keeper import Keeper
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.domain.alarms import Alarm, Kind, State
 from phasewatch.live.domain.batch import Batch
+from phasewatch.live.domain.outlook import outlook
 from phasewatch.live.domain.samples import Record
 
 
@@ -17,6 +18,7 @@ class Condition(StrEnum):
     ALARM = "alarm"
     SILENT = "silent"  # nothing is being judged
     PARTIAL = "partial"  # no alarm, but the status is not `ok`
+    HELD = "held"  # on hold, or settling after one
     NORMAL = "normal"
     IDLE = "idle"
 
@@ -67,13 +69,21 @@ def entry(plant: Plant, keeper: Keeper, batch: Batch | None, now: float) -> Reco
 def of_running(plant: Plant, unit: str, name: str) -> Record | None:
     """A batch's entry, if it is running."""
     batch = (keeper := plant.keepers.get(unit)) and keeper.unit.running.get(name)
-    return entry(plant, keeper, batch, time.time()) if keeper and batch else None
+    return with_outlook(plant, entry(plant, keeper, batch, time.time())) if keeper and batch else None
 
 
 def alarms_of(keeper: Keeper, batch: str | None, running: bool) -> list[Alarm]:
     """A batch's listed alarms and, while it runs, all of its unit's but those of other running batches."""
     listed, others = keeper.unit.alarms.listed.values(), keeper.unit.running
     return [each for each in listed if each.batch == batch or (running and each.batch not in others)]
+
+
+def with_outlook(plant: Plant, entry: Record) -> Record:
+    """Forecasts take time, so only entries that are shown get them. A silent batch's would be stale."""
+    keeper = plant.keepers.get(entry["unit"])
+    batch = keeper.unit.running.get(entry["batch"]) if keeper and not entry["silence"] else None
+    follower = batch.follower if batch else None
+    return entry | (outlook(follower.verdict, follower.edition.model.schema) if follower else outlook())
 
 
 def alarm_counts(plant: Plant) -> dict[str, int]:
@@ -99,6 +109,8 @@ def _condition(batch: Batch | None, silence: str | None) -> Condition:
         return Condition.SILENT
     if not batch:
         return Condition.IDLE
+    if batch.latest and batch.latest.held:
+        return Condition.HELD
     if not batch.latest or batch.latest.score is None:
         return Condition.SILENT
     return Condition.NORMAL if batch.fully_judged else Condition.PARTIAL

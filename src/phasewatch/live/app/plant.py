@@ -144,10 +144,16 @@ class Plant:
                 now, chores = time.time(), list[Chore]()
                 for keeper in self.keepers.values():
                     chores += [keeper.attend] if keeper.is_due(now) else []
-                    chores += [keeper.following.catch_up] if keeper.unit.ledger.backlog else []
+                    chores += [keeper.following.attend] if keeper.following.is_due else []
                 under_way = {chore: task for chore, task in under_way.items() if not task.done()}
                 under_way |= {each: tasks.create_task(_do(each)) for each in chores if each not in under_way}
                 await asyncio.sleep(WATCH_EVERY)
+
+    async def resume(self) -> None:
+        """One batch at a time, beside whatever samples come."""
+        for intake in list(self.units.values()):
+            for name in list(intake.unit.running):
+                await intake.resume(name)
 
     async def refresh(self) -> NoReturn:
         while True:

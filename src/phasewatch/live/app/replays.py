@@ -39,14 +39,16 @@ class Replays:
     async def baseline(self, edition: Edition, digest: str | None) -> Baseline:
         if not digest:
             return edition.model.baseline
-        if (baseline := _in_use.get(digest)) and baseline.state.model == edition.model.judge.fingerprint:
-            return baseline
+        judge = edition.model.judge
+        if (baseline := _in_use.get(digest)) and baseline.state.model == judge.fingerprint:
+            return baseline if baseline.judge is judge else Baseline.of(judge, baseline.state)
         unsaved = (each.content for each in self.unsaved(Entered) if each.entry.baseline == digest)
         content = next(filter(None, unsaved), None) or await self._database.recall(ledger.content, digest)
-        if not content:
-            return edition.model.baseline
-        baseline = await asyncio.to_thread(edition.baseline, content)
-        return baseline if baseline is edition.model.baseline else _in_use.setdefault(digest, baseline)
+        return await asyncio.to_thread(edition.baseline, content)
+
+    async def follower(self, edition: Edition, record: BatchRecord) -> Follower:
+        """One that has yet to take the first sample."""
+        return Follower(edition, record, await self.baseline(edition, record.baseline))
 
     async def replay(self, follower: Follower, record: BatchRecord, samples: int) -> None:
         """Take it on to this many samples."""

@@ -10,9 +10,10 @@ from typing import NoReturn
 
 from pydantic_core import to_json
 
-from phasewatch.live.app.overview import Condition, overview
+from phasewatch.live.app.overview import Condition, overview, with_outlook
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.domain.events import Event, SamplesJudged
+from phasewatch.live.domain.outlook import outlook
 from phasewatch.live.domain.samples import Record
 from phasewatch.live.sources.broker import Broker, Subscriber
 
@@ -63,13 +64,16 @@ class ResultMessages(Subscriber):
             await self._publish()
 
     def _note(self, events: Iterable[Event]) -> None:
-        for batch, samples in (each for each in events if isinstance(each, SamplesJudged)):
-            unit = batch.record.unit
+        for batch, samples, verdicts in (each for each in events if isinstance(each, SamplesJudged)):
+            unit, schema = batch.record.unit, batch.edition.model.schema if batch.edition else None
             if len(self._waiting) + len(samples) > MOST_WAITING:
                 self._dropped = time.monotonic()
             self._waiting.extend(
-                (f"{self._topic}/{unit}/verdict", {"unit": unit} | each.verdict(batch.name))
-                for each in samples
+                (
+                    f"{self._topic}/{unit}/verdict",
+                    {"unit": unit} | each.verdict(batch.name) | outlook(verdict, schema),
+                )
+                for each, verdict in zip(samples, verdicts, strict=True)
             )
 
     async def _publish(self) -> NoReturn:
@@ -96,7 +100,8 @@ class ResultMessages(Subscriber):
     async def _send_states(self) -> None:
         states: dict[str, object] = {}
         for entry in overview(self._plant):  # the worst first, should a unit run several batches
-            states.setdefault(f"{self._topic}/{entry['unit']}/state", _state(entry))
+            if (topic := f"{self._topic}/{entry['unit']}/state") not in states:
+                states[topic] = _state(with_outlook(self._plant, entry))
         states[status_topic(self._topic)] = True
         changed = [(topic, state) for topic, state in states.items() if self._retained.get(topic) != state]
         for first in range(0, len(changed), AT_ONCE):
@@ -120,4 +125,5 @@ def _state(entry: Record) -> Record:
     if entry["silence"] or entry["condition"] == Condition.SILENT:
         verdict = verdict | {"score": None, "status": entry["silence"] or verdict.get("status")}
     known = dict.fromkeys(("time", "score", "alarm", "fault")) | verdict
-    return {"unit": entry["unit"], "condition": entry["condition"], **known, "batch": entry["batch"]}
+    own = {name: entry[name] for name in ("batch", "forecasts", "time_left", "drift", "drift_tag")}
+    return {"unit": entry["unit"], "condition": entry["condition"], **known, **own}

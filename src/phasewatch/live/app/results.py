@@ -1,4 +1,4 @@
-"""Verdicts and summaries going back to a plant's database. The service's own database is the queue.
+"""Verdicts, forecasts and summaries for a plant's database. The service's own is the queue.
 
 Rows are added as samples are judged. Whenever it is not certain what has arrived, as after a restart or a
 failure, a batch is written again whole, which replaces its rows. So none is lost, and none is there twice.
@@ -6,11 +6,14 @@ failure, a batch is written again whole, which replaces its rows. So none is los
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass, field
 from typing import NoReturn
 
+import numpy as np
 import polars as pl
 from sqlalchemy import Connection
 
@@ -20,6 +23,7 @@ from phasewatch.data.connectors.sql.results import ResultTable, with_unit
 from phasewatch.errors import InputError
 from phasewatch.live.app import stored
 from phasewatch.live.app.commits import Committer
+from phasewatch.live.domain.attributes import Attributes
 from phasewatch.live.domain.batch import BatchRecord
 from phasewatch.live.domain.events import BatchChanged, Event, SamplesJudged
 from phasewatch.live.domain.ledger import Entered
@@ -38,6 +42,23 @@ BATCHES_AT_ONCE = 50
 log = logging.getLogger(__name__)
 
 
+@dataclass
+class _Forecast:
+    """Of one running batch."""
+
+    conditions: Attributes | None
+    last: Key = (-math.inf, 0)  # of the replay
+    waiting: list[SamplesJudged] = field(default_factory=list)
+
+    def take(self, record: BatchRecord) -> list[pl.DataFrame]:
+        waiting, self.waiting = self.waiting, []
+        return [
+            stored.forecast_table(record, np.array([each.position for each in samples]), verdicts[0].trace)
+            for _, samples, verdicts in waiting
+            if samples[0][:2] > self.last  # a commit is read whole, or not at all
+        ]
+
+
 class ResultTables:
     def __init__(self, name: str, config: SqlConfig, database: Database, committer: Committer) -> None:
         self.name = name
@@ -45,13 +66,17 @@ class ResultTables:
         self._database, self._committer = database, committer
         self._target = target = plant_side.Database(*config.access, writes=True)
         self._verdicts = ResultTable(target, config.verdict_table) if config.verdict_table else None
+        self._forecasts = ResultTable(target, config.forecast_table) if config.forecast_table else None
         # Tables with rows for an ended batch, and what makes those from the store.
         whole: dict[str | None, Callable[[Connection, BatchRecord], pl.DataFrame]] = {
             config.summary_table: stored.summary
         }
         self._of_ended = {ResultTable(target, table): make for table, make in whole.items() if table}
         self._due: set[int] = set()  # batches, as are the keys of the next
+        self._only_revised: set[int] = set()  # those of them that need no more than a new drift
         self._written: dict[int, Key] = {}  # the last sample that has certainly arrived
+        # Forecasts are not stored, so they wait here once a replay has given those up to a sample.
+        self._forecast: dict[int, _Forecast] = {}
         self._writing = 0
 
     @property
@@ -87,12 +112,14 @@ class ResultTables:
                     wait, self.trouble = min(2 * wait, LONGEST_WAIT), trouble
                 await asyncio.sleep(wait)
 
-    def _note(self, events: Iterable[Event]) -> None:
-        self._due.update(
-            each.entry.batch_id if isinstance(each, Entered) else each.batch.record.id
-            for each in events
-            if isinstance(each, SamplesJudged | BatchChanged | Entered)
-        )
+    def _note(self, events: list[Event]) -> None:
+        for each in events if self._forecast else ():
+            if isinstance(each, SamplesJudged) and (known := self._forecast.get(each.batch.record.id)):
+                known.waiting.append(each)
+        changed = {each.batch.record.id for each in events if isinstance(each, SamplesJudged | BatchChanged)}
+        revised = {each.entry.batch_id for each in events if isinstance(each, Entered) and each.content}
+        self._only_revised = (self._only_revised | (revised - self._due)) - changed
+        self._due |= changed | revised
 
     async def _write_due(self) -> None:
         due = sorted(self._due)
@@ -100,18 +127,22 @@ class ResultTables:
             some = due[first : first + BATCHES_AT_ONCE]
             await self._committer.submit([])  # an instance that has been replaced must stay quiet
             self._due.difference_update(some)
-            self._writing = len(some)
+            self._writing, revised = len(some), self._only_revised.intersection(some)
+            self._only_revised -= revised
             try:
-                await self._write(await self._database.read(history.batches_by_id, some))
+                await self._write(await self._database.read(history.batches_by_id, some), revised)
             except BaseException:
                 self._due.update(some)
+                self._forecast = {}
                 raise
             finally:
                 self._writing = 0
 
-    async def _write(self, records: list[BatchRecord]) -> None:
+    async def _write(self, records: list[BatchRecord], only_revised: set[int]) -> None:
         records = [record for record in records if record.stamped is not None and not record.purged]
-        if self._verdicts:
+        ended = [record for record in records if record.ended]
+        records = [record for record in records if record.id not in only_revised]
+        if self._verdicts and records:
             after = {record.id: self._written.pop(record.id, None) for record in records}
             found = [
                 await self._database.read(stored.verdicts, record, after[record.id]) for record in records
@@ -126,10 +157,31 @@ class ResultTables:
                 for record, (_, last) in zip(records, found, strict=True)
                 if last and not record.ended
             }
-        ended = [record for record in records if record.ended]
+        if self._forecasts:
+            await self._write_forecasts(self._forecasts, records)
         for table, make in self._of_ended.items() if ended else ():
             frames = [with_unit(await self._database.read(make, record), record.unit) for record in ended]
             await in_thread(table.write, _joined(frames), [(record.unit, record.batch) for record in ended])
+
+    async def _write_forecasts(self, table: ResultTable, records: list[BatchRecord]) -> None:
+        frames, afresh = [], []
+        for record in records:
+            known = self._forecast.get(record.id)
+            if not known or known.conditions != record.conditions:
+                known = self._forecast[record.id] = _Forecast(record.conditions)
+                whole, known.last = await self._database.read(_replayed_forecasts, record)
+                frames.append(with_unit(whole, record.unit))
+                afresh.append((record.unit, record.batch))
+            frames += [with_unit(frame, record.unit) for frame in known.take(record)]
+            if record.ended:
+                del self._forecast[record.id]
+        if frames:
+            await in_thread(table.write, _joined(frames), afresh)
+
+
+def _replayed_forecasts(sql: Connection, record: BatchRecord) -> tuple[pl.DataFrame, Key]:
+    replayed = stored.Replayed.of(sql, record)
+    return replayed.forecasts, replayed.last
 
 
 def _joined(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:

@@ -27,8 +27,7 @@ async def _purge_some(plant: Plant, ended_before: float) -> bool:
     expired = await plant.database.read(upkeep.expired, ended_before, BATCHES_AT_ONCE)
     for unit, name in expired:
         keeper = plant.keeper(unit)
-        await keeper.following.catch_up()  # the baseline may still need these samples
-        record = await keeper.change(keeper.purge, name, ended_before)  # it may have been labelled since
+        record = await keeper.following.purge(name, ended_before)  # it may have been labelled since
         while record.purged and await plant.database.write(upkeep.delete_samples, record.id, SAMPLES_AT_ONCE):
             await asyncio.sleep(PAUSE)
     return bool(expired)

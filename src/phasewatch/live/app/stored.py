@@ -1,6 +1,7 @@
 """Stored batches and models as the library's own objects, for jobs."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -10,14 +11,17 @@ from sqlalchemy import Connection
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.writing import time_column
+from phasewatch.forecast.answers import Forecast
 from phasewatch.live.app.models import open_edition
 from phasewatch.live.domain.batch import BatchRecord, start_run
-from phasewatch.live.domain.editions import Edition
-from phasewatch.live.domain.samples import Judged, Key
+from phasewatch.live.domain.editions import Edition, step_column
+from phasewatch.live.domain.samples import Judged, Key, Record
 from phasewatch.live.store import history, ledger
+from phasewatch.model.model import Model
 from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
-from phasewatch.model.summary import SUMMARY_TYPES, summarise
+from phasewatch.model.summary import SUMMARY_TIMES, SUMMARY_TYPES, summarise
+from phasewatch.model.verdicts import Trace
 
 BLOCK = 5000  # samples read at once
 KEPT_MODELS = 4
@@ -39,10 +43,50 @@ def edition(sql: Connection, digest: str) -> Edition:
     return _editions[digest]
 
 
-def start(sql: Connection, record: BatchRecord) -> Run:
-    """The batch's run as it began."""
-    own = edition(sql, record.model)
-    return start_run(own.model, record, own.baseline(ledger.content(sql, record.baseline or "")))
+class Replayed(NamedTuple):
+    """A batch judged again, from the model and the baseline that it began with."""
+
+    record: BatchRecord
+    model: Model
+    batches: Batches
+    run: Run
+    trace: Trace
+    last: Key
+
+    @classmethod
+    def of(cls, sql: Connection, record: BatchRecord, readings: "Readings | None" = None) -> Self:
+        """It must have a sample."""
+        own = edition(sql, record.model)
+        if not readings:
+            (readings := Readings(record, own.model.schema)).update(sql)
+        assert readings.last
+        batches = readings.as_batches()
+        run = start_run(own.model, record, own.baseline(ledger.content(sql, record.baseline or "")))
+        trace = run.step(own.model.schema.samples(batches)[record.batch])
+        return cls(record, own.model, batches, run, trace, readings.last)
+
+    @property
+    def summary(self) -> Record:
+        return summarise(self.trace, self.batches.items[0].time, self.model.judge)
+
+    @property
+    def forecasts(self) -> pl.DataFrame:
+        return forecast_table(self.record, self.batches.items[0].time, self.trace)
+
+
+def forecast_table(record: BatchRecord, positions: Floats, trace: Trace) -> pl.DataFrame:
+    """With the columns that `monitor` gives it."""
+    assert trace.forecasts
+    numbers, targets = trace.forecasts.table(), trace.names.targets
+    columns = {
+        "batch": pl.repeat(record.batch, len(positions) * len(targets), eager=True),
+        "time": time_column(np.repeat(positions, len(targets)), bool(record.stamped), "UTC"),
+        "target": pl.Series(targets, dtype=pl.String).gather(
+            np.tile(np.arange(len(targets)), len(positions))
+        ),
+    }
+    numbers = numbers.reshape(-1, numbers.shape[-1]).T
+    return pl.DataFrame(columns | dict(zip(Forecast._fields, numbers, strict=True)), nan_to_null=True)
 
 
 def verdicts(sql: Connection, record: BatchRecord, after: Key | None) -> tuple[pl.DataFrame, Key | None]:
@@ -51,23 +95,17 @@ def verdicts(sql: Connection, record: BatchRecord, after: Key | None) -> tuple[p
     time = time_column(np.array([each.position for each in samples]), bool(record.stamped), "UTC")
     rows = [each[-len(_VERDICT_TYPES) :] for each in samples]
     table = pl.DataFrame(rows, _VERDICT_TYPES, orient="row").insert_column(0, time)
-    return table.insert_column(0, pl.repeat(record.batch, len(table), eager=True).alias("batch")), samples[
-        -1
-    ][:2] if samples else after
+    table.insert_column(0, pl.repeat(record.batch, len(table), eager=True).alias("batch"))
+    return table, samples[-1][:2] if samples else after
 
 
 def summary(sql: Connection, record: BatchRecord) -> pl.DataFrame:
     """The batch's row, as `monitor` gives it."""
-    model = edition(sql, record.model).model
-    readings = Readings(record, model.schema)
-    readings.update(sql)
-    batches = readings.as_batches()
-    trace = start(sql, record).step(model.schema.samples(batches)[record.batch])
-    row = summarise(trace, batches.items[0].time, model.judge)
+    row = Replayed.of(sql, record).summary
     if entry := ledger.entry(sql, record.unit, record.place or 0):
         row |= {"drift": entry.drift, "drift_tag": entry.drift_tag, "sudden_change": bool(entry.change)}
     table = pl.DataFrame([row], schema=SUMMARY_TYPES)
-    return table.with_columns(_times(table[name], record) for name in ("first_alarm", "last_alarm"))
+    return table.with_columns(_times(table[name], record) for name in SUMMARY_TIMES)
 
 
 def _times(positions: pl.Series, record: BatchRecord) -> pl.Expr:
@@ -82,32 +120,32 @@ class Readings:
     record: BatchRecord
     schema: Schema  # of the batch's own model
     first: Judged | None = None
-    last: Judged | None = None
-    _time: Floats = field(default_factory=lambda: np.empty(0))
+    last: Key | None = None
+    _times: list[Floats] = field(default_factory=list)
     _blocks: list[Floats] = field(default_factory=list)
     _steps: list[str | None] = field(default_factory=list)
 
     def update(self, sql: Connection) -> None:
         tags = len(self.schema.tags)
-        while block := history.samples_after(
-            sql, self.record.id, self.last[:2] if self.last else None, BLOCK
-        ):
-            rows = [from_json(sample.readings) for sample in block]
+        while block := history.readings_after(sql, self.record.id, self.last, BLOCK):
+            positions, _, texts = zip(*block, strict=True)
+            rows = from_json(f"[{','.join(texts)}]")
             self._blocks.append(np.array([row[:tags] for row in rows], float))
-            self._time = np.r_[self._time, [sample.position for sample in block]]
-            self._steps += [row[tags] for row in rows] if self.schema.step_column else []
-            self.first, self.last = self.first or block[0], block[-1]
+            self._times.append(np.array(positions))
+            self._steps += [row[tags] for row in rows] if step_column(self.schema) else []
+            self.first = self.first or history.samples_after(sql, self.record.id, None, 1)[0]
+            self.last = block[-1][0], block[-1][1]
 
     def as_batches(self) -> Batches:
         """As if it had been read from a file. It must have a sample."""
         assert self.first
         schema, stamped = self.schema, bool(self.record.stamped)
-        self._blocks = [np.concatenate(self._blocks)]
+        self._times, self._blocks = [np.concatenate(self._times)], [np.concatenate(self._blocks)]
         batch = Batch(
             id=self.record.batch,
-            time=self._time,
+            time=self._times[0],
             values=self._blocks[0],
-            steps=tuple(self._steps) if schema.step_column else None,
+            steps=tuple(self._steps) if step_column(schema) else None,
             campaign=from_json(self.first.readings)[-1] if schema.campaign_column else None,
         )
         return Batches(
@@ -117,6 +155,6 @@ class Readings:
             time_unit="s" if stamped else None if schema.timestamps else schema.time_unit,
             timestamps=stamped,
             time_zone="UTC" if stamped else None,
-            step_column=schema.step_column,
+            step_column=step_column(schema),
             campaign_column=schema.campaign_column,
         )

@@ -74,7 +74,7 @@ async def wire(plant: Plant) -> Wiring:
     for name, hook in config.webhooks.items():
         wiring.outlets.append(Notices(f"webhooks.{name}", webhook(hook), plant.database, plant.committer))
     for name, sql in config.sql.items():
-        if sql.verdict_table or sql.summary_table:
+        if sql.result_tables:
             wiring.outlets.append(ResultTables(f"sql.{name}", sql, plant.database, plant.committer))
     wiring.workers += [outlet.run for outlet in wiring.outlets]
     return wiring

@@ -16,6 +16,7 @@ MUCH_WORSE = 3.0  # times the level that was last announced or acknowledged
 
 class Kind(StrEnum):
     PROCESS = "process"  # a batch is abnormal
+    OFF_SPEC = "off_spec"  # a batch is likely to miss a quality spec
     SILENCE = "silence"  # nothing can be judged
     TAGS = "tags"  # some tags cannot be judged
     LOSS = "loss"  # samples have been lost on the way

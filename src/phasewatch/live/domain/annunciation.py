@@ -3,10 +3,13 @@
 from phasewatch.data.labels import UNKNOWN
 from phasewatch.live.domain.alarms import Alarms, Kind
 from phasewatch.live.domain.batch import Batch
-from phasewatch.live.domain.editions import Edition, listing
+from phasewatch.live.domain.editions import MOST_NAMED, Edition, listing
+from phasewatch.live.domain.outlook import off_spec_words
 from phasewatch.live.domain.symptoms import Symptoms
+from phasewatch.model.schema import Schema
 from phasewatch.model.status import Status
 from phasewatch.model.verdicts import Verdict
+from phasewatch.report.wording import TIMING_CAUSES, beyond_spec
 
 ABSENT_FOR = 3  # samples that tags must stay lost before they raise an alarm
 
@@ -25,14 +28,15 @@ def annunciate(
     if not symptoms:
         return
     if not (alarm := alarms.active(Kind.PROCESS, batch.name)):
-        causes = symptoms.causes or filter(None, [verdict.tag])
+        first = symptoms.causes or filter(None, [verdict.tag])
         alarms.appear(
-            Kind.PROCESS, batch.name, _words(batch, verdict, symptoms), now, causes, symptoms.peak, late
+            Kind.PROCESS, batch.name, _words(batch, verdict, symptoms), now, first, symptoms.peak, late
         )
     elif alarm.level is None:  # the first release kept no level and no causes
         alarms.adopt(alarm, symptoms.causes, symptoms.peak)
     else:
-        new = [tag for tag in symptoms.causes if tag not in alarm.causes]
+        causes = dict.fromkeys([*verdict.status.out_of_spec, *symptoms.causes])
+        new = [tag for tag in causes if tag not in alarm.causes]
         worse = alarm.is_news((), symptoms.level)
         if new or worse or symptoms.crept or symptoms.renamed:
             told = [tag for tag in alarm.causes if tag in symptoms.abnormal]
@@ -43,19 +47,42 @@ def annunciate(
             )
 
 
+def annunciate_off_spec(
+    batch: Batch, verdict: Verdict, alarms: Alarms, now: float, late: float | None
+) -> None:
+    """It is told again only when a further attribute is likely to miss its spec."""
+    assert batch.edition
+    if not (likely := verdict.off_spec):
+        return alarms.clear(Kind.OFF_SPEC, batch.name, now)
+    alarm, targets = alarms.active(Kind.OFF_SPEC, batch.name), [each.target for each in likely]
+    if not alarm or alarm.is_news(targets, None):
+        words = " ".join(off_spec_words(each, batch.edition.model.schema) for each in likely[:MOST_NAMED])
+        alarms.appear(Kind.OFF_SPEC, batch.name, words, now, targets, late=late)
+    return None
+
+
 def _words(
     batch: Batch, verdict: Verdict, symptoms: Symptoms, tags: list[str] | None = None, worse: bool = False
 ) -> str:
+    assert batch.edition
+    status, named = verdict.status.facts, symptoms.fault not in (None, UNKNOWN)
+    reasons = _out_of_spec(verdict, batch.edition.model.schema) if status.out_of_spec else []
+    reasons += [f"{TIMING_CAUSES[status.timing].capitalize()}."] if status.timing in TIMING_CAUSES else []
     sentences = (
-        "Abnormal, cause unknown."
-        if symptoms.fault in (None, UNKNOWN)
-        else f"Likely fault: {symptoms.fault}.",
+        *reasons,
+        f"Likely fault: {symptoms.fault}." if named else None if reasons else "Abnormal, cause unknown.",
         f"Leading tag: {verdict.tag}.",
         f"Abnormal too: {listing(tags)}." if tags else None,
         f"The score has risen to {verdict.score:.3g}." if worse else None,
         batch.caution,
     )
     return " ".join(filter(None, sentences))
+
+
+def _out_of_spec(verdict: Verdict, schema: Schema) -> list[str]:
+    values = {each.tag: each.value for each in verdict.readings}
+    tags = verdict.status.out_of_spec[:MOST_NAMED]
+    return [f"Out of spec: {beyond_spec(tag, values[tag] or 0.0, schema)}." for tag in tags]
 
 
 class TagWatch:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from operator import itemgetter
 from typing import NamedTuple
@@ -10,7 +10,9 @@ from typing import NamedTuple
 from pydantic_core import from_json, to_json
 
 from phasewatch.errors import InputError
+from phasewatch.live.domain.attributes import Attributes, Sheet
 from phasewatch.live.domain.editions import Edition
+from phasewatch.live.domain.lab_samples import LabSamples, added, readings_of, with_readings
 from phasewatch.live.domain.refusals import Conflict
 from phasewatch.live.domain.samples import GivenTime, Judged, Key, Sample, has_zone
 from phasewatch.live.domain.symptoms import Symptoms, SymptomWatch
@@ -20,6 +22,7 @@ from phasewatch.model.clock import Time
 from phasewatch.model.model import Model
 from phasewatch.model.run import Run, Values
 from phasewatch.model.status import OK
+from phasewatch.model.summary import Unseen
 from phasewatch.model.verdicts import Verdict
 
 RECENT = 60  # scores kept for the overview
@@ -48,8 +51,9 @@ class BatchRecord:
     stamped: bool | None = None  # whether its times are timestamps; None before the first
     ended: float | None = None
     ended_by: Ending | None = None
-    samples: int | None = None  # these five are filled in at the end
+    samples: int | None = None  # these six are filled in at the end
     scored: int | None = None
+    held: int | None = None
     alarmed: int | None = None
     peak_score: float | None = None
     fault: str | None = None
@@ -65,6 +69,10 @@ class BatchRecord:
     first_at: float | None = None  # its own timestamps, if any; `started` and `ended` are times of arrival
     last_at: float | None = None
     zoned: bool | None = None  # whether those came with a zone
+    unseen: float | None = None  # the share of its time, once it has ended
+    conditions: Attributes | None = field(default=None, hash=False)
+    quality: Attributes | None = field(default=None, hash=False)
+    lab_samples: LabSamples | None = field(default=None, hash=False)  # those that came late
 
 
 @dataclass
@@ -74,12 +82,15 @@ class Totals:
     alarmed: int = 0
     peak_score: float | None = None
     fault: str | None = None  # of the latest alarmed sample
+    held: int = 0  # that were not scored, because of a hold
 
     def count(self, sample: Judged) -> None:
         self.samples += 1
         if sample.score is not None:
             self.scored += 1
             self.peak_score = max(sample.score, self.peak_score or 0.0)
+        else:
+            self.held += sample.held
         if sample.alarm:
             self.alarmed += 1
             self.fault = sample.fault
@@ -92,8 +103,13 @@ class Screened(NamedTuple):
 
 def start_run(model: Model, record: BatchRecord, baseline: Baseline | None) -> Run:
     """Live judging, replays and charts all begin here, so that they agree."""
-    own = baseline if record.follows else None
-    return model.start(record.batch, elapsed=record.elapsed, baseline=own, frozen=record.frozen)
+    return model.start(
+        record.batch,
+        elapsed=record.elapsed,
+        baseline=baseline if record.follows else None,
+        frozen=record.frozen,
+        conditions=Sheet.CONDITIONS.used_by(model, record.conditions),
+    )
 
 
 class Follower:
@@ -103,16 +119,33 @@ class Follower:
         self.edition, self.baseline = edition, baseline
         self.run = start_run(edition.model, record, baseline)
         self.last: Key | None = None
+        self.verdict: Verdict | None = None
+        self.unseen = Unseen(edition.model.schema)
+        self._start = self._start_of(record)
         self._watch = SymptomWatch()
 
+    def fits(self, record: BatchRecord) -> bool:
+        """Whether a run that began now would begin as this one did."""
+        return self._start == self._start_of(record)
+
     def step(self, rows: list[Values], times: list[Time]) -> list[tuple[Verdict, Symptoms | None]]:
-        return [(verdict, self._watch.step(verdict)) for verdict in self.run.extend(rows, times)]
+        if verdicts := self.run.extend(rows, times):
+            self.verdict = verdicts[-1]
+            self.unseen.add(self.verdict.trace)
+        return [(verdict, self._watch.step(verdict)) for verdict in verdicts]
 
     def replay(self, samples: Sequence[Judged]) -> None:
         columns = self.edition.columns
         rows: list[Values] = [dict(zip(columns, from_json(each.readings), strict=True)) for each in samples]
         self.step(rows, [each.time for each in samples])
         self.last = _key(samples[-1]) if samples else self.last
+
+    def _start_of(self, record: BatchRecord) -> object:
+        return (
+            record.baseline,
+            record.elapsed,
+            Sheet.CONDITIONS.used_by(self.edition.model, record.conditions),
+        )
 
 
 def check_name(name: str) -> None:
@@ -133,6 +166,7 @@ class Batch:
         self.totals = totals or Totals()
         self.edition: Edition | None = None
         self.follower: Follower | None = None
+        self.rehearsal: Follower | None = None  # from the baseline that it would begin with now
         self.latest: Judged | None = None
         self.scores: deque[float | None] = deque(maxlen=RECENT)
         self.arrived = self.scored = record.started  # when the latest sample came, and the latest usable one
@@ -156,10 +190,35 @@ class Batch:
         latest = self.latest
         return {each.position for each in samples if each.position <= latest.position} if latest else set()
 
+    def late_from_the_lab(self, samples: list[Sample], stored: Iterable[Judged]) -> list[Sample]:
+        """Those that have only seldom-read tags, are no repeats, and come after later ones were judged."""
+        edition, latest = self.edition, self.latest
+        if not (edition and edition.lab_tags and latest) or self.record.ended:
+            return []
+        self._check_kind(samples)
+        taken = {(each.position, to_json(from_json(each.readings)).decode()) for each in stored}
+        return [
+            each
+            for each in samples
+            if _key(each) <= _key(latest)
+            and set() < readings_of(each.values, edition.model.tags).keys() <= edition.lab_tags
+            and (each.position, edition.readings(each.values)) not in taken
+        ]
+
+    def with_lab_samples(self, late: Iterable[Sample]) -> LabSamples:
+        assert self.edition
+        lab = self.record.lab_samples or ()
+        for sample in late:
+            self._check_kind([sample])
+            lab = added(lab, sample.time, readings_of(sample.values, self.edition.model.tags))
+        return lab
+
     def screen(self, samples: list[Sample], stored: Iterable[Judged], now: float) -> Screened:
         """Tell repeats from new samples, or refuse them all. As in a file, an exact duplicate counts once."""
         assert self.edition
         self._check_kind(samples)
+        if self.record.lab_samples:
+            samples = with_readings(samples, self.record.lab_samples, self.latest)
         taken = {_key(each): to_json(from_json(each.readings)).decode() for each in stored}
         twins = {(key[0], readings): key for key, readings in taken.items()}
         keys, fresh = {}, []
@@ -189,6 +248,7 @@ class Batch:
                 sample.seq,
                 now,
                 readings,
+                verdict.status.facts.pause > 0,
                 sample.time,
                 verdict.phase,
                 verdict.score,
@@ -210,14 +270,17 @@ class Batch:
 
     def ended(self, by: Ending, now: float) -> BatchRecord:
         last_at = self.latest.position if self.latest and self.record.stamped else None
-        return replace(self.record, ended=now, ended_by=by, last_at=last_at, **vars(self.totals))
+        unseen = self.follower.unseen.share if self.follower and self.latest else None
+        return replace(
+            self.record, ended=now, ended_by=by, last_at=last_at, unseen=unseen, **vars(self.totals)
+        )
 
     def _follow(self, sample: Judged) -> None:
         if self.latest and sample.position > self.latest.position:
             self._step = sample.position - self.latest.position
         if sample.arrived > self.arrived:
             self.interval, self.arrived = sample.arrived - self.arrived, sample.arrived
-        if sample.score is not None:
+        if sample.score is not None or sample.held:
             self.scored = sample.arrived
         self.latest = sample
         self.scores.append(sample.score)

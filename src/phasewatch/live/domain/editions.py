@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 from pydantic_core import to_json
 
@@ -12,7 +13,8 @@ from phasewatch.data.cells import as_name, as_reading
 from phasewatch.errors import InputError
 from phasewatch.model.baseline import Baseline
 from phasewatch.model.model import Model
-from phasewatch.model.run import Values
+from phasewatch.model.run import USUAL_STEP_COLUMN, Values
+from phasewatch.model.schema import Schema
 
 MOST_NAMED = 8
 
@@ -40,6 +42,16 @@ class Edition:
         return frozenset(tag for tag, often in usual if often and tag not in self.model.settings.mute)
 
     @cached_property
+    def lab_tags(self) -> frozenset[str]:
+        """Those that are read far less often than the others."""
+        schema = self.model.schema
+        return frozenset(compress(schema.tags, schema.patience[0] > schema.period))
+
+    @cached_property
+    def forecasts_specs(self) -> bool:
+        return any(name in self.model.schema.specs for name in self.model.schema.quality)
+
+    @cached_property
     def time_unit(self) -> float | None:
         """Seconds in the model's unit of time, if it knows."""
         return SECONDS[unit] if (unit := self.model.schema.time_unit) else None
@@ -65,7 +77,12 @@ class Edition:
 
     @cached_property
     def _named_columns(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.model.schema.step_column, self.model.schema.campaign_column)))
+        return tuple(filter(None, (step_column(self.model.schema), self.model.schema.campaign_column)))
+
+
+def step_column(schema: Schema) -> str | None:
+    """A model with holds takes the recipe step, even if its history had none."""
+    return schema.step_column or (USUAL_STEP_COLUMN if schema.holds else None)
 
 
 def unsupplied(new: Edition, current: Edition, supplied: Collection[str]) -> list[str]:

@@ -8,6 +8,7 @@ from phasewatch.live.domain.batch import Batch, BatchRecord
 from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.ledger import Entered
 from phasewatch.live.domain.samples import Judged
+from phasewatch.model.verdicts import Verdict
 
 
 class ModelUsed(NamedTuple):
@@ -22,6 +23,7 @@ class BatchChanged(NamedTuple):
 class SamplesJudged(NamedTuple):
     batch: Batch
     samples: list[Judged]
+    verdicts: list[Verdict]  # theirs, for the forecasts, which are not stored
 
 
 class Rejected(NamedTuple):

@@ -24,13 +24,12 @@ class Sample(NamedTuple):
     values: Values
     late: bool = False  # it is judged well after its time, from the plant's history
     elapsed: float | None = None  # how long its batch has run; it counts on the first sample only
+    conditions: Values | None = None  # as do these
 
     @classmethod
-    def at(
-        cls, time: GivenTime, values: Values, seq: int = 0, late: bool = False, elapsed: float | None = None
-    ) -> Self:
+    def at(cls, time: GivenTime, values: Values, seq: int = 0, late: bool = False, **start: Any) -> Self:
         position, stamped = as_number(time)
-        return cls(position, seq, stamped, time, values, late, elapsed)
+        return cls(position, seq, stamped, time, values, late, **start)
 
 
 class Judged(NamedTuple):
@@ -40,6 +39,7 @@ class Judged(NamedTuple):
     seq: int
     arrived: float
     readings: str
+    held: bool  # its batch was on hold, or settling after one
     time: GivenTime
     phase: int
     score: float | None

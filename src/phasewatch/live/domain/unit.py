@@ -1,24 +1,31 @@
 """One reactor or tool: its batches begin, take samples and end."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakValueDictionary
 
+from pydantic_core import from_json, to_json
+
 from phasewatch.errors import InputError
 from phasewatch.live.domain.alarms import Alarm, Alarms, Kind
-from phasewatch.live.domain.annunciation import TagWatch, annunciate
+from phasewatch.live.domain.annunciation import TagWatch, annunciate, annunciate_off_spec
+from phasewatch.live.domain.attributes import Attributes, Sheet
 from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.batch import Batch, BatchRecord, Ending
 from phasewatch.live.domain.callers import THE_SERVICE, Caller
 from phasewatch.live.domain.editions import difference, listing
 from phasewatch.live.domain.events import BatchChanged, Event, ModelUsed, Rejected, Remembered, SamplesJudged
+from phasewatch.live.domain.lab_samples import LabSamples, joined_to
 from phasewatch.live.domain.ledger import MEMO, Ledger
 from phasewatch.live.domain.refusals import Conflict
 from phasewatch.live.domain.samples import GivenTime, Judged, Sample
 from phasewatch.model.clock import as_number
 
 LONGEST_REASON = 500
+ANNOUNCED = "announced"  # the memo of the conditions of batches that have yet to start
+MOST_ANNOUNCED = 100
 
 
 @dataclass
@@ -76,7 +83,10 @@ class Unit:
         self.columns, self._model = batch.edition.columns, digest
         self.events.append(ModelUsed(batch.edition))
         follows, baseline = self.ledger.start(batch.edition.model.judge.fingerprint, now)
-        batch.record = replace(batch.record, follows=follows, baseline=baseline)
+        given = re.sub(r"~\d+$", "", batch.name)  # a plant may use a name again
+        if conditions := self.announced(given):
+            self.announce(given, None)
+        batch.record = replace(batch.record, follows=follows, baseline=baseline, conditions=conditions)
         self.open(batch)
 
     def open(self, batch: Batch) -> None:
@@ -84,32 +94,56 @@ class Unit:
         self._watches[batch.name] = self._tag_watch()
         self._change(batch, replace(batch.record, ended=None, ended_by=None))
 
-    def state_elapsed(self, batch: Batch, elapsed: float | None) -> None:
-        """How long a batch will have run at its first sample. After that sample, it is known already."""
-        if elapsed is not None and not batch.latest:
-            self._change(batch, replace(batch.record, elapsed=elapsed))
-            batch.follower = None
+    def state_start(self, batch: Batch, elapsed: float | None, conditions: Attributes | None) -> None:
+        """What a sender says of a batch before its first sample, or with it."""
+        elapsed = batch.record.elapsed if elapsed is None else elapsed
+        conditions = {**(batch.record.conditions or {}), **(conditions or {})} or None
+        if not batch.latest:
+            self._amend(batch, replace(batch.record, elapsed=elapsed, conditions=conditions))
+
+    def fill_in(self, batch: Batch, sheet: Sheet, values: Attributes | None) -> None:
+        """No verdict is revised, but later ones are as if this had been known all along."""
+        changes: dict[str, Any] = {sheet.value: values}
+        self._amend(batch, replace(batch.record, **changes))
+
+    def announced(self, name: str) -> Attributes | None:
+        """The conditions of a batch that has yet to start."""
+        return from_json(self.memos.get(ANNOUNCED, "{}")).get(name)
+
+    def announce(self, name: str, conditions: Attributes | None) -> None:
+        waiting = from_json(self.memos.get(ANNOUNCED, "{}")) | {name: conditions}
+        latest = [each for each in waiting.items() if each[1]][-MOST_ANNOUNCED:]
+        self.remember(ANNOUNCED, to_json(dict(latest)).decode())
+
+    def take_lab_samples(self, batch: Batch, lab: LabSamples) -> None:
+        self._amend(batch, replace(batch.record, lab_samples=lab or None))
 
     def judge(self, batch: Batch, fresh: list[tuple[Sample, str]], now: float) -> list[Judged]:
         """Take samples that the running batch has screened."""
         assert batch.edition
         if batch.record.stamped is None:
             self._change(batch, batch.begun(fresh[0][0]))
-        tags, samples = self._watches[batch.name], []
+        if (lab := batch.record.lab_samples) and not lab[-1]["joined"]:
+            self.take_lab_samples(batch, joined_to(lab, fresh[0][0][:2]))
+        tags, samples, verdicts = self._watches[batch.name], [], []
         for (given, _), (sample, verdict, symptoms) in zip(fresh, batch.judge(fresh, now), strict=True):
             samples.append(sample)
+            verdicts.append(verdict)
             late = given.position if given.late else None
             annunciate(batch, verdict, symptoms, self.alarms, now, late)
+            if batch.edition.forecasts_specs:
+                annunciate_off_spec(batch, verdict, self.alarms, now, late)
             if tags.step(verdict.status, batch.edition):
                 self._tell_of_lost_tags(now, late)
-        self.events.append(SamplesJudged(batch, samples))
+        self.events.append(SamplesJudged(batch, samples, verdicts))
         return samples
 
     def end(self, batch: Batch, by: Ending, now: float) -> None:
         if self.running.pop(batch.name, None):
             batch.record = batch.ended(by, now)
             self._change(batch, replace(batch.record, place=self.ledger.enter(batch)))
-            self.alarms.clear(Kind.PROCESS, batch.name, now, "the batch ended")
+            for kind in (Kind.PROCESS, Kind.OFF_SPEC):
+                self.alarms.clear(kind, batch.name, now, "the batch ended")
             if self._watches.pop(batch.name).lost and self.running:
                 self._tell_of_lost_tags(now)
         elif by != batch.record.ended_by:
@@ -183,6 +217,13 @@ class Unit:
     def _change(self, batch: Batch, record: BatchRecord) -> None:
         batch.record = record
         self.events.append(BatchChanged(batch, record))
+
+    def _amend(self, batch: Batch, record: BatchRecord) -> None:
+        if record != batch.record:
+            self._change(batch, record)
+            self.ledger.reconsider(record)
+            if batch.follower and not batch.follower.fits(record):
+                batch.follower = None
 
     def _tag_watch(self) -> TagWatch:
         alarm = self.alarms.active(Kind.TAGS)

@@ -35,6 +35,7 @@ class Message(TypedDict):
     time: CheckedTime
     seq: NotRequired[Seq]
     elapsed: NotRequired[Elapsed | None]
+    conditions: NotRequired[dict[str, Any] | None]
     values: dict[str, Any]
     batch: NotRequired[Any]
 
@@ -47,6 +48,7 @@ class Addressed(TypedDict):
     time: CheckedTime
     seq: NotRequired[Seq]
     elapsed: NotRequired[Elapsed | None]
+    conditions: NotRequired[dict[str, Any] | None]
     values: dict[str, Any]
 
 
@@ -58,9 +60,8 @@ Parsed = TypeVar("Parsed")
 
 
 def as_sample(message: Message | Addressed) -> Sample:
-    return Sample.at(
-        message["time"], message["values"], message.get("seq", 0), elapsed=message.get("elapsed")
-    )
+    given, get = (message["time"], message["values"], message.get("seq", 0)), message.get
+    return Sample.at(*given, elapsed=get("elapsed"), conditions=get("conditions"))
 
 
 def parse(text: bytes, form: TypeAdapter[Parsed]) -> Parsed:

@@ -1,9 +1,12 @@
 """Reading the past back: batches, samples, verdicts, the journal."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 from sqlalchemy import BigInteger, Connection, Select, Table, bindparam, func, literal, select, tuple_
 
+from phasewatch.data.labels import NORMAL
 from phasewatch.live.domain.alarms import Alarm
 from phasewatch.live.domain.batch import BatchRecord
 from phasewatch.live.domain.refusals import NotFound
@@ -48,8 +51,13 @@ def unfinished_since(sql: Connection, time: float) -> list[int]:
 
 
 def labelled(sql: Connection, unit: str) -> list[BatchRecord]:
-    kept = (batches.c.label.is_not(None), batches.c.samples > 0, batches.c.purged.is_(None))
-    return records(sql, select(batches).where(batches.c.unit == unit, *kept).order_by(batches.c.id))
+    """Those to learn from. One with a lab result and no alarm counts as normal, as it does for a baseline."""
+    quiet = batches.c.quality.is_not(None) & (batches.c.alarmed == 0) & (batches.c.scored > 0)
+    told = batches.c.label.is_not(None) | (quiet & batches.c.ended.is_not(None))
+    query = select(batches).where(
+        batches.c.unit == unit, told, batches.c.samples > 0, batches.c.purged.is_(None)
+    )
+    return [replace(each, label=each.label or NORMAL) for each in records(sql, query.order_by(batches.c.id))]
 
 
 def last_namesake(sql: Connection, unit: str, name: str) -> str | None:
@@ -71,6 +79,13 @@ def judged(sql: Connection, query: Select) -> list[Judged]:
 def samples_after(sql: Connection, batch_id: int, after: Key | None, limit: int) -> list[Judged]:
     query = samples_of(batch_id).order_by(*IN_ORDER).limit(limit)
     return judged(sql, query.where(tuple_(*IN_ORDER) > (after[0], after[1])) if after else query)
+
+
+def readings_after(sql: Connection, batch_id: int, after: Key | None, limit: int) -> Sequence[Any]:
+    """Rows of position, seq and readings. Without the verdicts, a long batch is read far sooner."""
+    query = select(*IN_ORDER, samples.c.readings).where(samples.c.batch_id == batch_id)
+    query = query.where(tuple_(*IN_ORDER) > (after[0], after[1])) if after else query
+    return sql.execute(query.order_by(*IN_ORDER).limit(limit)).all()
 
 
 def samples_at(sql: Connection, batch_id: int, positions: Collection[float]) -> list[Judged]:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, exists, select, update
 from phasewatch.live.domain.ledger import HORIZON, Entered, Entry
 from phasewatch.live.domain.samples import Record
 from phasewatch.live.store.backend import Backend, put
-from phasewatch.live.store.tables import baselines, batches, ledger
+from phasewatch.live.store.tables import baselines, batches, ledger, outcomes
 
 _ENTRIES = select(*ledger.c[Entry._fields])
 
@@ -25,6 +25,8 @@ def record(sql: Connection, backend: Backend, events: list[Entered]) -> None:
         loose += sql.scalars(named.where(ledger.c.place == entry.place))
         if old := sql.scalars(named.where(expired)).all():
             loose += old
+            gone = select(ledger.c.batch_id).where(own, expired, ledger.c.baseline.is_not(None))
+            sql.execute(delete(outcomes).where(outcomes.c.batch_id.in_(gone)))
             sql.execute(
                 update(ledger).where(own, expired, ledger.c.baseline.is_not(None)).values(baseline=None)
             )
@@ -44,6 +46,14 @@ def release(sql: Connection, digests: Iterable[str | None]) -> None:
 
 def content(sql: Connection, digest: str) -> bytes | None:
     return sql.scalar(select(baselines.c.content).where(baselines.c.digest == digest))
+
+
+def keep_outcome(sql: Connection, backend: Backend, batch_id: int, content: bytes) -> None:
+    put(sql, backend, outcomes, [{"batch_id": batch_id, "content": content}])
+
+
+def outcome(sql: Connection, batch_id: int) -> bytes | None:
+    return sql.scalar(select(outcomes.c.content).where(outcomes.c.batch_id == batch_id))
 
 
 def entry(sql: Connection, unit: str, place: int) -> Entry | None:

@@ -52,10 +52,14 @@ def _batch(sql: Connection, record: BatchRecord) -> Batch:
 
 def _totals(sql: Connection, record: BatchRecord) -> Totals:
     if record.ended:
-        return Totals(**{name: getattr(record, name) for name in vars(Totals())})
+        return Totals(**{name: getattr(record, name) or none for name, none in vars(Totals()).items()})
     own = samples.c.batch_id == record.id
     counts = func.count(), func.count(samples.c.score), func.count(case((samples.c.alarm, 1)))
     totals = Totals(*sql.execute(select(*counts, func.max(samples.c.score)).where(own)).one())
+    if totals.scored < totals.samples:
+        totals.held = (
+            sql.scalar(select(func.count()).where(own, samples.c.held, samples.c.score.is_(None))) or 0
+        )
     if totals.alarmed:
         latest = select(samples.c.fault).where(own, samples.c.alarm).order_by(*_LATEST_FIRST).limit(1)
         totals.fault = sql.scalar(latest)

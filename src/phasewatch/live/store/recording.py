@@ -46,7 +46,7 @@ def _batches(sql: Connection, backend: Backend, events: list[BatchChanged]) -> N
 def _samples(sql: Connection, backend: Backend, events: list[SamplesJudged]) -> None:
     rows = [
         (batch.record.id, *sample[:_TIME], tables.as_json(sample.time), *sample[_TIME + 1 :])
-        for batch, samples in events
+        for batch, samples, _ in events
         for sample in samples
     ]
     backend.append(sql, tables.samples, rows)

@@ -127,6 +127,7 @@ batches = Table(
     Column("ended_by", Word(Ending)),
     Column("samples", BigInteger),
     Column("scored", BigInteger),
+    Column("held", BigInteger),
     Column("alarmed", BigInteger),
     Column("peak_score", Double),
     Column("fault", Text),
@@ -139,6 +140,10 @@ batches = Table(
     Column("baseline", Text),
     Column("follows", BigInteger),
     Column("place", BigInteger),
+    Column("unseen", Double),
+    Column("conditions", Json),
+    Column("quality", Json),
+    Column("lab_samples", Json),
     UniqueConstraint("unit", "batch"),
     Index("unit_batches", "unit", "id"),
     _partial("open_batches", "unit", "ended IS NULL"),
@@ -147,6 +152,13 @@ batches = Table(
 
 baselines = Table(
     "baselines", metadata, Column("digest", Text, primary_key=True), _required("content", LargeBinary)
+)
+
+outcomes = Table(  # of batches that have lost their samples, while a correction can still reach them
+    "outcomes",
+    metadata,
+    Column("batch_id", BigInteger, primary_key=True, autoincrement=False),
+    _required("content", LargeBinary),
 )
 
 ledger = Table(
@@ -173,6 +185,7 @@ samples = Table(
     _required("seq", BigInteger, server_default="0"),
     _required("arrived", Double),
     _required("readings", Text),  # JSON: a value for each of the model's columns
+    _required("held", Boolean, server_default=false()),
     _required("time", Json),
     _required("phase", Integer),
     Column("score", Double),

@@ -7,7 +7,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-from phasewatch.live.store.tables import alarms, batches, journal, samples
+from phasewatch.live.store.tables import alarms, batches, journal, ledger, samples
 
 
 class Moment(FunctionElement[Any]):
@@ -49,6 +49,10 @@ VIEWS: dict[str, Select[Any]] = {
         *batches.c["unit", "batch"],
         *_moments(batches.c.started, batches.c.ended),
         *batches.c[_OUTCOME],
+        *batches.c["unseen", "conditions", "quality"],
+        *ledger.c["drift", "drift_tag"],
+    ).outerjoin_from(
+        batches, ledger, (ledger.c.unit == batches.c.unit) & (ledger.c.place == batches.c.place)
     ),
     "report_verdicts": select(
         samples.c.batch_id,

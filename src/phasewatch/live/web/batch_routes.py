@@ -11,6 +11,7 @@ from phasewatch.errors import InputError
 from phasewatch.live.app import exports, overview
 from phasewatch.live.app.batch_view import batch_view
 from phasewatch.live.domain.alarms import Kind
+from phasewatch.live.domain.attributes import Sheet
 from phasewatch.live.domain.callers import Role
 from phasewatch.live.sources.messages import CheckedTime, Elapsed
 from phasewatch.live.store import history
@@ -87,8 +88,12 @@ async def summary(plant: ThePlant, keeper: TheKeeper, batch: str) -> Response:
     now = overview.of_running(plant, keeper.name, batch)
     alarm = keeper.unit.alarms.listed.get((Kind.PROCESS, batch))
     alarms = overview.alarms_of(keeper, batch, bool(running))
-    faults = plant.units[keeper.name].edition.model.faults if keeper.name in plant.units else ()
-    return Json({**vars(record), "now": now, "alarm": alarm, "alarms": alarms, "faults": faults})
+    model = plant.units[keeper.name].edition.model if keeper.name in plant.units else None
+    faults = model.faults if model else ()
+    sheets = {sheet: sheet.fields(model) for sheet in Sheet} if model else {}
+    return Json(
+        {**vars(record), "sheets": sheets, "now": now, "alarm": alarm, "alarms": alarms, "faults": faults}
+    )
 
 
 @router.get(f"{BATCH}/charts")

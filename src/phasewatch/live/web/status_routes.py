@@ -7,7 +7,8 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from phasewatch.live import metrics
-from phasewatch.live.app.overview import Condition, alarm_counts, overview
+from phasewatch.live.app.overview import Condition, alarm_counts, entry, overview, with_outlook
+from phasewatch.live.app.plant import Plant
 from phasewatch.live.domain.callers import Role
 from phasewatch.live.domain.ledger import Ledger
 from phasewatch.live.store import history
@@ -68,7 +69,7 @@ async def at_a_glance(plant: ThePlant, search: str = "", limit: Limit = 120) -> 
         {
             "counts": {each.value: counts[each] for each in Condition},
             "found": len(found),
-            "entries": found[:limit],
+            "entries": [with_outlook(plant, each) for each in found[:limit]],
         }
     )
 
@@ -99,7 +100,24 @@ async def prometheus(plant: AnyPlant) -> Response:
             plant.committer.active and bool(intake.liveness.silence(intake.unit, time.time()))
         )
         _measure_baseline(name, intake.unit.ledger)
+    _measure_forecasts(plant)
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+
+def _measure_forecasts(plant: Plant) -> None:
+    """Of each unit's latest running batch. A series ends with its batch."""
+    for gauge in (*metrics.FORECASTS.values(), metrics.OFF_SPEC, metrics.TIME_LEFT):
+        gauge.clear()
+    for name, intake in plant.units.items():
+        told = with_outlook(plant, entry(plant, intake, intake.unit.current, time.time()))
+        if left := told["time_left"]:
+            metrics.TIME_LEFT.labels(name).set(left["forecast"])
+        for target, forecast in told["forecasts"].items():
+            for part, gauge in metrics.FORECASTS.items():
+                if forecast[part] is not None:
+                    gauge.labels(name, target).set(forecast[part])
+            if forecast["in_spec"] is not None:
+                metrics.OFF_SPEC.labels(name, target).set(forecast["off_spec"])
 
 
 def _measure_baseline(unit: str, ledger: Ledger) -> None:
