@@ -82,6 +82,7 @@ def test_a_hold_needs_no_steps_in_the_history():
         run.update(row | {"step": step}) for row, step in zip(rows_of(batch), batch.steps, strict=True)
     ]
     assert not any(verdict.alarm for verdict in verdicts)
+    assert verdicts[-1].status == "ok"
 
 
 @pytest.mark.parametrize("options", [{}, {"mute": ["level"]}, {"detector": "mpca"}])

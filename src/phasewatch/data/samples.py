@@ -11,6 +11,7 @@ from phasewatch.arrays import Flags, Floats, Ints
 NOT_GIVEN = -1  # code of a step or campaign that was left empty
 UNFAMILIAR = -2  # code of one that the history does not have
 HOLD = -3  # code of a step that it does not have either, but that was named as a hold
+NO_HOLD = -4  # code of any other step, where the history has none: all it does is end a hold
 
 
 class Samples(NamedTuple):

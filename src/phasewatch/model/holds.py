@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from phasewatch.arrays import Ints
-from phasewatch.data.samples import HOLD, NOT_GIVEN, Samples
+from phasewatch.data.samples import HOLD, NO_HOLD, NOT_GIVEN, Samples
 from phasewatch.model.schema import Schema
 
 SETTLING_SHARE = 0.05  # of the usual duration
@@ -57,7 +57,8 @@ class Stopwatch:
         self._time, self._stopped, self._resumed, self._held = elapsed[-1], stopped[-1], resumed[-1], held[-1]
         pause = np.where(held, Pause.HELD, Pause.SETTLING * (own - resumed <= self._holds.settling))
         values = np.where(pause[:, None], np.nan, samples.values)
-        return samples._replace(elapsed=own, values=values, step=np.where(held, NOT_GIVEN, step)), pause
+        step = np.where(held | (step == NO_HOLD), NOT_GIVEN, step)
+        return samples._replace(elapsed=own, values=values, step=step), pause
 
 
 def without_holds(samples: Samples, holds: Holds) -> Samples:

@@ -12,7 +12,7 @@ import numpy as np
 from phasewatch.arrays import Floats, Ints
 from phasewatch.data.attributes import Attributes, Spec
 from phasewatch.data.batches import Batch, Batches, natural_order, same_unit
-from phasewatch.data.samples import HOLD, NOT_GIVEN, UNFAMILIAR, Samples
+from phasewatch.data.samples import HOLD, NO_HOLD, NOT_GIVEN, UNFAMILIAR, Samples
 from phasewatch.errors import InputError
 from phasewatch.forecast.answers import DURATION
 from phasewatch.model.clock import Clock
@@ -146,7 +146,9 @@ class Schema:
         if (code := self._step_codes.get(name)) is not None:
             return code
         held = name is not None and name.casefold() in map(str.casefold, self.holds)
-        return HOLD if held else UNFAMILIAR if self.steps else NOT_GIVEN
+        if held or self.steps:
+            return HOLD if held else UNFAMILIAR
+        return NO_HOLD if self.holds and name is not None else NOT_GIVEN
 
     def unseen(self, first: float, clock: Clock) -> float:
         """How long a batch had run before its first sample, if it counts time as the history did."""
