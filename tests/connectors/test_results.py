@@ -151,11 +151,16 @@ def test_verdicts_and_states_go_to_the_broker_which_tells_when_the_service_is_go
                         and heard("R1/state")[-1]["score"] == verdicts[-1]["score"]
                     )
                 )
-                assert heard("R1/verdict") == [{"unit": "R1"} | each for each in verdicts]
+                told = heard("R1/verdict")
+                assert [each | {"unit": "R1"} | own for each, own in zip(told, verdicts, strict=True)] == told
+                rows = client.read("/api/units/R1/batches/B7/forecasts")
+                assert [each["forecasts"]["duration"]["high"] for each in told] == pytest.approx(
+                    [row["high"] for row in rows]
+                )
             eventually(lambda: heard("online")[-2:] == [True, False])
         with broker.client("pw/R1/state") as screen:
             assert eventually(lambda: heard("R1/state")) == [
-                {"unit": "R1", "condition": "alarm"} | verdicts[-1]
+                {"condition": "alarm", "drift": None, "drift_tag": None} | told[-1]
             ]
     finally:
         broker.stop()

@@ -30,6 +30,9 @@ LEAST = {
     ("POST", "/api/alarms/{alarm_id}/unshelve"): "operator",
     ("POST", f"{BATCH}/start"): "operator gateway",
     ("POST", f"{BATCH}/end"): "operator gateway",
+    ("PUT", f"{BATCH}/conditions"): "operator gateway",
+    ("PUT", f"{BATCH}/quality"): "operator gateway",
+    ("POST", f"{BATCH}/lab-samples"): "operator gateway",
     ("PUT", f"{BATCH}/label"): "engineer",
 }
 HELD = {
