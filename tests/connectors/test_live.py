@@ -12,6 +12,7 @@ import pytest
 from asyncua import ua
 from connectors.servers import asyncua_server, moment, pi_server, rows_of, write_sqlite
 from live.databases import SqliteFile
+from live.plant_floor import PASSWORD, Mosquitto
 from live.serving import TOKEN, eventually, in_thread
 from plants import LENGTH, TAGS, changed, gather, make_batches
 from polars.testing import assert_frame_equal
@@ -19,6 +20,7 @@ from polars.testing import assert_frame_equal
 import phasewatch
 from phasewatch.data.batches import Batch
 from phasewatch.live.sources import back_fill, past, polling, sampler
+from phasewatch.live.sources.sparkplug_payload import Payload
 
 PERIOD, QUICK = 10, 0.04
 RANGE = "WHERE time >= :start AND time < :end"
@@ -354,6 +356,37 @@ def test_another_system_fills_in_for_a_server_with_no_history(
                 "could not be read from history. pi.site"
                 in eventually(lambda: client.alarms("loss"))[0]["message"]
             )
+
+
+def test_a_database_fills_in_for_a_sparkplug_node(models, plant, serving, tmp_path, monkeypatch):
+    monkeypatch.setenv("BROKER_PASSWORD", PASSWORD)
+    monkeypatch.setattr(sampler, "LAG", 0.2)
+    start = round(time.time()) - 30 * PERIOD
+    log = readings(start, range(30)) | {"Lot": [(start - 99, ""), (start, "B7")]}
+    rows = [(moment(time).isoformat(), *rest) for time, *rest in rows_of(log)]
+    write_sqlite(tmp_path / "plant.db", "CREATE TABLE readings (time, tag, value, quality)", readings=rows)
+    keys = f"format = 'sparkplug'\ntopic = 'site/node'\nbatch_tag = 'ID'\nperiod = {PERIOD}"
+    own = unit(models[PERIOD], "mqtt.site", keys, address="R1/{}".format)
+    history = f"[units.R1.history]\nsource = 'sql.site'\nbatch_tag = 'Lot'\n{READINGS}"
+    metrics = [{"name": f"R1/{tag}", "datatype": 10, "double_value": log[tag][-1][1]} for tag in TAGS]
+    metrics.append({"name": "ID", "datatype": 12, "string_value": "B7"})
+    (broker := Mosquitto(tmp_path)).start()
+    path = plant(
+        broker.section, "rebirth = true\n[sql.site]\nurl = 'sqlite:///plant.db'\ndelay = 0", own, history
+    )
+    try:
+        with broker.client("spBv1.0/+/NCMD/#") as node, serving(path) as client:
+            eventually(lambda: node.heard)
+            birth = Payload(timestamp=int(1000 * time.time()), seq=0, metrics=metrics)
+            node.tell("spBv1.0/site/NBIRTH/node", birth.SerializeToString(), qos=0)
+            judged(client, 30)
+            scores = [each["score"] for each in client.verdicts("B7", "R1")[:30]]
+    finally:
+        broker.stop()
+    replayed = phasewatch.load(models[PERIOD]).monitor(
+        phasewatch.read(path, start="1d", running=True), frozen=True
+    )
+    assert scores == pytest.approx(replayed.verdicts["score"][:30].to_list())
 
 
 def test_nothing_is_held_through_the_time_in_which_the_server_itself_was_down(
