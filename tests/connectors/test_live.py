@@ -383,9 +383,7 @@ def test_a_database_fills_in_for_a_sparkplug_node(models, plant, serving, tmp_pa
             scores = [each["score"] for each in client.verdicts("B7", "R1")[:30]]
     finally:
         broker.stop()
-    replayed = phasewatch.load(models[PERIOD]).monitor(
-        phasewatch.read(path, start="1d", running=True), frozen=True
-    )
+    replayed = phasewatch.load(models[PERIOD]).monitor(phasewatch.read(path, start="1d", running=True))
     assert scores == pytest.approx(replayed.verdicts["score"][:30].to_list())
 
 
