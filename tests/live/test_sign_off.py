@@ -6,7 +6,7 @@ import time
 
 import pytest
 from live.people import FIRST_PASSWORD, PASSWORD, add, person, sign_in, stranger, trail
-from live.serving import batch_path, eventually
+from live.serving import batch_path, eventually, one_database
 from plants import TAGS, changed, make_batches
 
 import phasewatch
@@ -135,6 +135,28 @@ def test_a_signature_keeps_its_report_and_tells_what_has_changed_since(plant, se
     assert (kept.json(), sha256(kept.content)) == (read["report"], read["digest"])
 
 
+@one_database
+def test_lab_results_and_conditions_are_recorded_however_they_come_and_held_against_the_specs(plant):
+    path = batch_path("lab", "R1")
+    plant.put(f"{path}/conditions", json={"values": {"lot": "A"}})
+    plant.add("lab", [SAMPLES[0] | {"conditions": {"lot": "B"}}, *SAMPLES[1:9]], "R1")
+    for drawn, jacket, following in ((2, 50, SAMPLES[9:10]), (3, 999, []), (3, 120, [])):
+        plant.post(
+            f"{path}/lab-samples", json={"time": drawn, "values": {"jacket": jacket}}
+        ).raise_for_status()
+        plant.add("lab", following, "R1")
+    plant.post(f"{path}/end")
+    plant.put(f"{path}/quality", json={"values": {"titre": 2.5}})
+    report = plant.read(f"{path}/report")["report"]
+    specs = {each["name"]: [each[key] for key in ("met", "readings", "most")] for each in report["specs"]}
+    assert (specs["jacket"], specs["titre"]) == ([False, 2, 120], [False, 1, 2.5])
+    assert [(each["who"], each["old"], each["new"]) for each in report["changes"]][1::3] == [
+        ("phasewatch", {"lot": "A"}, {"lot": "B"}),
+        ("api", {"time": 3, "values": {"jacket": 999}}, {"time": 3, "values": {"jacket": 120}}),
+    ]
+
+
+@one_database
 def test_a_password_that_someone_else_chose_cannot_sign(plant):
     plant.post(f"{PATH}/end")
     add(plant, "Tom", "engineer", password=FIRST_PASSWORD)

@@ -17,9 +17,11 @@ from phasewatch.live.app import stored
 from phasewatch.live.domain.attributes import Sheet
 from phasewatch.live.domain.batch import BatchRecord, Totals
 from phasewatch.live.domain.editions import Edition
+from phasewatch.live.domain.lab_samples import latest_values
 from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.domain.samples import GivenTime, Judged, Record
 from phasewatch.live.store import audit, history, signatures
+from phasewatch.model.clock import as_number
 
 SIGNED = "report signed"
 _VERDICT = ("phase", "score", "alarm", "tag", "fault", "confidence", "status")
@@ -71,6 +73,9 @@ def _report(sql: Connection, record: BatchRecord) -> Record:
         for tag in checks.keys() & set(tags):
             column = tags.index(tag)
             checks[tag].take(np.array([row[column] for row in rows], float), [each.time for each in block])
+    for name, value, time in _unjudged(sql, record, tags):
+        if name in checks:
+            checks[name].take(np.array([value]), [time])
     for name, result in Sheet.QUALITY.used_by(model, record.quality).items():
         if name in checks:
             checks[name].take(np.array([result], float), [None])
@@ -112,6 +117,22 @@ def _report(sql: Connection, record: BatchRecord) -> Record:
             if entry["action"] != SIGNED and not entry["action"].startswith("alarm ")
         ],
     }
+
+
+def _unjudged(
+    sql: Connection, record: BatchRecord, tags: tuple[str, ...]
+) -> Iterator[tuple[str, float, GivenTime]]:
+    """Late lab readings that are in no sample, as a later one overtook them or the batch ended first."""
+    lab = record.lab_samples or ()
+    joined = history.samples_at(sql, record.id, {each["joined"][0] for each in lab if each["joined"]})
+    readings, latest = {each[:2]: from_json(each.readings) for each in joined}, latest_values(lab)
+    for each in () if record.purged else lab:
+        row = readings.get(tuple(each["joined"] or ()))
+        for tag, value in each["values"].items():
+            if latest[tag, as_number(each["time"])[0]] == value and not (
+                row and row[tags.index(tag)] == value
+            ):
+                yield tag, value, each["time"]
 
 
 class _Check:

@@ -178,7 +178,7 @@ class Intake(Keeper):
         if not (late and batch.latest):
             return list(verdicts)
         own = batch.record.lab_samples or ()  # those that were waiting have joined a sample by now
-        self.unit.take_lab_samples(batch, own + lab[len(own) :])
+        self.unit.take_lab_samples(batch, own + lab[len(own) :], time.time())
         return [answer(name, each, batch.latest) if id(each) in late else next(verdicts) for each in samples]
 
     async def _judge(
@@ -194,7 +194,7 @@ class Intake(Keeper):
         if batch.name not in self.unit.running:
             await self._open(batch, is_new, complaint)
         if start:
-            self.unit.state_start(batch, *start)
+            self.unit.state_start(batch, *start, time.time())
             await self._catch_up(batch)
         judged, now = [], time.time()
         for first in range(0, len(fresh), SLICE):
@@ -214,7 +214,7 @@ class Intake(Keeper):
             await self._open(batch, True, complaint)
         if batch.record.ended:
             raise Conflict(f"batch {name} has already ended")
-        self.unit.state_start(batch, elapsed, None)
+        self.unit.state_start(batch, elapsed, None, time.time())
         return batch.record
 
     async def fill_in(self, name: str, sheet: Sheet, given: Values, by: Caller, why: str | None) -> Record:

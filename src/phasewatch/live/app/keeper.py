@@ -192,9 +192,7 @@ class Keeper:
                 raise InputError(f"the model has no tag {tag[:100]!r}; it has {listing(tags)}")
             as_number(tag, value)
         if (lab := batch.with_lab_samples([sample])) != batch.record.lab_samples:
-            self.unit.take_lab_samples(batch, lab)
-            new = {"time": sample.time, "values": lab[-1]["values"]}
-            self.unit.audit(by, "lab sample added", time.time(), None, new, why, name)
+            self.unit.take_lab_samples(batch, lab, time.time(), by, why)
         return lab
 
     async def _edition(self, batch: Batch) -> Edition:

@@ -45,6 +45,17 @@ def added(earlier: LabSamples, time: GivenTime, values: dict[str, float]) -> Lab
     return (*earlier, LabSample(time=time, values=values, joined=None))
 
 
+def latest_values(lab: LabSamples) -> dict[tuple[str, float], float]:
+    """By tag and the time of drawing, as corrected."""
+    return {(tag, as_number(each["time"])[0]): value for each in lab for tag, value in each["values"].items()}
+
+
+def corrected_by(new: LabSample, earlier: LabSamples) -> Record | None:
+    known, drawn = latest_values(earlier), as_number(new["time"])[0]
+    values = {tag: known[tag, drawn] for tag in new["values"] if (tag, drawn) in known}
+    return {"time": new["time"], "values": values} if values else None
+
+
 def joined_to(lab: LabSamples, key: Key) -> LabSamples:
     return tuple(each | {"joined": each["joined"] or list(key)} for each in lab)
 

@@ -17,13 +17,14 @@ from phasewatch.live.domain.batch import Batch, BatchRecord, Ending
 from phasewatch.live.domain.callers import THE_SERVICE, Caller
 from phasewatch.live.domain.editions import difference, listing
 from phasewatch.live.domain.events import BatchChanged, Event, ModelUsed, Rejected, Remembered, SamplesJudged
-from phasewatch.live.domain.lab_samples import LabSamples, joined_to
+from phasewatch.live.domain.lab_samples import LabSamples, corrected_by, joined_to
 from phasewatch.live.domain.ledger import MEMO, Ledger
 from phasewatch.live.domain.refusals import Conflict
 from phasewatch.live.domain.samples import GivenTime, Judged, Sample
 from phasewatch.model.clock import as_number
 
 LONGEST_REASON = 500
+SENT = "it came with the samples"
 ANNOUNCED = "announced"  # the memo of the conditions of batches that have yet to start
 MOST_ANNOUNCED = 100
 
@@ -94,11 +95,15 @@ class Unit:
         self._watches[batch.name] = self._tag_watch()
         self._change(batch, replace(batch.record, ended=None, ended_by=None))
 
-    def state_start(self, batch: Batch, elapsed: float | None, conditions: Attributes | None) -> None:
+    def state_start(
+        self, batch: Batch, elapsed: float | None, conditions: Attributes | None, now: float
+    ) -> None:
         """What a sender says of a batch before its first sample, or with it."""
         elapsed = batch.record.elapsed if elapsed is None else elapsed
         conditions = {**(batch.record.conditions or {}), **(conditions or {})} or None
         if not batch.latest:
+            if conditions != (old := batch.record.conditions):
+                self.audit(THE_SERVICE, "conditions changed", now, old, conditions, SENT, batch.name)
             self._amend(batch, replace(batch.record, elapsed=elapsed, conditions=conditions))
 
     def fill_in(self, batch: Batch, sheet: Sheet, values: Attributes | None) -> None:
@@ -115,7 +120,13 @@ class Unit:
         latest = [each for each in waiting.items() if each[1]][-MOST_ANNOUNCED:]
         self.remember(ANNOUNCED, to_json(dict(latest)).decode())
 
-    def take_lab_samples(self, batch: Batch, lab: LabSamples) -> None:
+    def take_lab_samples(
+        self, batch: Batch, lab: LabSamples, now: float, by: Caller = THE_SERVICE, why: str | None = SENT
+    ) -> None:
+        """`lab` is those that it had, and then the new ones."""
+        for at in range(len(batch.record.lab_samples or ()), len(lab)):
+            old, new = corrected_by(lab[at], lab[:at]), {"time": lab[at]["time"], "values": lab[at]["values"]}
+            self.audit(by, "lab sample added", now, old, new, why, batch.name)
         self._amend(batch, replace(batch.record, lab_samples=lab or None))
 
     def judge(self, batch: Batch, fresh: list[tuple[Sample, str]], now: float) -> list[Judged]:
@@ -124,7 +135,7 @@ class Unit:
         if batch.record.stamped is None:
             self._change(batch, batch.begun(fresh[0][0]))
         if (lab := batch.record.lab_samples) and not lab[-1]["joined"]:
-            self.take_lab_samples(batch, joined_to(lab, fresh[0][0][:2]))
+            self.take_lab_samples(batch, joined_to(lab, fresh[0][0][:2]), now)
         tags, samples, verdicts = self._watches[batch.name], [], []
         for (given, _), (sample, verdict, symptoms) in zip(fresh, batch.judge(fresh, now), strict=True):
             samples.append(sample)
