@@ -161,4 +161,4 @@ def test_the_command_prints_tables_or_json(tmp_path):
     summary = json.loads(printed("--detector", "trajectory,mpca", "--json"))
     assert [method["detector"] for method in summary["methods"]] == ["trajectory", "mpca"]
     assert f"{summary['methods'][0]['flagged']} of 12" in text
-    assert "Tested on 16 held-out batches" in (tmp_path / "report.html").read_text("utf-8")
+    assert "<h1>In order, " in (tmp_path / "report.html").read_text("utf-8")

@@ -135,7 +135,7 @@ def test_drift_is_one_alarm_until_there_is_a_new_model(serve, config, model, tmp
     assert_agrees(client, results, later.ids[-2:])
     assert metric(client, "drift") == pytest.approx(results.baseline.drift.score)
     (entry,) = client.journal("drift")
-    assert "pressure runs up to" in entry["message"]
+    assert "the baseline now has pressure about" in entry["message"]
     assert len(client.read(f"{BASELINE}/chart")["data"][0]["y"]) == 40
     phasewatch.fit(later).save(tmp_path / "model.pwm")
     client.post(f"{batch_path('next')}/start")

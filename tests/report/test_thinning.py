@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from phasewatch.report.thinning import extremes, spells, telling_rows
+from phasewatch.report.thinning import extremes, gaps, spells, telling_rows
 
 SERIES = arrays(float, st.integers(1, 200), elements=st.floats(-9, 9) | st.just(np.nan))
 
@@ -28,3 +28,9 @@ def test_each_stretch_keeps_its_value_furthest_from_zero(series, most):
 
 def test_spells():
     assert spells(np.array([1, 1, 0, 0, 1], bool)).tolist() == [[0, 2], [4, 5]]
+
+
+def test_a_gap_is_long_beside_the_sampling_on_both_its_sides():
+    steps = [*[1] * 10, 30, *[1] * 10, 0, 1, 1, *[60] * 10, 600, *[60] * 10]
+    assert gaps(np.cumsum([0.0, *steps])).tolist() == [steps.index(30), steps.index(600)]
+    assert [gaps(np.arange(float(count))).size for count in (1, 2, 50)] == [0, 0, 0]

@@ -10,6 +10,16 @@ from phasewatch.data.connectors.urls import is_url, shown, sqlite_file
 from phasewatch.errors import InputError
 
 # Data and tables are text and not paths, since a database's URL may stand for a file.
+
+
+def _report_name(path: Path | None) -> Path | None:
+    if path:
+        from phasewatch.report.pages import check_report_name
+
+        check_report_name(path)
+    return path
+
+
 Data = Annotated[
     list[str],
     Argument(metavar="DATA...", help="Files or folders of batch data, a database's URL, or plant.toml."),
@@ -44,7 +54,8 @@ Changes = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
 Report = Annotated[
-    Path | None, Option("--report", metavar="FILE.html", help="Write a self-contained report.")
+    Path | None,
+    Option("--report", metavar="FILE.html", help="Write a self-contained report.", callback=_report_name),
 ]
 Cluster = Annotated[
     str | None, Option("--cluster", metavar="ADDRESS", help="Run on the Dask scheduler at this address.")

@@ -5,7 +5,9 @@ from collections import Counter
 
 import numpy as np
 
+from phasewatch.arrays import Floats, Ints
 from phasewatch.data.names import counted, some
+from phasewatch.data.quantities import quantity
 from phasewatch.data.samples import Samples
 from phasewatch.detect.calibration import Calibration
 from phasewatch.detect.protocol import Detection, Timing
@@ -15,7 +17,8 @@ from phasewatch.settings import Settings
 FAR = 3.0  # spreads
 MOST_VALUES = 5  # of a tag's wild readings that are told apart
 _TIMING = {
-    Timing.OVERLONG: "it ran far longer than the other batches",
+    Timing.OVERLONG: "it took far longer to finish than the other batches",
+    Timing.STALLED: "it fell far behind the other batches",
     Timing.EARLY: "it ran far ahead of the other batches",
 }
 
@@ -24,22 +27,46 @@ def outlying(samples: Samples, found: Detection, schema: Schema) -> str:
     """Of a batch that alarms."""
     rows = np.flatnonzero(found.score > 1)
     parts = np.abs(found.contributions[rows])
-    if (parts.max(axis=1) <= 1).mean() > 0.5:
-        timing = Timing(int(np.bincount(found.timing[rows]).argmax()))
-        return f"gross outlier: {_TIMING.get(timing, 'it fell far behind the other batches')}"
+    timing = Timing(int(np.bincount(found.timing[rows]).argmax()))
+    if timing in _TIMING and (parts.max(axis=1) <= 1).mean() > 0.5:
+        return f"gross outlier: {_TIMING[timing]}"
     tag = int(parts.sum(axis=0).argmax())
-    rows = rows[(parts[:, tag] >= min(1, parts[:, tag].max())) & ~np.isnan(samples.values[rows, tag])]
-    readings = samples.values[rows, tag]
-    deviations = (readings - found.expected[rows, tag]) / found.spread[rows, tag]
-    what, far = "does not move as in the other batches", np.flatnonzero(np.abs(deviations) > FAR)
-    if len(readings) > 2 and np.mean(np.diff(readings) == 0) > 0.9 and len(far) < 0.9 * len(rows):
-        what = f"is frozen at {np.median(readings):.6g}"
-    elif len(far) and len(far) >= len(rows) / 2 and abs(np.sign(deviations[far]).mean()) > 0.8:
-        what = f"is far {('above' if np.median(deviations[far]) > 0 else 'below')} the other batches"
-        rows = rows[far]
-    progress = found.progress[rows[0]] if len(rows) else 0
-    where = f"{progress:.0%} of the way in" if progress >= 0.02 else "the start"
-    return f"gross outlier: {schema.tags[tag]} {what} from {where}"
+    values, expected, spread = samples.values[:, tag], found.expected[:, tag], found.spread[:, tag]
+    rows = rows[(parts[:, tag] >= min(1, parts[:, tag].max())) & ~np.isnan(values[rows])]
+    deviations = np.where(found.wild[:, tag], np.nan, (values - expected) / spread)
+    far = max(
+        (_far(side * deviations, rows) for side in (1, -1)), key=lambda own: np.abs(deviations[own]).sum()
+    )
+    name, unit = schema.tags[tag], schema.units[tag]
+    if len(rows) > 2 and np.ptp(values[rows]) == 0 and np.isin(rows, far).mean() < 0.9:
+        return f"gross outlier: {name} is frozen at {values[rows[0]]:.6g} {_during(samples, rows)}"
+    if not len(far):
+        return (
+            f"gross outlier: {name} does not move as in the other batches {_during(samples, rows)}".rstrip()
+        )
+    shown = far[np.argsort(np.abs(deviations[far]))[len(far) // 2]]
+    read, usual = (quantity(each[shown], unit, spread[shown]) for each in (values, expected))
+    return (
+        f"gross outlier: {name} is far {'above' if deviations[shown] > 0 else 'below'} the other batches "
+        f"{_during(samples, far)}, at {counted(len(far), 'reading')}, such as {read} for {usual}"
+    )
+
+
+def _far(deviations: Floats, alarmed: Ints) -> Ints:
+    """The rows far above the expected value, in those unbroken stretches that reach an alarmed row."""
+    read = np.flatnonzero(~np.isnan(deviations))
+    far = deviations[read] > FAR
+    stretch = np.cumsum(~far)
+    return read[far & np.isin(stretch, stretch[far & np.isin(read, alarmed)])]
+
+
+def _during(samples: Samples, rows: Ints) -> str:
+    if not len(rows):
+        return ""
+    start, end = (samples.elapsed[rows[[0, -1]]] - samples.elapsed[0]) / (np.ptp(samples.elapsed) or 1)
+    return (
+        f"from {start:.0%} to {end:.0%} of its time" if end - start > 0.01 else f"at {start:.0%} of its time"
+    )
 
 
 def wild_counts(wild: dict[int, Counter[float]], schema: Schema) -> dict[str, dict[str, int]]:

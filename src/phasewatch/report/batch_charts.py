@@ -13,7 +13,7 @@ from phasewatch.model.schema import Schema
 from phasewatch.model.verdicts import Trace
 from phasewatch.report import style
 from phasewatch.report.style import ALARM, FAINT, INK, MUTED, Chart, Part, as_text, axis, band, line, numbers
-from phasewatch.report.thinning import extremes, spells, telling_alarms, telling_rows
+from phasewatch.report.thinning import extremes, picked, spells, telling_alarms
 from phasewatch.report.timeline import Timeline
 
 MOST_POINTS = 500
@@ -28,7 +28,7 @@ MOST_LANDMARKS = 160
 TITLES = {
     "score": "Score against its limit",
     "contributions": "Contributions by tag",
-    "tags": "Leading tags, inside the envelope of good batches",
+    "tags": "Leading tags, and their expected range",
     "diagnosis": "Diagnosis over time",
     "plane": "Path among the taught faults",
 }
@@ -53,11 +53,13 @@ def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()
     data = []
     for column, name in enumerate(statistics):
         part = trace.detection.statistics[:, column]
-        rows, dash = telling_rows(part, MOST_POINTS // 2), ("solid", "dot", "dash")[column % 3]
-        data.append(line(timeline.at(rows), numbers(part[rows], 0.01), FAINT, 1, dash, name=as_text(name)))
-    rows = telling_rows(score, MOST_POINTS)
-    x, y = timeline.at(rows), numbers(score[rows], 0.001)
-    data.append(line(x, y, INK, 1.4, name="score", **_marked_if_sparse(score[rows], INK)))
+        rows, dash = timeline.rows(part, MOST_POINTS // 2), ("solid", "dot", "dash")[column % 3]
+        data.append(
+            line(timeline.at(rows), numbers(picked(part, rows), 0.01), FAINT, 1, dash, name=as_text(name))
+        )
+    rows = timeline.rows(score, MOST_POINTS)
+    x, y = timeline.at(rows), numbers(picked(score, rows), 0.001)
+    data.append(line(x, y, INK, 1.4, name="score", **_marked_if_sparse(picked(score, rows), INK)))
     data.append(_alarmed_line(x, y, trace.alarm[rows]))
 
     shapes, labels = phase_marks(trace.detection.phase, time)
@@ -79,7 +81,7 @@ def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()
         margin=_aligned(trace),
         xaxis=timeline.axis(),
         yaxis=y_axis,
-        shapes=[*shapes, limit],
+        shapes=[*shapes, *timeline.blanks(), limit],
         annotations=[*labels, limit_label],
         hovermode="x unified",
         showlegend=bool(statistics),
@@ -118,12 +120,13 @@ def contributions_chart(trace: Trace, timeline: Timeline) -> Chart:
         margin=_aligned(trace) | {"t": 8},
         xaxis=timeline.axis(),
         yaxis=style.name_axis(names, tickfont={"size": 11}),
+        shapes=timeline.blanks(),
         coloraxis={"colorscale": scale, "cmin": -top, "cmax": top, "colorbar": key},
     )
 
 
 def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[int] | None = None) -> Chart:
-    """Tags in their own units, inside the range expected of good batches. By default, the leading ones."""
+    """Tags in their own units, over their expected range. By default, the leading ones."""
     tags = leading_tags(trace)[:LEADING_TAGS].tolist() if tags is None else tags
     rises = _rises(trace)
     highest = rises[rises <= np.nan_to_num(trace.detection.score).argmax()].max(initial=0)
@@ -132,19 +135,21 @@ def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[
     data, shapes = [], []
     for panel, tag in enumerate(tags):
         values, low, high = trace.samples.values[:, tag], lows[:, tag], highs[:, tag]
-        rows = telling_rows(values, MOST_POINTS)
-        resolution = float(np.median(high - low)) / 30
-        x, y = timeline.at(rows), numbers(values[rows], resolution)
+        rows = timeline.rows(values, MOST_POINTS)
+        resolution = float(np.quantile(high - low, 0.05)) / 10
+        x, y = timeline.at(rows), style.readings(picked(values, rows), resolution)
         outside = trace.alarm & ((values < low) | (values > high))
         parts = [
-            line(x, numbers(low[rows], resolution), FAINT, 0, name="good, from"),
-            line(x, numbers(high[rows], resolution), FAINT, 0, name="good, to")
+            line(x, numbers(picked(low, rows), resolution), FAINT, 0, name="expected, from"),
+            line(x, numbers(picked(high, rows), resolution), FAINT, 0, name="expected, to")
             | {"fill": "tonexty", "fillcolor": style.ENVELOPE},
-            line(x, y, INK, 1.2, name=as_text(schema.tags[tag]), **_marked_if_sparse(values[rows], INK)),
+            line(
+                x, y, INK, 1.2, name=as_text(schema.tags[tag]), **_marked_if_sparse(picked(values, rows), INK)
+            ),
             _alarmed_line(x, y, outside[rows]),
         ]
         data += [part | style.on_panel(panel) for part in parts]
-        shapes += [band(time, time, ALARM, panel) for time in timeline.time[rises]]
+        shapes += [band(time, time, ALARM, panel) for time in timeline.time[rises]] + timeline.blanks(panel)
         alarm = rises[trace.leading_tag[rises] == tag].min(initial=highest)
         shown = style.panel_axis(layout, "y", panel)["range"] = _telling_range(values, low, high, alarm)
         if ((values < shown[0]) | (values > shown[1])).any():
@@ -174,10 +179,12 @@ def diagnosis_chart(trace: Trace, timeline: Timeline) -> Chart:
     for fault in _likeliest(trace.diagnosis, trace.alarm)[:LISTED_FAULTS]:
         series = confidence[:, fault]
         if np.nanmax(series) >= 0.05 or not data:
-            rows, taught = telling_rows(series, MOST_POINTS // 2), trace.names.faults[fault] != UNKNOWN
+            rows, taught = timeline.rows(series, MOST_POINTS // 2), trace.names.faults[fault] != UNKNOWN
             colour, dash = (style.fault_marker(fault)["color"], "solid") if taught else (MUTED, "dot")
-            named = {"name": names[fault]} | _marked_if_sparse(series[rows], colour)
-            data.append(line(timeline.at(rows), numbers(series[rows], 0.01), colour, 2, dash, **named))
+            named = {"name": names[fault]} | _marked_if_sparse(picked(series, rows), colour)
+            data.append(
+                line(timeline.at(rows), numbers(picked(series, rows), 0.01), colour, 2, dash, **named)
+            )
     y_axis = axis("Confidence", range=[-0.03, 1.05], tickformat=".0%")
     return style.chart(data, 280, xaxis=timeline.axis(), yaxis=y_axis, showlegend=True, hovermode="x unified")
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from phasewatch.data.batches import readable_unit
 from phasewatch.data.names import counted
 from phasewatch.evaluation.figures import Evaluation, Row
+from phasewatch.report.advice import advice, leading_figures, ranked_detectors
 from phasewatch.report.wording import percent, quantity
 
 
@@ -17,9 +18,10 @@ class Table(NamedTuple):
 
 
 def headlines(evaluation: Evaluation) -> list[str]:
-    """A sentence for each method: how it would have done in a plant, and then in shuffled folds."""
+    """For each method, the best first: how it would have done in a plant and in folds. Then which to use."""
     sentences, later = [], evaluation.in_order.unique("detector", keep="first")
-    for row in evaluation.methods.to_dicts():
+    ranking = ranked_detectors(evaluation)
+    for row in sorted(evaluation.methods.to_dicts(), key=lambda row: ranking.index(row["detector"])):
         shuffled = _flagged_and_caught(row)
         if row["diagnosed"]:
             judged, right = counted(row["diagnosed"], "batch"), percent(row["accuracy"])
@@ -31,7 +33,13 @@ def headlines(evaluation: Evaluation) -> list[str]:
             )
         else:
             sentences.append(f"In shuffled folds, {method_name(row)} {shuffled}.")
-    return sentences
+    return sentences + list(filter(None, [advice(evaluation)]))
+
+
+def title(evaluation: Evaluation) -> str:
+    """The best detector's figures in order, where there are any."""
+    best = leading_figures(evaluation, ranked_detectors(evaluation)[0])
+    return f"{'In order' if 'frozen' in best else 'Held out'}, {best['detector']} {_flagged_and_caught(best)}"
 
 
 def _flagged_and_caught(row: Row) -> str:

@@ -13,7 +13,7 @@ from phasewatch.report import style
 from phasewatch.report.batch_charts import limit_marks, phase_marks, plane_chart, tag_title
 from phasewatch.report.evaluation_charts import confusion_chart
 from phasewatch.report.style import ALARM, FAINT, Chart, as_text, axis, numbers
-from phasewatch.report.thinning import telling_rows
+from phasewatch.report.thinning import gaps, line_rows, picked
 from phasewatch.report.timeline import Timeline
 
 MOST_BATCHES = 30
@@ -58,14 +58,14 @@ def phases_chart(model: Model, batches: Sequence[Samples], tags: Sequence[int]) 
         lines = []
         for samples in batches:
             read = np.flatnonzero(~np.isnan(samples.values[:, tag]))
-            rows = read[telling_rows(samples.values[read, tag], MOST_POINTS)]
-            lines += [
-                np.c_[samples.elapsed[rows] / length, samples.values[rows, tag]],
-                np.full((1, 2), np.nan),
-            ]
+            time, values = samples.elapsed[read] / length, samples.values[read, tag]
+            rows = line_rows(values, MOST_POINTS, gaps(time))
+            lines += [np.c_[picked(time, rows), picked(values, rows)], np.full((1, 2), np.nan)]
         x, y = np.concatenate(lines).T
         height = np.fmax.reduce(y) - np.fmin.reduce(y)
-        trajectories = style.line(numbers(x, starts[-1] / 1000), numbers(y, height / 500), "#52606d", 0.5)
+        trajectories = style.line(
+            numbers(x, starts[-1] / 1000), style.readings(y, height / 500), "#52606d", 0.5
+        )
         data.append(trajectories | {"hoverinfo": "x+y", "opacity": 0.7} | style.on_panel(panel))
         bands, labels = phase_marks(
             np.r_[: len(starts) - 1, len(starts) - 2], starts, panel, least_room=0.028

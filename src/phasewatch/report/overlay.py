@@ -12,7 +12,7 @@ from phasewatch.errors import InputError
 from phasewatch.model.sequence import in_order
 from phasewatch.report import style
 from phasewatch.report.style import Chart, Part
-from phasewatch.report.thinning import telling_rows
+from phasewatch.report.thinning import gaps, line_rows, picked
 from phasewatch.report.timeline import Timeline
 
 POINTS = 400  # of the range, and twice as many of a line
@@ -85,11 +85,10 @@ def _range(usual: list[Batch], column: int, reach: float, length: float) -> list
 def _line(batch: Batch, column: int, length: float, colour: str, dashed: bool) -> Part:
     """A gap in the readings is a gap in the line."""
     time, values = _readings(batch, column)
-    steps = np.diff(time)
-    gaps = np.flatnonzero(steps > 5 * np.median(steps[steps > 0])) if steps.any() else np.empty(0, int)
-    rows = np.union1d(telling_rows(values, 2 * POINTS), np.r_[gaps, gaps + 1]).astype(int)
-    breaks = np.searchsorted(rows, gaps + 1)
-    x, y = (np.insert(each[rows], breaks, np.nan) for each in (time / length, values))
-    x, y = [np.where(np.isnan(each), None, each).tolist() for each in (x, y)]  # type: ignore[call-overload]
+    rows = line_rows(values, 2 * POINTS, gaps(time))
+    x, y = (
+        style.readings(picked(each, rows), np.ptp(each) / 1e5 if len(each) else 0)
+        for each in (time / length, values)
+    )
     options = {"name": style.as_text(batch.id, 30), "mode": "lines+markers" if len(rows) < 40 else "lines"}
     return style.line(x, y, colour, 1.6, "dash" if dashed else "solid", **options)

@@ -4,6 +4,7 @@ import base64
 import gzip
 from datetime import datetime
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -40,7 +41,16 @@ NOTEBOOK_ROWS = 20
 
 
 def write_report(subject: Subject, path: PathLike) -> None:
-    """Write one HTML file that needs no network."""
+    """Write one HTML file that needs no network.
+
+    Args:
+        subject: The results of `monitor`, a model, an evaluation or an exploration.
+        path: Where to write it. A name that promises another format, such as `x.pdf`, is refused.
+
+    Example:
+        >>> write_report(model.monitor("today.csv"), "today.html")
+    """
+    check_report_name(path)
     shared = {"script": plotly_script(), "version": __version__}
     shared |= {"frame": "page.html", "written": clock_time(datetime.now().astimezone())}
     if isinstance(subject, Results):
@@ -56,6 +66,13 @@ def write_report(subject: Subject, path: PathLike) -> None:
         page = _evaluation(subject, **shared, charts=evaluation_charts(subject))
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", newline="\n")
+
+
+def check_report_name(path: PathLike) -> None:
+    kind = Path(path).suffix[1:].lower()
+    if kind.isalpha() and kind not in ("html", "htm"):
+        how = " For a PDF, open it in a browser and print it." * (kind == "pdf")
+        raise InputError(f"{path}: a report is an HTML page; name it {Path(path).with_suffix('.html')}.{how}")
 
 
 def notebook_html(subject: Subject) -> str:
@@ -131,6 +148,7 @@ def _fit(model: Model, **context: Any) -> str:
 
 def _evaluation(evaluation: Evaluation, **context: Any) -> str:
     words = {
+        "title": evaluation_tables.title(evaluation),
         "headlines": evaluation_tables.headlines(evaluation),
         "tables": evaluation_tables.tables(evaluation),
     }

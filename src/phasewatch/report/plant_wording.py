@@ -3,7 +3,7 @@
 from phasewatch.model.baseline import DURATION, Change, Drift, Move
 from phasewatch.model.results import Results
 from phasewatch.model.schema import Schema
-from phasewatch.report.wording import duration, quantity
+from phasewatch.report.wording import duration, quantity, times_limit
 
 
 def plant_findings(results: Results) -> list[str]:
@@ -23,24 +23,36 @@ def plant_findings(results: Results) -> list[str]:
 
 def drift_words(drift: Drift, schema: Schema, unit: str | None = None) -> str:
     """How far past its limit, and which tags have moved by how much."""
-    moves = "; ".join(_move(move, schema) for move in drift.moves)
-    how_far = f"to {drift.score:.1f} times the limit"
-    return f"{unit or 'The plant'} has drifted from the fitted model, {how_far}: {moves}."
+    levels = [move for move in drift.moves if not move.by_spread and not _is_duration(move, schema)]
+    moves = [_move(move, schema) for move in drift.moves if move not in levels]
+    if levels:
+        shifts = " and ".join(f"{move.tag} about {_shift(move.shift, move.unit)}" for move in levels)
+        shifted = f"the baseline now has {shifts}, in the quarter of the batch that has moved most"
+        moves.insert(0 if drift.moves[0] in levels else len(moves), shifted)
+    how_far = f"to {times_limit(drift.score)}"
+    return f"{unit or 'The plant'} has drifted from the fitted model, {how_far}: {'; '.join(moves)}."
 
 
 def change_words(change: Change, schema: Schema) -> str:
     units = dict(zip(schema.tags, schema.units, strict=True))
-    shifts = "; ".join(f"{tag} is {_shift(shift, units[tag])}" for tag, shift in change.shifts.items())
+    shifts = "; ".join(
+        f"{tag} is typically {_shift(shift, units[tag])}" for tag, shift in change.shifts.items()
+    )
     batches = f"{len(change.batches)} batches in a row, {change.batches[0]} to {change.batches[-1]},"
-    return f"A sudden change: {batches} alarmed in the same way from their start: {shifts}."
+    return f"A sudden change: {batches} alarmed in the same way early on. In the last of them, {shifts}."
 
 
 def _move(move: Move, schema: Schema) -> str:
-    if move.tag == DURATION and DURATION not in schema.tags:
-        return f"batches take {duration(abs(move.shift), schema)} {'longer' if move.shift > 0 else 'less'}"
-    if move.by_spread:
-        return f"{move.tag} varies {quantity(move.widening, '', move.widening)} times as much"
-    return f"{move.tag} runs up to {_shift(move.shift, move.unit)}"
+    """Of the duration, or of a tag's spread."""
+    if _is_duration(move, schema):
+        return (
+            f"batches take about {duration(abs(move.shift), schema)} {'longer' if move.shift > 0 else 'less'}"
+        )
+    return f"{move.tag} varies {quantity(move.widening, '', move.widening)} times as much"
+
+
+def _is_duration(move: Move, schema: Schema) -> bool:
+    return move.tag == DURATION and DURATION not in schema.tags
 
 
 def _shift(shift: float, unit: str) -> str:

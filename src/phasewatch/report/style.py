@@ -21,6 +21,7 @@ Chart = dict[str, Any]  # {"data": [...], "layout": {...}}
 
 INK, MUTED, FAINT, GRID = "#1f2933", "#5b6670", "#9aa5b1", "#e9ecef"
 ENVELOPE, PHASE_BAND = "rgba(120,134,150,0.25)", "rgba(120,134,150,0.08)"
+NO_DATA = "white"
 ALARM, ALARM_BAND = "#d55e00", "rgba(213,94,0,0.08)"
 FAULT_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#882255", "#6f4c9b", "#8c6d1f")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x")
@@ -160,7 +161,15 @@ def as_labels(names: Sequence[str], longest: int) -> list[str]:
 
 def numbers(values: Floats, resolution: float) -> list[Any]:
     """Values for JSON: no more digits than `resolution` needs, and None where there is no number."""
-    decimals = -math.floor(math.log10(resolution)) if 1e-30 < resolution < math.inf else 30
-    rounded = np.round(values, decimals).astype(object)
+    exact = not 1e-30 < resolution < math.inf
+    rounded = (values if exact else np.round(values, -math.floor(math.log10(resolution)))).astype(object)
     rounded[~np.isfinite(values)] = None
     return list(rounded.tolist())
+
+
+def readings(values: Floats, resolution: float) -> list[Any]:
+    """As `numbers`, but with five digits at least: a reader compares these with the historian's."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        places = np.fmax(4 - np.floor(np.log10(np.abs(values))), -np.floor(np.log10(resolution)))
+        power = 10.0 ** np.clip(np.nan_to_num(places), 0, 22)
+        return numbers(np.where(places > 22, values, np.round(values * power) / power), 0)

@@ -1,8 +1,12 @@
-"""Fewer points for long batches, without losing a peak."""
+"""Fewer points for long batches, without losing a peak or bridging a gap."""
 
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
+
+GAP = 4.5  # usual intervals
+MOST_GAPS = 200
+BREAK = -1  # in place of a row, where a line must not be joined
 
 
 def telling_rows(series: Floats, most: int) -> Ints:
@@ -15,6 +19,32 @@ def telling_rows(series: Floats, most: int) -> Ints:
     lowest = np.where(missing, np.inf, stretches).argmin(axis=1)
     highest = np.where(missing, -np.inf, stretches).argmax(axis=1)
     return np.unique(np.r_[0, starts + lowest, starts + highest, len(series) - 1])
+
+
+def gaps(time: Floats) -> Ints:
+    """The rows after which no sample came for far longer than is usual there; of many, the longest."""
+    later = np.flatnonzero(np.diff(time) > 0)
+    steps = time[later + 1] - time[later]
+    if len(steps) < 3:
+        return later[:0]
+    long = np.flatnonzero(steps > GAP * np.quantile(steps, 0.1))
+    around = np.pad(steps, 4, "reflect")[long[:, None] + np.arange(9)]
+    # A stage that is sampled slowly is no gap, and nor is the first step into it.
+    long = long[
+        steps[long] > GAP * np.maximum(np.median(around[:, :4], axis=1), np.median(around[:, 5:], axis=1))
+    ]
+    return np.sort(later[long[np.argsort(-steps[long])[:MOST_GAPS]]])
+
+
+def line_rows(series: Floats, most: int, gaps: Ints) -> Ints:
+    """The `telling_rows`, with both ends of each gap and a BREAK between them."""
+    rows = np.union1d(telling_rows(series, most), np.r_[gaps, gaps + 1])
+    return np.insert(rows, rows.searchsorted(gaps + 1), BREAK)
+
+
+def picked(series: Floats, rows: Ints) -> Floats:
+    """With no number at each BREAK."""
+    return np.where(rows == BREAK, np.nan, series[rows])
 
 
 def extremes(table: Floats, most: int) -> tuple[Ints, Floats]:

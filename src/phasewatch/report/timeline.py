@@ -10,7 +10,8 @@ import numpy as np
 from phasewatch.arrays import Floats, Ints
 from phasewatch.data.batches import SECONDS, readable_unit
 from phasewatch.model.schema import Schema
-from phasewatch.report.style import FAINT, Part, axis, numbers
+from phasewatch.report.style import FAINT, NO_DATA, Part, axis, band, numbers
+from phasewatch.report.thinning import gaps, line_rows, picked
 
 
 def clock_time(stamp: datetime) -> str:
@@ -48,8 +49,27 @@ class Timeline:
         step = max(np.median(np.diff(self.time)), self.span / 300) if self.span else 1
         return int(np.clip(1 - np.floor(np.log10(step)), 0, 6))
 
+    @cached_property
+    def _gaps(self) -> Ints:
+        return gaps(self.time)
+
     def at(self, rows: Ints) -> list[Any]:
-        return numbers(self.time[rows], self.span / max(2000, len(self.time)))
+        return numbers(
+            picked(self.time, rows), min(10.0**-self._decimals, self.span / max(2000, len(self.time)))
+        )
+
+    def rows(self, series: Floats, most: int) -> Ints:
+        """About `most` rows to draw `series` by, broken at each gap. Take values with `thinning.picked`."""
+        return line_rows(series, most, self._gaps)
+
+    def blanks(self, panel: int = 0) -> list[Part]:
+        """Shapes that blank the gaps wide enough to see, where bands and heat maps would span them."""
+        start, end = self.time[self._gaps], self.time[self._gaps + 1]
+        wide = np.flatnonzero(end - start > self.span / 50)
+        edge = np.minimum(self.span / 400, (end - start) / 4)
+        return [
+            band(start[at] + edge[at], end[at] - edge[at], NO_DATA, panel) | {"layer": "above"} for at in wide
+        ]
 
     def edges(self, starts: Ints) -> list[Any]:
         """The bounds of stretches that begin at these rows: between samples, so that each has room."""

@@ -1,6 +1,7 @@
 // A chart is drawn when it comes near the screen, when the page is printed, or when there is time to spare.
 
-const SHOWN = ".chart:not(details:not([open]) *)";
+const PAGE_HEIGHT = 1260; // of Letter, the shorter paper, in the pixels of page.css
+const SHOWN = ".chart:not(details:not([open]) *, [hidden] *)";
 const shownCharts = () => document.querySelectorAll(SHOWN);
 
 function draw(chart) {
@@ -49,14 +50,32 @@ function reveal(hash) {
   document.getElementById(hash.slice(1))?.setAttribute("open", "");
 }
 
-addEventListener("load", drawAtLeisure);
-addEventListener("change", ({ target }) => target.closest(".chooser") && addChosen(target));
-addEventListener("toggle", ({ target }) => target.open && unpack(target), { capture: true });
-addEventListener("beforeprint", () => {
+function find(input) {
+  const text = input.value.trim().toLowerCase();
+  const named = [...document.querySelectorAll("[data-name]")];
+  for (const each of named) each.hidden = !each.dataset.name.toLowerCase().includes(text);
+  const found = new Set(named.filter(({ hidden }) => !hidden).map(({ dataset }) => dataset.name));
+  input.previousElementSibling.value = text ? `${found.size || "None"} found` : "";
+  if (text) named.find(({ dataset, localName }) => localName === "details" && dataset.name.toLowerCase() === text)?.setAttribute("open", "");
+}
+
+function prepareForPrint() {
+  for (const input of document.querySelectorAll(".finder input")) find(Object.assign(input, { value: "" }));
   document.body.classList.add("printing");
   fitTables();
   shownCharts().forEach(draw);
-});
+  // A batch that is a little too long for its page is shrunk, so that no chart is parted from its name.
+  for (const batch of document.querySelectorAll(".batch[open]")) batch.style.setProperty("--shrink", Math.max(0.6, Math.min(1, PAGE_HEIGHT / batch.offsetHeight)));
+  const note = document.getElementById("unprinted");
+  const [alarmed, open] = [Number(note?.dataset.alarmed), document.querySelectorAll(".batch.alarmed[open]").length];
+  if (note) note.textContent = open < alarmed ? `This printout has the charts of ${open} of the ${alarmed} alarmed batches: those that were open on the screen.` : "";
+}
+
+addEventListener("input", ({ target }) => target.closest(".finder") && find(target));
+addEventListener("load", drawAtLeisure);
+addEventListener("change", ({ target }) => target.closest(".chooser") && addChosen(target));
+addEventListener("toggle", ({ target }) => target.open && unpack(target), { capture: true });
+addEventListener("beforeprint", prepareForPrint);
 addEventListener("afterprint", () => document.body.classList.remove("printing"));
 addEventListener("click", ({ target }) => {
   reveal(target.closest("a")?.hash ?? "");

@@ -42,8 +42,8 @@ function stateBadge(alarm) {
 }
 
 // For the page of a batch.
-export const alarmLine = (alarm, batch) =>
-  h("div", { class: "bar listed", "data-key": alarm.id }, stateBadge(alarm), h("p", {}, alarm.batch && alarm.batch !== batch && `${alarm.batch}: `, alarm.message), actionButtons(alarm));
+export const alarmLine = (alarm) =>
+  h("div", { class: "bar listed", "data-key": alarm.id }, stateBadge(alarm), h("p", {}, alarm.message), actionButtons(alarm));
 
 function alarmRow(alarm) {
   const cells = [stateBadge(alarm), moment(alarm.raised), alarm.unit, batchLink(alarm.unit, alarm.batch), alarm.message, actionButtons(alarm)];

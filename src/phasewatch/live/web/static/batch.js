@@ -64,12 +64,15 @@ function headlineOf(summary) {
   const times = now ? progress(now).map((part) => ` · ${part}`) : [" · ended ", endOf(summary)];
   const about = h("div", {}, title, now && messages(now), h("p", { class: "muted" }, "Started ", startOf(summary), times, " · ", h("a", { href: address("report", { unit, batch }) }, "Report")));
   const ending = h("p", { class: "muted", "data-needs": "operator" }, "If its samples come again, judging goes on. If it is over for good: ", h("button", { name: "end" }, "End batch"));
-  const listed = h("div", { class: "alarms", "data-key": "alarms" }, alarms.map((alarm) => alarmLine(alarm, batch)), now?.silence && ending);
+  const own = [batch, null].flatMap((whose) => alarms.filter((alarm) => alarm.batch === whose));
+  const earlier = alarms.length - own.length;
+  const others = earlier > 0 && h("p", {}, h("a", { href: "#alarms" }, `${earlier} of this unit's earlier batches ${earlier > 1 ? "are" : "is"} still on the alarm list`));
+  const listed = h("div", { class: "alarms", "data-key": "alarms" }, own.map(alarmLine), others, now?.silence && ending);
   return h("div", { class: `headline ${now?.condition ?? "idle"}` }, about, now && scoreFigure(now), listed);
 }
 
 function drawCharts(parent, { charts }, tag) {
-  if (tag) Object.assign(charts.tags, { title: "The chosen tag, inside the envelope of good batches" }).layout.uirevision = tag;
+  if (tag) Object.assign(charts.tags, { title: "The chosen tag, and its expected range" }).layout.uirevision = tag;
   return showCharts(parent, charts);
 }
 
@@ -87,7 +90,7 @@ function findingsOf(view, chosen) {
     view.finding && section("What happened", story),
     section(
       `Tags at ${view.time}`,
-      table(["Tag", "Reading", "Good batches"], readings.map((each) => readingRow(each, chosen, urgent(each)))),
+      table(["Tag", "Reading", "Expected"], readings.map((each) => readingRow(each, chosen, urgent(each)))),
       h("p", { class: "muted" }, "Choose a tag to chart it."),
     ),
   ];

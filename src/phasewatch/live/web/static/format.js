@@ -24,5 +24,5 @@ export function score(value) {
 // With the digits that matter beside a range of this width.
 export function reading(value, width) {
   const decimals = 1 - Math.floor(Math.log10(width));
-  return decimals > 6 || Math.abs(value) >= 1e9 ? value.toPrecision(3) : value.toFixed(Math.max(0, decimals));
+  return decimals > 6 || Math.abs(value) >= 1e9 ? value.toPrecision(3) : value.toFixed(Math.max(0, decimals)).replace(/^-(?=[0.]+$)/, "");
 }
