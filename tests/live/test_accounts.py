@@ -232,6 +232,20 @@ def test_a_replaced_model_file_and_a_start_or_end_by_hand_are_recorded(
     ]
 
 
+def test_people_sign_in_and_out_while_the_disk_is_full_and_it_is_recorded_afterwards(config, db, good):
+    with in_thread(config, db) as service, person(service, "Ida", "viewer") as ida, copy_of(ida) as old:
+        db.fill(service, True)
+        assert 503 in [service.offer(f"B{n}", good).status_code for n in range(3)]
+        ida.post("/sign-out")
+        assert (status(old), sign_in(ida, "Ida").status_code, status(ida)) == (401, 303, 200)
+        assert add(service, "PLC", "gateway").status_code == 503
+        db.fill(service, False)
+        eventually(lambda: [each["action"] for each in trail(service)[-2:]] == ["signed out", "signed in"])
+        assert (status(old), status(ida)) == (401, 200)
+        for odd in ("search=%00", "unit=%00", "since=nan", "until=inf", "search=%5C"):
+            assert ida.get(f"/api/audit?{odd}").status_code == 200
+
+
 def test_the_export_can_be_checked_on_its_own_and_an_edit_in_the_database_shows(config, db, monkeypatch):
     monkeypatch.setattr(audit_routes, "BLOCK", 2)
     with in_thread(config, db) as service:

@@ -157,6 +157,21 @@ def test_lab_results_and_conditions_are_recorded_however_they_come_and_held_agai
 
 
 @one_database
+def test_a_batch_with_no_samples_or_whose_samples_were_deleted_never_reads_as_met(plant):
+    plant.post(f"{batch_path('empty', 'R1')}/start")
+    plant.post(f"{PATH}/end")
+    plant.inside(lambda own: own.keeper("R1").change(own.keeper("R1").purge, NAME, time.time() + 1))
+    empty, purged = (plant.read(f"{batch_path(name, 'R1')}/report")["report"] for name in ("empty", NAME))
+    assert {each["met"] for each in empty["specs"] + purged["specs"]} == {None}
+    assert (purged["data"]["samples"], purged["data"]["digest"], purged["changes"][-1]["action"]) == (
+        80,
+        None,
+        "samples deleted",
+    )
+    assert plant.get(f"{PATH}/data.jsonl").status_code == 404
+
+
+@one_database
 def test_a_password_that_someone_else_chose_cannot_sign(plant):
     plant.post(f"{PATH}/end")
     add(plant, "Tom", "engineer", password=FIRST_PASSWORD)
