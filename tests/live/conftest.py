@@ -1,6 +1,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
+import browser
 import pytest
 from live import serving
 from live.databases import SqliteFile
@@ -43,6 +44,12 @@ def quick_hashes():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(passwords, "COST", (64, 8, 1))
         yield
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser.opened("about:blank") as visit:
+        yield visit.page.context.browser
 
 
 @pytest.fixture

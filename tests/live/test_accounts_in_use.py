@@ -1,6 +1,5 @@
 """Signing in, refusals and signing off, in a real Chromium."""
 
-import browser
 import layout
 import pytest
 from live.databases import SqliteFile
@@ -26,12 +25,6 @@ def client(tmp_path_factory):
         client.add(BATCH, samples_of(leak, "leak0"), UNIT)
         client.post(f"{batch_path(BATCH, UNIT)}/end")
         yield client
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with browser.opened("about:blank") as visit:
-        yield visit.page.context.browser
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import re
 from datetime import UTC, datetime
 
-import browser
 import layout
 import long_names
 import pytest
@@ -32,12 +31,6 @@ def client(long_named_model, tmp_path_factory):
         run(client, CALM, 3, fault=2)
         run(client, CALM, 4, end=False)
         yield client
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    with browser.opened("about:blank") as visit:
-        yield visit.page.context.browser
 
 
 @pytest.fixture
