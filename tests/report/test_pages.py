@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import browser
 import layout
+import long_names
 import numpy as np
 import pytest
 
@@ -108,6 +109,18 @@ def test_the_worst_batches_get_the_room_and_all_are_listed(subjects, tmp_path, m
     assert charted == [str(number + 1) for number in range(len(charted))]
     assert html.count('<td class="result">') == 61
     assert f"The worst {len(charted)} have charts" in html
+
+
+def test_all_tags_never_take_the_room_of_an_alarmed_batch(long_named_model, tmp_path, monkeypatch):
+    results = long_named_model.monitor(
+        long_names.batches([long_names.batch(number, 2.0) for number in range(4)]), frozen=True
+    )
+    write_report(results, path := tmp_path / "report.html")
+    monkeypatch.setattr(pages, "MOST_BYTES", path.stat().st_size - 4000)
+    write_report(results, path)
+    page = path.read_text("utf-8")
+    choosers, notes = page.count('<div class="chooser">'), page.count("no room for the other tags")
+    assert (page.count("<details id="), choosers + notes, 0 < notes < 4) == (4, 4, True)
 
 
 def test_batches_whose_samples_were_not_kept_are_listed_without_charts(subjects, tmp_path):

@@ -10,7 +10,7 @@ from phasewatch.data.labels import UNKNOWN
 from phasewatch.diagnose.protocol import Diagnosis, Landmarks
 from phasewatch.model.judge import Judge
 from phasewatch.model.schema import Schema
-from phasewatch.model.verdicts import Trace
+from phasewatch.model.verdicts import RANGE_WIDTH, Trace
 from phasewatch.report import style
 from phasewatch.report.style import ALARM, FAINT, INK, MUTED, Chart, Part, as_text, axis, band, line, numbers
 from phasewatch.report.thinning import extremes, picked, spells, telling_alarms
@@ -130,13 +130,15 @@ def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[
     tags = leading_tags(trace)[:LEADING_TAGS].tolist() if tags is None else tags
     rises = _rises(trace)
     highest = rises[rises <= np.nan_to_num(trace.detection.score).argmax()].max(initial=0)
-    lows, highs = trace.low, trace.high
+    found = trace.detection
+    leaders = np.abs(found.contributions[rises]).argmax(axis=1)
     layout = style.panels([tag_title(schema, tag) for tag in tags], min(2, len(tags)), 160, timeline.axis())
     data, shapes = [], []
     for panel, tag in enumerate(tags):
-        values, low, high = trace.samples.values[:, tag], lows[:, tag], highs[:, tag]
+        values, reach = trace.samples.values[:, tag], RANGE_WIDTH * found.spread[:, tag]
+        low, high = found.expected[:, tag] - reach, found.expected[:, tag] + reach
         rows = timeline.rows(values, MOST_POINTS)
-        resolution = float(np.quantile(high - low, 0.05)) / 10
+        resolution = _quantile(reach, 0.05) / 5
         x, y = timeline.at(rows), style.readings(picked(values, rows), resolution)
         outside = trace.alarm & ((values < low) | (values > high))
         parts = [
@@ -150,7 +152,7 @@ def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[
         ]
         data += [part | style.on_panel(panel) for part in parts]
         shapes += [band(time, time, ALARM, panel) for time in timeline.time[rises]] + timeline.blanks(panel)
-        alarm = rises[trace.leading_tag[rises] == tag].min(initial=highest)
+        alarm = rises[leaders == tag].min(initial=highest)
         shown = style.panel_axis(layout, "y", panel)["range"] = _telling_range(values, low, high, alarm)
         if ((values < shown[0]) | (values > shown[1])).any():
             corner = {
@@ -165,9 +167,8 @@ def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[
 
 
 def every_tag(trace: Trace, schema: Schema, timeline: Timeline) -> dict[str, Chart]:
-    """A chart of each tag alone, by its name; none if the leading tags are all that there are."""
-    tags = range(len(schema.tags)) if len(schema.tags) > LEADING_TAGS else ()
-    return {schema.tags[tag]: tags_chart(trace, schema, timeline, [tag]) for tag in tags}
+    """A chart of each tag alone, by its name."""
+    return {name: tags_chart(trace, schema, timeline, [tag]) for tag, name in enumerate(schema.tags)}
 
 
 def diagnosis_chart(trace: Trace, timeline: Timeline) -> Chart:
@@ -305,13 +306,19 @@ def _telling_range(values: Floats, low: Floats, high: Floats, alarm: int) -> lis
     """The whole trajectory, unless a wild start-up would flatten what happened from the row `alarm` on."""
 
     def extent(first: int) -> Floats:
-        envelope = np.quantile(low[first:], 0.03), np.quantile(high[first:], 0.97)
+        envelope = _quantile(low[first:], 0.03), _quantile(high[first:], 0.97)
         shown = np.r_[values[first:], envelope]
         return np.array([np.nanmin(shown), np.nanmax(shown)])
 
     whole, later = extent(0), extent(max(0, alarm - len(values) // 50))
     ends, margin = (later, 0.25) if np.ptp(later) < 0.3 * np.ptp(whole) else (whole, 0.08)
     return list((ends + margin * np.ptp(ends) * np.array([-1, 1])).tolist())
+
+
+def _quantile(values: Floats, share: float) -> float:
+    """Far quicker than numpy's on a short series, and a report takes thousands."""
+    rank = round(share * (len(values) - 1))
+    return float(np.partition(values, rank)[rank])
 
 
 def _scaled_contributions(trace: Trace) -> Floats:

@@ -13,7 +13,7 @@ from phasewatch.model.results import Results
 from phasewatch.model.status import OK
 from phasewatch.model.verdicts import Trace
 from phasewatch.progress import track
-from phasewatch.report.batch_charts import batch_charts, every_tag
+from phasewatch.report.batch_charts import LEADING_TAGS, batch_charts, every_tag
 from phasewatch.report.drift_charts import drift_chart
 from phasewatch.report.plant_wording import plant_findings
 from phasewatch.report.style import Chart
@@ -83,7 +83,8 @@ def sections(results: Results, rows: list[Row]) -> Iterator[dict[str, Any]]:
             "finding": finding(trace, judge.schema, timeline),
             "evidence": evidence(trace, judge.schema, timeline),
             "charts": batch_charts(trace, judge, timeline),
-            "every_tag": partial(every_tag, trace, judge.schema, timeline),
+            "more_tags": len(judge.schema.tags) > LEADING_TAGS
+            and partial(every_tag, trace, judge.schema, timeline),
             "open": row["number"] <= MOST_OPEN and (row["alarm"] or len(rows) <= MOST_OPEN),
         }
 

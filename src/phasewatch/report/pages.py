@@ -2,8 +2,10 @@
 
 import base64
 import gzip
+from collections.abc import Iterable
 from datetime import datetime
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -112,19 +114,36 @@ def _monitor_page(results: Results, shared: dict[str, Any]) -> str:
     context["drift"] = monitoring.drift_charts(results)
     blank = {row["batch"]: "" for row in context["rows"]}
     room = MOST_BYTES - len(_render("monitor.html", sections=blank, **context).encode())
-    sections, waiting, extra = {}, context["alarmed"], 0
-    for section in monitoring.sections(results, context["rows"]):
-        html, waiting = _render("batch.html", titles=TITLES, **section | {"every_tag": None}), waiting - 1
-        # The charts of every tag must not crowd out an alarmed batch, which takes a fifth when packed.
-        spare = room - len(html) * (1 + max(0, waiting) / (5 if section["open"] else 1))
-        if extra < spare:
-            whole = _render("batch.html", titles=TITLES, **section | {"every_tag": section["every_tag"]()})
-            extra = len(whole) - len(html)
-            html = whole if extra < spare else html
-        if (room := room - len(html.encode())) < 0:
-            break
-        sections[section["row"]["batch"]] = html
-    return _render("monitor.html", sections=sections, **context)
+    return _render(
+        "monitor.html", sections=_sections(monitoring.sections(results, context["rows"]), room), **context
+    )
+
+
+def _sections(offered: Iterable[dict[str, Any]], room: int) -> dict[str, str]:
+    """The room goes to alarmed batches' main charts, then to all their tags, then likewise to the rest."""
+    pages: dict[str, str] = {}
+
+    def fits(section: dict[str, Any], every_tag: dict[str, Any] | None) -> bool:
+        nonlocal room
+        batch, html = (
+            section["row"]["batch"],
+            _render("batch.html", titles=TITLES, every_tag=every_tag, **section),
+        )
+        if (more := len(html.encode()) - len(pages.get(batch, "").encode())) > room:
+            return False
+        pages[batch], room = html, room - more
+        return True
+
+    for _, group in groupby(offered, key=lambda section: section["row"]["alarm"]):
+        shown = []
+        for section in group:
+            if not fits(section, None if section["more_tags"] else {}):
+                return pages
+            shown.append(section)
+        for section in shown:
+            if section["more_tags"] and not fits(section, section["more_tags"]()):
+                break
+    return pages
 
 
 def _fit(model: Model, **context: Any) -> str:
