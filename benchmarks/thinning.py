@@ -4,7 +4,8 @@ from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
-from detection import Outcome, caught, row, simulated
+from detection_trials import Outcome, caught, simulated
+from public import row
 
 from phasewatch.simulate import FAULTS, draw_faults, penicillin
 
@@ -12,10 +13,10 @@ BATCHES = 3000
 SEEDS = range(300, 305)
 CAPS = (
     "phases.course.TRIAL_READINGS",
-    "detect.held_out.FOLD_BUDGET",
-    "detect.trajectory.detector.THRESHOLD_BATCHES",
-    "detect.trajectory.residuals.FIT_BATCHES",
-    "detect.trajectory.residuals.FIT_READINGS",
+    "phases.course.TRIAL_BATCHES",
+    "detect.calibration.PLENTY",
+    "detect.trajectory.learner.SCALE_READINGS",
+    "detect.trajectory.learner.THRESHOLD_SERIES",
 )
 
 
@@ -29,8 +30,7 @@ def main():
             for cap in CAPS:
                 lifted.enter_context(patch(f"phasewatch.{cap}", 10**12))
             simulated(history, new, whole)
-    row("Fitted on", ["Good batches flagged", "Small faults caught", "Mean delay, h"])
-    row("---", ["---"] * 3)
+    row("Fitted on", ["Good batches flagged", "Small faults caught", "Mean delay, h"], heading=True)
     for name, outcome, limit in (
         ("The thinned history", thinned, 1.0),
         ("All of it", whole, 1.0),
