@@ -20,7 +20,7 @@ def test_an_alarm_clears_once_the_score_stays_low_and_then_holds_longer():
 
 
 def test_a_score_that_rests_just_below_the_limit_clears_it_too():
-    assert latched([2.0] + [0.97] * 49).sum() == 30
+    assert latched([2.0] + [0.97] * 49).sum() == 25
 
 
 def test_it_holds_for_a_time_and_not_for_a_count_of_samples():

@@ -202,3 +202,11 @@ def test_a_stored_outcome_moves_it_as_its_run_does(model, label):
     (run := model.start(baseline=model.baseline)).step(samples)
     stored = Outcome.from_bytes(Outcome.of(run).to_bytes())
     assert model.baseline.after(stored, label).to_bytes() == model.baseline.after(run, label).to_bytes()
+
+
+@pytest.mark.parametrize("onset", [0, 55])
+def test_one_wild_batch_that_was_called_good_excuses_no_later_fault(model, onset):
+    good = make_batches(17, 7).items
+    wild = changed(good[0], "pressure", lambda values: values + 5, onset)
+    faults = [changed(batch, "pressure", lambda values: values + 1.5, onset) for batch in good[9:]]
+    assert alarms(model, numbered([wild], good[1:9], faults), labels={"N0": "normal"})[9:].all()

@@ -16,7 +16,7 @@ class Hysteresis(NamedTuple):
     delay: float = 10.0  # periods; doubles each time the alarm comes back
     longest_delay: float = 20.0
     calm: float = 0.9  # the score below which the delay runs at full speed
-    marginal_pace: float = 1 / 3  # its speed between that and 1
+    marginal_pace: float = 0.4  # its speed between that and 1
 
 
 class Latch:

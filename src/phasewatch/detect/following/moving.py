@@ -10,6 +10,7 @@ from phasewatch.data.samples import NOT_GIVEN
 from phasewatch.detect.following.levels import Levels
 from phasewatch.detect.following.standing import Standing
 from phasewatch.detect.following.state import Campaign, Ended, Laps, PlantState
+from phasewatch.detect.trajectory.parameters import FROZEN
 from phasewatch.phases.smoothing import smooth, widest
 
 
@@ -126,7 +127,10 @@ def _spread(standing: Standing, own: Campaign, ended: Ended) -> Campaign:
     usual = np.maximum(base.usual_peaks / base.limits[:-1, None], p.least_peak)
     allowance = own.allowance ** (1 - p.relaxing)
     if ended.beyond:
-        allowance = np.maximum(allowance, p.headroom * peaks * (ended.peaks > p.near_limit))
+        # A frozen tag's evidence grows without end, so more room for it only delays its alarm.
+        needed, frozen = peaks * (ended.peaks > p.near_limit), (base.charts.view == FROZEN)[:, None]
+        grown = np.minimum(p.headroom * needed, p.growth * allowance)
+        allowance = np.maximum(allowance, np.where(frozen, p.frozen_headroom * needed, grown))
     squares = np.minimum(np.square(peaks / usual), 9 * np.maximum(own.peaks, 1))
     gain = np.maximum(p.peak_gain, 1 / (own.batches + 2))
     return own._replace(

@@ -43,6 +43,8 @@ class Parameters(NamedTuple):
     near_limit: float = 0.7
     chance_peaks: float = 1.35  # times their usual size that a chart's recent peaks may be by chance
     headroom: float = 1.2  # over the peak of a batch that alarmed and was called good
+    frozen_headroom: float = 2.0  # the same for a run of repeats, whose length has a long tail
+    growth: float = 2.0  # of that allowance with one batch, so that a one-off event does not blind its tag
     most_allowance: float = 10.0  # times the threshold
     caution_step: float = 0.1  # in logs, on all thresholds, for each good batch that alarmed
     caution_rate: float = 0.08  # the share of good batches that may alarm without that building up

@@ -65,7 +65,9 @@ class Standing:
         margins *= np.exp(p.caution_step * max(self.state.caution - 1, 0))
         usual, grace, finish, longest = map(np.array, zip(*(each.laps for each in campaigns), strict=True))
         grace *= doubt.max(axis=1)[:, None, None, None]
-        stale = [self.state.batches - each.last_used > p.in_use for each in campaigns]
+        stale = self.state.batches - np.array([each.last_used for each in campaigns]) > p.in_use
+        # One odd batch that was called good must not excuse every later one that is roughly like it.
+        one_off = stale & [each.batches < 2 for each in campaigns]
         latest = int(np.argmax([each.last_used for each in campaigns]))
         slower = usual[latest, 0, -1] / base.schedule.usual[fitted[latest], 0, -1]
         warped = base.tracker.mode == "warping" and slower > 0
@@ -74,7 +76,7 @@ class Standing:
             cell_time=base.tracker.cell_time * (slower if warped else 1),
             profile=Profile(mean, spread),
             named=np.array([each.named for each in campaigns]),
-            prior=p.recency * np.array(stale),
+            prior=np.where(one_off, np.inf, p.recency * stale),
         )
         schedule = Schedule(base.schedule.since, usual, grace, finish, longest)
         own = {

@@ -160,7 +160,7 @@ def weigh(
                     )
                 else:
                     frozen[tag] = 0.0
-                seen[FROZEN, tag] = 3 * p.cap if deadband[row, tag] < 0 else p.frozen_weight * frozen[tag]
+                seen[FROZEN, tag] = p.cap if deadband[row, tag] < 0 else p.frozen_weight * frozen[tag]
 
         for chart in range(len(views)):
             view, first = np.uint64(views[chart]), chart * tags

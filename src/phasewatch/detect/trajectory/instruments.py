@@ -35,6 +35,8 @@ class Recording(NamedTuple):
     span: Floats  # its range
     interval: Floats  # the usual time between readings
     resolution: Floats  # the step of the last digit; 0 if there is none to speak of
+    on_line: Floats  # three readings with a smaller bend lie on a straight line
+    by_chance: Floats  # the share of the readings that do
     programmed: Flags  # it follows a recipe, as a set point or a valve does
     lively: Flags
     interpolated: Flags
@@ -65,6 +67,8 @@ class Instruments(NamedTuple):
     span: Annotated[Floats, "tags"]
     interval: Annotated[Floats, "tags"]
     resolution: Annotated[Floats, "tags"]
+    on_line: Annotated[Floats, "tags"]
+    by_chance: Annotated[Floats, "tags"]
     deadband: Annotated[Floats, "tags"]  # the widest that a live source may be taken to have
     smoothed: Annotated[Flags, "tags"]  # the history does not show its noise from sample to sample
     patience: Annotated[Ints, "tags"]  # wild readings in a row that are set aside, as the history had them
@@ -92,6 +96,8 @@ class Instruments(NamedTuple):
             span,
             recording.interval,
             recording.resolution,
+            recording.on_line,
+            recording.by_chance,
             deadband,
             (recording.compression > 0) | recording.interpolated | (recording.interval > 2 * history.period),
             np.minimum(patience, MOST_PATIENCE),
@@ -125,7 +131,19 @@ def _recorded(elapsed: Floats, values: Floats, owner: Ints, period: float) -> tu
     elapsed, values, owner = elapsed[read], values[read], owner[read]
     if not (within := owner[1:] == owner[:-1]).any():
         size = np.abs(values).max(initial=0)
-        return max(SINGLE_PRECISION * size, 1e-12), 0.0, period, 0.0, False, False, np.zeros(2), 0.0, 0.0
+        return (
+            max(SINGLE_PRECISION * size, 1e-12),
+            0.0,
+            period,
+            0.0,
+            0.0,
+            0.0,
+            False,
+            False,
+            np.zeros(2),
+            0.0,
+            0.0,
+        )
     starts = np.flatnonzero(np.concatenate(([True], ~within)))
     span = float(median(np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)))
     ordered = np.sort(values)
@@ -144,6 +162,9 @@ def _recorded(elapsed: Floats, values: Floats, owner: Ints, period: float) -> tu
     interval = max(period, float(median(np.diff(elapsed)[within])))
     changing = len(changes) / within.sum()
 
+    on_line = max(2 * digit, rounding / 100)
+    moving = (steps[1:] > 0) & within[:-1]
+    by_chance = np.count_nonzero(np.abs(np.diff(values, 2))[moving] < on_line) / max(moving.sum(), 1)
     heights, bends = _corners(elapsed, values, owner, max(rounding, 1.1 * digit))
     # Rounded readings fall on a line by chance, the more often the smaller the bends between them are.
     straight = 1 - len(heights) / max(len(changes), 1)
@@ -152,7 +173,19 @@ def _recorded(elapsed: Floats, values: Floats, owner: Ints, period: float) -> tu
     chord = min(float(quantile(heights, 0.25)), WIDEST_DEADBAND * span) if len(heights) else 0.0
     deadband = 0.0 if programmed or digit else _deadband(steps[within], len(starts))
     whole = ordered[-1] - ordered[0]
-    return floor, whole, interval, digit, programmed, changing > LIVELY, drawn, chord, deadband
+    return (
+        floor,
+        whole,
+        interval,
+        digit,
+        on_line,
+        by_chance,
+        programmed,
+        changing > LIVELY,
+        drawn,
+        chord,
+        deadband,
+    )
 
 
 def _deadband(steps: Floats, batches: int) -> float:

@@ -44,7 +44,7 @@ class Parameters(NamedTuple):
     recent_weight: float = 0.3  # of the average that helps to predict the next reading
     overdue: float = 1.6  # usual intervals after which a tag's last reading no longer speaks for it
     drawn_weight: float = 0.1  # of the average that tells whether a source draws lines between readings
-    coarse: float = 10.0  # last digits, in pairs, to a spread, at which a straight line proves nothing
+    beyond_chance: float = 6.0  # times the history's share of straight readings, which that takes
     small_deadband: float = 0.02  # of the range; assumed for a tag that has not changed yet
 
     # Evidence
@@ -55,7 +55,7 @@ class Parameters(NamedTuple):
     joint_gain: float = 2.0  # brings the root mean square over tags to about the strongest tag's share
     knee: float = 4.0  # beyond it only the square root counts
     brief: int = 3  # samples beyond the knee that count no further, so that a blip does not linger
-    cap: float = 10.0  # the most that a sample counts for in an average
+    cap: float = 30.0  # the most that a sample counts for in an average; it must clear the highest threshold
     windup: float = 12.0  # samples within which an average falls back to its limit, once the fault is gone
     rarest_repeat: float = 0.02  # the least chance given to an exact repeat
     frozen_weight: float = 0.25  # evidence per unit of log-odds against a run of repeats

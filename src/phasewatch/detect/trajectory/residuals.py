@@ -13,7 +13,6 @@ from phasewatch.phases.profile import Placed
 
 LARGEST = 1e6  # spreads; keeps sums finite when a tag that never varied moves
 
-STRAIGHT = 1e-4  # spreads by which three readings may miss a straight line that was drawn through them
 NOT_WIDENED = np.ones((0, 0, 0))
 TAG_STATE = record(
     [
@@ -105,7 +104,9 @@ def _residuals(
     wild: Flags,
 ) -> None:
     p = Parameters(*parameters)
-    span, interval, resolution, widest, smoothed, patience, tolerance, slack, switched = instruments
+    span, interval, resolution, on_line, by_chance, widest, smoothed, patience, tolerance, slack, switched = (
+        instruments
+    )
     partners, weights, memory, autoregression = regressions
     rows, tags = values.shape
     explains, doubts, relation, allowed = np.empty(tags), np.empty(tags), np.empty(tags), np.empty(tags)
@@ -149,17 +150,20 @@ def _residuals(
             repeated, slope, band = change == 0, change / since, 0.0
             if abs(change) > 0:
                 own.smallest_step = min(own.smallest_step, abs(change))
-            rounding = max(STRAIGHT * width, 2 * resolution[tag])
-            straight = abs(slope - own.slope) < rounding and not (repeated or smoothed[tag])
-            # Coarse readings fall on a line by chance, so it takes more of them to show a drawn one.
-            own.drawn += p.drawn_weight * (straight * max(0.0, 1 - p.coarse * rounding / width) - own.drawn)
-            if straight and own.drawn > p.drawn_weight / 2:
+            straight = abs(slope - own.slope) < on_line[tag] and not repeated
+            own.drawn += p.drawn_weight * (straight - own.drawn)
+            drawing = own.drawn > p.beyond_chance * by_chance[tag]
+            if straight and (drawing or own.averaged <= p.brief):
                 band = widest[tag]
             elif repeated and own.smallest_step > 1.5 * resolution[tag]:
                 band = min(max(own.smallest_step, own.smallest_raw_step), widest[tag])
                 if own.smallest_step == np.inf and 3 * (holding - 1) < lively:  # only this tag stands still
                     band = min(band, p.small_deadband * span[tag])
-            elif since < np.inf and (own.drawn > p.drawn_weight or np.isnan(own.slope)) and not smoothed[tag]:
+            elif (
+                since < np.inf
+                and ((drawing and own.drawn > p.drawn_weight) or np.isnan(own.slope))
+                and not smoothed[tag]
+            ):
                 # A new line may have begun here, and then only the reading before was a true one.
                 band = min(abs(level - own.deviation) * width, widest[tag])
             band /= width
