@@ -32,7 +32,8 @@ def made_trace(alarm, named=None, values=None, expected=100.0, spread=1.0, batch
     )
     diagnosis = None
     if named is not None:
-        diagnosis = Diagnosis(0.03 + 0.91 * np.eye(len(FAULTS))[named], column, zeros, np.zeros((rows, 2)))
+        confidence = 0.03 + 0.91 * np.eye(len(FAULTS))[named]
+        diagnosis = Diagnosis(confidence, column, zeros, np.zeros((rows, 2)), zeros - 1)
     names = Names(("feed rate",), FAULTS if diagnosis else FAULTS[-1:], ("B-0",))
     samples = Samples(np.arange(rows, dtype=float), values, zeros)
     return Trace(batch, names, samples, detection, alarm, diagnosis, [OK] * rows)

@@ -15,11 +15,11 @@ def judged(deviations, label=NORMAL, alarm=None, onset=None, batch="batch", unit
     spread = np.ones_like(deviations) * units
     zeros = np.zeros(count, np.int64)
     detection = Detection(
-        score=np.where(alarm, 2.0, 0.5),
+        score=np.fmax.reduce(np.abs(deviations), axis=1) / 4,
         phase=zeros,
         progress=(np.arange(count) + 0.5) / count,
         timing=zeros,
-        contributions=np.nan_to_num(deviations),
+        contributions=np.nan_to_num(deviations) / 4,
         expected=50 * spread,
         spread=spread,
         statistics=np.empty((count, 0)),
@@ -59,6 +59,7 @@ def diagnose(diagnoser, example, cuts=()):
     for rows in np.split(np.arange(len(example.alarm)), cuts):
         samples = Samples(*(column[rows] for column in example.samples[:3]))
         detection = Detection(*(column[rows] for column in example.detection))
+        detection = diagnoser.search(state, samples, detection)
         parts.append(diagnoser.step(state, samples, detection, example.alarm[rows]))
     return Diagnosis(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -85,5 +85,5 @@ def test_the_barest_lesson_gives_finite_answers(name, copies, count):
         judged(np.full((count, 1), np.nan))._replace(alarm=nothing.alarm, detection=unscored),
     ):
         assert all(
-            np.isfinite(column).all() for column in (*diagnose(diagnoser, batch), *diagnoser.landmarks())
+            np.isfinite(column).all() for column in (*diagnose(diagnoser, batch), *diagnoser.landmarks()[:2])
         )

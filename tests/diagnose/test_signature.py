@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from diagnose.examples import diagnose, faulty, good, judged, names, noise
 
-from phasewatch.diagnose.signature import Signature, diagnoser
+from phasewatch.diagnose.signature import Signature, training
+from phasewatch.diagnose.signature.parameters import Parameters
 from phasewatch.settings import Settings
 
 LABELS = ["step 0", "drift 0", "drop 0", "step 1", "drift 2"]
@@ -161,7 +162,7 @@ def test_it_holds_for_wide_long_and_short_batches(rng, shape):
 
 
 def test_a_long_history_is_thinned_but_keeps_every_fault_and_the_newest(rng, monkeypatch):
-    monkeypatch.setattr(diagnoser, "MOST_BATCHES", 12)
+    monkeypatch.setattr(training, "Parameters", lambda: Parameters(most_batches=12))
     examples = [faulty(rng, label) for label in ["drift 2"] + ["step 0"] * 30 + ["step 1"] * 3]
     kept = Signature.fit(examples, good(rng), Settings()).batches
     assert len(kept) == 12
@@ -170,4 +171,4 @@ def test_a_long_history_is_thinned_but_keeps_every_fault_and_the_newest(rng, mon
 
 def test_parts_that_disagree_are_refused(rng):
     with pytest.raises(ValueError, match="disagree"):
-        replace(taught(rng), rhythm=taught(rng, each=1).rhythm)
+        replace(taught(rng), prototypes=taught(rng, each=1).prototypes)

@@ -3,15 +3,18 @@
 import numpy as np
 from diagnose.examples import good, judged, noise
 
-from phasewatch.diagnose.signature import precedents, rhythm
-from phasewatch.diagnose.signature.movement import CREPT, JUMPED, NOTABLE, Movement
+from phasewatch.diagnose.signature.movement import DRIFT, STEP, Movement, MovementState
+from phasewatch.diagnose.signature.parameters import Parameters
+from phasewatch.diagnose.signature.prototypes import Prototypes
 from phasewatch.diagnose.signature.symptoms import Signatures
+
+P = Parameters()
 
 
 def test_the_usual_changes_are_differences_of_window_means():
     rng = np.random.default_rng(0)
     batches = [noise(rng, 40) * np.linspace(1, 3, 40)[:, None] for _ in range(10)]
-    usual = Movement.fit([judged(each) for each in batches]).usual
+    usual = Movement.fit(P, [judged(each) for each in batches]).usual
     padded = np.pad(batches, ((0, 0), (8, 0), (0, 0)), "edge")
     for which, width in enumerate((1, 2, 4)):
         windows = np.lib.stride_tricks.sliding_window_view(padded, width + 4, axis=1)[:, -40:]
@@ -21,66 +24,48 @@ def test_the_usual_changes_are_differences_of_window_means():
 
 
 def last_move(deviations, spread=1.0):
-    movement = Movement.fit(good(np.random.default_rng(1), count=100, tags=1))
+    movement = Movement.fit(P, good(np.random.default_rng(1), count=100, tags=1))
     batch = judged(deviations[:, None])
     found = batch.detection._replace(spread=np.ones((100, 1)) * np.reshape(spread, (-1, 1)))
-    return movement.step(movement.start(), deviations[:, None], found, batch.alarm)[-1, 0]
+    return movement.step(P, MovementState.new(1), deviations[:, None], found, batch.alarm)[-1, 0]
 
 
-def test_a_jump_is_remembered_but_a_spike_is_not():
+def test_a_step_is_remembered_but_a_spike_is_not():
     rows = np.arange(100)
-    assert last_move(-9.0 * (rows >= 30))[JUMPED] < -2.9
+    assert last_move(-9.0 * (rows >= 30))[STEP] < -2.9
     assert np.abs(last_move(30.0 * (rows == 30))).max() < 0.01
 
 
-def test_neither_a_gap_nor_a_narrowing_spread_makes_a_jump():
+def test_neither_a_gap_nor_a_narrowing_spread_makes_a_step():
     rows = np.arange(100)
     spread = np.where(rows < 90, 1, 0.1)
     for move in (
         last_move(np.where((rows > 20) & (rows < 95), np.nan, rows / 10)),
         last_move(1 / spread, spread),
     ):
-        assert abs(move[JUMPED]) < 0.1
-        assert move[CREPT] > 3
+        assert abs(move[STEP]) < 0.1
+        assert move[DRIFT] > 3
 
 
-def test_rhythms_agree_by_the_squared_cosine_of_their_changes_so_far():
-    rng = np.random.default_rng(2)
-    pattern = 5 * rng.normal(size=(30, 4))
-    batches = pattern * np.array([1, 2, -1, 1])[:, None, None] + 2 * rng.normal(size=(4, 30, 4))
-    taught = rhythm.Rhythm.fit([judged(each) for each in batches[:3]], 30)
-    fast = taught.step(taught.start(), batches[3], judged(batches[3]).detection.progress, np.ones(30, bool))
-
-    change = np.diff(batches, axis=1) / (1 + 0.1 * np.abs(batches[:, 1:]))
-    change = (
-        (abs(change) > NOTABLE / 2) * np.sign(change) * np.sqrt(abs(change)) / (1 + (NOTABLE / change) ** 4)
-    )
-    for now in range(1, 30):
-        past = change[:, : now - 1].reshape(4, -1)
-        squares = np.square(past).sum(axis=1) + rhythm.CHANCE
-        plain = np.maximum(past[:3] @ past[3], 0) ** 2 / squares[:3] / squares[3]
-        np.testing.assert_allclose(fast[now], plain, atol=1e-6)
-
-
-def test_a_match_is_the_nearest_precedent_of_each_fault():
+def test_a_match_is_the_nearest_prototype_of_each_fault():
     rng = np.random.default_rng(3)
 
     def signatures(count):
         entries = rng.random((count, 12)) * (rng.random((count, 12)) < 0.5) + np.eye(12)[0] / 10
         entries /= np.linalg.norm(entries, axis=1, keepdims=True)
-        return Signatures(entries.astype(np.float32), rng.random(count), rng.uniform(1, 50, count))
+        return Signatures(*2 * [entries.astype(np.float32)], rng.random(count), rng.uniform(1, 50, count))
 
     fault = np.array([0, 1, 1, 2, 0, 1])
-    taught, seen, agreement = [signatures(8) for _ in fault], signatures(20), rng.random((20, 6))
-    known = precedents.Precedents.of(taught, fault)
-    fast = known.match(seen, agreement, without=2)
+    taught, seen = [signatures(8) for _ in fault], signatures(20)
+    known = Prototypes.of(P, taught, fault)
+    fast = known.match(P, seen, without=np.array([2]))
 
-    odd, stale, youth = known.distrust
+    odd, stale, youth = known.outlying, known.transient, 1 / known.age
     age = seen.age[:, None, None]
     cosines = np.einsum("se,bme->smb", seen.entries, [each.entries for each in taught])
     cosines = cosines - odd * age / (age + 2) - stale * np.clip((age * youth - 1) / 2, 0, 1)
     likeness = cosines.max(axis=1).clip(0) / (1 + (known.feeble / seen.strength[:, None]) ** 2)
-    distance = (1 - likeness) * (1 - precedents.RHYTHM * (1 - (1 - agreement**2) ** 4))
+    distance = 1 - likeness
     distance[:, 2] = 1
     for each in range(3):
         own = np.where(fault == each, distance, np.inf)

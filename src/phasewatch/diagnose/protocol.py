@@ -1,4 +1,4 @@
-"""What a diagnoser is: it learns from faulty batches, then names the fault behind an alarm."""
+"""What a diagnoser is: it learns from faulty batches, then looks for their faults and names them."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, Self
@@ -9,6 +9,8 @@ from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
 from phasewatch.settings import Settings
+
+NO_FAULT = -1
 
 
 class Example(NamedTuple):
@@ -28,7 +30,8 @@ class Diagnosis(NamedTuple):
     confidence: Floats  # (samples, faults + 1) each row sums to 1; the last column is for `unknown`
     drivers: Floats  # (samples, tags) how much each tag speaks for the leading fault
     similar: Ints  # (samples,) the most similar past batch, as an index into `Diagnoser.batches`
-    plane: Floats  # (samples, 2) the place in the discriminant plane
+    plane: Floats  # (samples, 2) the place in the plane of the `Landmarks`
+    second: Ints  # (samples,) a fault that is there as well as the leading one, or NO_FAULT
 
     @classmethod
     def blank(cls, shape: tuple[int, ...], faults: int) -> Self:
@@ -36,14 +39,17 @@ class Diagnosis(NamedTuple):
         samples = shape[0]
         confidence = np.zeros((samples, faults + 1))
         confidence[:, -1] = 1
-        return cls(confidence, np.zeros(shape), np.zeros(samples, np.int64), np.zeros((samples, 2)))
+        similar, second = np.zeros(samples, np.int64), np.empty(samples, np.int64)
+        second.fill(NO_FAULT)
+        return cls(confidence, np.zeros(shape), similar, np.zeros((samples, 2)), second)
 
 
 class Landmarks(NamedTuple):
-    """Where the taught faults lie in the discriminant plane."""
+    """Where the taught faults lie in a plane."""
 
     plane: Floats  # (points, 2)
     fault: Ints  # (points,) index into `Diagnoser.faults`
+    axes: tuple[str, str] = ("", "")  # their names, if they have a meaning of their own
 
 
 class Diagnoser(Protocol):
@@ -58,15 +64,21 @@ class Diagnoser(Protocol):
 
     @classmethod
     def fit(cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings) -> Self:
-        """Learn from at least one faulty batch, each of which alarmed, and some good ones."""
+        """Learn from at least one faulty batch, and good ones that their detector was fitted without.
+
+        Each group is oldest first. Muted tags have no readings.
+        """
 
     def landmarks(self) -> Landmarks: ...
 
     def start(self) -> Any:
         """The state of a new batch: mutable, and bounded in size."""
 
+    def search(self, state: Any, samples: Samples, detection: Detection) -> Detection:
+        """The detection, with its score raised where the next samples show a taught fault."""
+
     def step(self, state: Any, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
-        """Take in the next samples, alarmed or not. How they are cut into blocks changes nothing."""
+        """Take in those same samples, alarmed or not. How they are cut into blocks changes nothing."""
 
 
 def number_faults(faulty: Sequence[Example]) -> tuple[tuple[str, ...], Ints]:

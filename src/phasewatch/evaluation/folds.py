@@ -10,6 +10,7 @@ from phasewatch.data.batches import Batches, natural_order
 from phasewatch.data.labelling import LabelSource, assign_labels
 from phasewatch.data.labels import NORMAL, Labels
 from phasewatch.data.reading import Source, read
+from phasewatch.diagnose.protocol import Example
 from phasewatch.errors import InputError
 from phasewatch.evaluation import sensitivity
 from phasewatch.evaluation.figures import Evaluation, InOrder, Method, tabulate
@@ -22,7 +23,7 @@ from phasewatch.model.memory import Case
 from phasewatch.model.model import Model
 from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
-from phasewatch.model.teaching import teach
+from phasewatch.model.teaching import held_out_good, teach
 from phasewatch.parallel import run_tasks
 from phasewatch.settings import Settings
 
@@ -127,7 +128,8 @@ def held_out_diagnoses(model: Model, folds: int = 5) -> list[Outcome]:
         if case.label.name != NORMAL or batch in good
     }
     faulty = {batch: case.label for batch, case in cases.items() if case.label.name != NORMAL}
-    work = partial(_name_fold, model.judge, cases, model.settings)
+    seen = held_out_good(replace(model.judge, diagnoser=None), cases) if faulty else None
+    work = partial(_name_fold, model.judge, cases, model.settings, good=seen)
     return [each for fold in run_tasks(work, deal(faulty, folds), "Testing the diagnosis") for each in fold]
 
 
@@ -164,10 +166,16 @@ def _judge_fold(study: _Study, task: tuple[Settings, list[str]]) -> _Answer:
     return _Answer(outcomes, _trials(model.judge, cases, outcomes[first], study.plan), outliers)
 
 
-def _name_fold(judge: Judge, cases: dict[str, Case], settings: Settings, fold: list[str]) -> list[Outcome]:
+def _name_fold(
+    judge: Judge,
+    cases: dict[str, Case],
+    settings: Settings,
+    fold: list[str],
+    good: list[Example] | None = None,
+) -> list[Outcome]:
     """Teach a new diagnoser without the fold, and judge the fold with it."""
     training = {batch: case for batch, case in cases.items() if batch not in fold}
-    teaching = teach(replace(judge, diagnoser=None), training, settings)
+    teaching = teach(replace(judge, diagnoser=None), training, settings, good)
     return _outcomes(replace(judge, diagnoser=teaching.diagnoser), cases, fold)
 
 

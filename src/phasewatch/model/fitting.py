@@ -118,7 +118,8 @@ def taught(model: Model, cases: dict[str, Case]) -> Model:
     usable = {batch: case for batch, case in cases.items() if batch not in model.provenance.left_out}
     teaching = teach(replace(model.judge, diagnoser=None), usable, model.settings)
     left_out = model.provenance.left_out | teaching.left_out
-    provenance = replace(model.provenance, taught=teaching.taught, left_out=left_out)
+    notes = (*model.provenance.notes, *teaching.notes)
+    provenance = replace(model.provenance, taught=teaching.taught, left_out=left_out, notes=notes)
     return replace(model, diagnoser=teaching.diagnoser, provenance=provenance)
 
 

@@ -53,6 +53,7 @@ class Run:
         self.batch = batch
         self.judge = judge
         self.watch = Watch(standing, frozen) if standing else None
+        self._following = None if frozen else self.watch
         self.outlook = Outlook(judge.forecaster, ledger if ledger and not frozen else judge.forecaster.ledger)
         self.conditions = conditions
         self._experience = judge.schema.conditions.experience if frozen or experience is None else experience
@@ -82,6 +83,8 @@ class Run:
             samples = samples._replace(elapsed=samples.elapsed + self._unseen)
         seen, pause = self._stopwatch.step(samples)
         detection, out_of_spec = self._detect(seen), _NO_SPECS
+        if judge.diagnoser:
+            detection = judge.diagnoser.search(self._diagnosing, seen, detection)
         if judge.hard_limits:
             out_of_spec = judge.hard_limits.enforce(samples.values, detection)
             self.broke_spec |= bool(out_of_spec.any())
@@ -92,7 +95,10 @@ class Run:
         late = self._unseen > judge.schema.period
         status = self._status.step(samples, detection, alarm, pause, out_of_spec, late)
         self.samples += len(alarm)
-        self.alarmed = self.alarmed or bool(np.count_nonzero(alarm))
+        if not self.alarmed and np.count_nonzero(alarm):
+            self.alarmed = True
+            if self._following and judge.diagnoser:  # a taught fault must not move the baseline either
+                self._following.note_alarm(float(detection.progress[alarm.argmax()]))
         forecasts = self.outlook.step(seen, samples.elapsed, detection.phase)
         return Trace(self.batch, judge.names, samples, detection, alarm, diagnosis, status, forecasts)
 

@@ -40,6 +40,7 @@ SUMMARY_TYPES = {
     "fault": pl.String,
     "confidence": pl.Float64,
     "similar_batch": pl.String,
+    "second_fault": pl.String,
     "status": pl.String,
     "unseen": pl.Float64,
     "drift": pl.Float64,
@@ -71,6 +72,7 @@ def summarise(trace: Trace, time: Floats, judge: Judge) -> dict[str, Any]:
         row |= {"first_alarm": first.time, "phase": first.phase, "tag": first.tag}
         row |= {"last_alarm": last.time, "last_phase": last.phase, "last_tag": last.tag}
         row |= {"fault": end.fault, "confidence": end.confidence, "similar_batch": end.similar_batch}
+        row["second_fault"] = next(iter(end.faults[1:]), None)
     if trace.forecasts and judge.schema.quality and (off_spec := trace.forecasts.off_spec()).any():
         targets = compress(trace.names.targets, off_spec.max(axis=0))
         row |= {"off_spec": ", ".join(targets), "first_off_spec": time[off_spec.any(axis=1).argmax()]}

@@ -1,11 +1,15 @@
 """Fitting the diagnoser on the faulty batches, as the detector sees them."""
 
-from collections import defaultdict
+from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from phasewatch.data.labels import NORMAL
+from phasewatch.data.samples import Samples
+from phasewatch.detect.trajectory.detector import Trajectory
+from phasewatch.diagnose.held_out import held_out
 from phasewatch.diagnose.methods import DIAGNOSERS
 from phasewatch.diagnose.protocol import Diagnoser, Example
 from phasewatch.model.holds import Stopwatch
@@ -14,36 +18,77 @@ from phasewatch.model.memory import Case
 from phasewatch.model.run import Run
 from phasewatch.settings import Settings
 
-GOOD_EXAMPLES = 40
+# Good batches that the diagnoser is given: as many as hold so many readings, within these bounds.
+GOOD_READINGS, FEWEST_GOOD, MOST_GOOD = 1_500_000, 40, 240
+FOLDS = 5
 
 
 class Teaching(NamedTuple):
     diagnoser: Diagnoser | None
     taught: dict[str, tuple[str, ...]]
     left_out: dict[str, str]
+    notes: tuple[str, ...] = ()
 
 
-def teach(judge: Judge, cases: dict[str, Case], settings: Settings) -> Teaching:
-    """`judge` needs no diagnoser of its own. A faulty batch that never alarms teaches nothing."""
+def teach(
+    judge: Judge, cases: dict[str, Case], settings: Settings, good: list[Example] | None = None
+) -> Teaching:
+    """`judge` needs no diagnoser of its own. `good` is `held_out_good` of the same cases, if that is at hand.
 
-    def example(batch: str) -> Example:
-        samples, label = cases[batch][:2]
-        trace = Run(judge, batch).step(samples)
-        seen, _ = Stopwatch(judge.holds).step(samples)
-        onset = label.onset and float(np.interp(label.onset, samples.elapsed, seen.elapsed))
-        return Example(batch, label.name, onset, seen, trace.detection, trace.alarm)
-
-    faulty, taught, silent = [], defaultdict(list), {}
-    for each in (example(batch) for batch, case in cases.items() if case.label.name != NORMAL):
-        if each.alarm[each.samples.elapsed >= (each.onset or 0)].any():
-            faulty.append(each)
-            taught[each.label].append(each.batch)
-        else:
+    A fault is left out if none of its batches alarms, even once it has been taught.
+    """
+    faulty = [example(judge, batch, case) for batch, case in cases.items() if case.label.name != NORMAL]
+    left_out: dict[str, str] = {}
+    while faulty:
+        good = good or held_out_good(judge, cases)
+        diagnoser = DIAGNOSERS[settings.diagnoser].fit(faulty, good, settings)
+        taught = replace(judge, diagnoser=diagnoser)
+        missed = Counter(
+            each.label
+            for each in faulty
+            if not (_caught(each) or _caught(example(taught, each.batch, cases[each.batch])))
+        )
+        counts = Counter(each.label for each in faulty)
+        if not (unseen := [each for each in faulty if missed[each.label] == counts[each.label]]):
+            batches = {
+                name: tuple(each.batch for each in faulty if each.label == name) for name in sorted(counts)
+            }
+            notes = [
+                f"Of the {counts[name]} batches taught as {name}, {count} would still raise no alarm."
+                for name, count in sorted(missed.items())
+            ]
+            return Teaching(diagnoser, batches, left_out, tuple(notes))
+        for each in unseen:
             when = " after its onset" if each.alarm.any() else ""
-            silent[each.batch] = f"labelled {each.label}, but never alarms{when}"
-    if not faulty:
-        return Teaching(None, {}, silent)
-    good = [batch for batch, case in cases.items() if case.label.name == NORMAL]
-    spaced = good[:: -(-len(good) // GOOD_EXAMPLES)]
-    diagnoser = DIAGNOSERS[settings.diagnoser].fit(faulty, [example(batch) for batch in spaced], settings)
-    return Teaching(diagnoser, {fault: tuple(taught[fault]) for fault in sorted(taught)}, silent)
+            left_out[each.batch] = f"labelled {each.label}, but never alarms{when}"
+        faulty = [each for each in faulty if each.batch not in left_out]
+    return Teaching(None, {}, left_out)
+
+
+def example(judge: Judge, batch: str, case: Case) -> Example:
+    """A past batch, as the fitted model judges it."""
+    trace, (seen, _) = Run(judge, batch).step(case.samples), Stopwatch(judge.holds).step(case.samples)
+    onset = case.label.onset and float(np.interp(case.label.onset, case.samples.elapsed, seen.elapsed))
+    return Example(batch, case.label.name, onset, _unmuted(judge, seen), trace.detection, trace.alarm)
+
+
+def held_out_good(judge: Judge, cases: dict[str, Case]) -> list[Example]:
+    """Good batches from all through the history. Only `trajectory` searches, so only it holds them out."""
+    ids = [batch for batch, case in cases.items() if case.label.name == NORMAL]
+    room = np.clip(GOOD_READINGS // cases[ids[-1]].samples.values.size, FEWEST_GOOD, MOST_GOOD)
+    ids = [ids[at] for at in np.unique(np.linspace(0, len(ids) - 1, room).round().astype(int))]
+    if not isinstance(judge.detector, Trajectory):
+        return [example(judge, batch, cases[batch]) for batch in ids[:: -(-len(ids) // FEWEST_GOOD)]]
+    seen = [Stopwatch(judge.holds).step(cases[batch].samples)[0] for batch in ids]
+    return [
+        Example(batch, NORMAL, None, _unmuted(judge, samples), found, found.score > 1)
+        for batch, samples, found in zip(ids, seen, held_out(judge.detector, seen, FOLDS), strict=True)
+    ]
+
+
+def _unmuted(judge: Judge, samples: Samples) -> Samples:
+    return samples._replace(values=np.where(judge.muted, np.nan, samples.values)) if judge.mute else samples
+
+
+def _caught(each: Example) -> bool:
+    return bool(each.alarm[each.samples.elapsed >= (each.onset or 0)].any())

@@ -12,7 +12,7 @@ from phasewatch.compiled import kernel
 from phasewatch.data.labels import UNKNOWN
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
-from phasewatch.diagnose.protocol import Diagnosis
+from phasewatch.diagnose.protocol import NO_FAULT, Diagnosis
 from phasewatch.forecast.answers import DURATION, Forecast, OffSpec
 from phasewatch.forecast.outlook import Forecasts
 from phasewatch.model.clock import Time
@@ -202,6 +202,20 @@ class Verdict:
             for reach in [RANGE_WIDTH * spread]
         ]
         return sorted(readings, key=lambda reading: -abs(reading.contribution))
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        """The taught faults that are named: none, `fault` alone, or `fault` and a second that is there too.
+
+        Example:
+            >>> if "feed_step" in verdict.faults: ...
+        """
+        if not (diagnosis := self._diagnosis) or self.fault in (None, UNKNOWN):
+            return ()
+        second = diagnosis.second[self._row]
+        return (
+            (str(self.fault),) if second == NO_FAULT else (str(self.fault), self._trace.names.faults[second])
+        )
 
     @property
     def ranking(self) -> list[tuple[str, float]]:

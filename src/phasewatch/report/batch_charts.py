@@ -193,7 +193,7 @@ def diagnosis_chart(trace: Trace, timeline: Timeline) -> Chart:
 def plane_chart(
     landmarks: Landmarks, faults: Sequence[str], trace: Trace | None = None, timeline: Timeline | None = None
 ) -> Chart:
-    """The taught faults in the discriminant plane and, given an alarmed batch, its last alarm's path."""
+    """The taught faults in their plane and, given an alarmed batch, its last alarm's path."""
     resolution = float(np.ptp(landmarks.plane, axis=0).max()) / 300
     named = (
         _likeliest(trace.diagnosis, trace.alarm)[:NAMED_FAULTS]
@@ -233,8 +233,8 @@ def plane_chart(
         data,
         280 if trace else max(360, 90 + 19 * len(faults)),
         margin={"l": 28, "r": 16, "t": 24, "b": 40},
-        xaxis=axis("First discriminant", **bare),
-        yaxis=axis("Second discriminant", **bare),
+        xaxis=axis(landmarks.axes[0], **bare),
+        yaxis=axis(landmarks.axes[1], **bare),
         showlegend=True,
         legend={"font": {"size": 11}},
     )

@@ -213,4 +213,5 @@ def _diagnosis(trace: Trace, row: int) -> str:
     verdict = trace.row(row).verdicts([0.0])[0]
     if verdict.fault == UNKNOWN:
         return "; like none of the taught faults"
-    return f"; most like {verdict.fault}, {verdict.confidence:.0%}"
+    also = "".join(f", together with {second}" for second in verdict.faults[1:])
+    return f"; most like {verdict.fault}, {verdict.confidence:.0%}{also}"

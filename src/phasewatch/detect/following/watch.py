@@ -55,6 +55,10 @@ class Watch:
             self.alarmed_at = float(found.progress[over.argmax()])
         return second or found
 
+    def note_alarm(self, progress: float) -> None:
+        """One that something else raised."""
+        self.alarmed_at = progress if self.alarmed_at is None else min(progress, self.alarmed_at)
+
     def ended(self) -> Ended:
         (campaign, named, position, progress), state = self._last, self._state
         whole = progress >= WHOLE and not state.tracking.place["doubt"][0]

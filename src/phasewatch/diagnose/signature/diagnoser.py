@@ -1,4 +1,4 @@
-"""Learning from faulty batches, and the step that names a fault."""
+"""The step that searches for taught faults, and the step that names them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,183 +11,147 @@ from phasewatch.arrays import Flags, Floats, Ints, Singles
 from phasewatch.compiled import kernel
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
-from phasewatch.diagnose.deviation import deviation
-from phasewatch.diagnose.protocol import Diagnosis, Example, Landmarks, number_faults
+from phasewatch.diagnose.protocol import NO_FAULT, Diagnosis, Example, Landmarks
+from phasewatch.diagnose.signature.classifier import Pooling
 from phasewatch.diagnose.signature.confidence import Confidence
-from phasewatch.diagnose.signature.movement import Movement
-from phasewatch.diagnose.signature.precedents import MOMENTS, NOBODY, Precedents
-from phasewatch.diagnose.signature.rhythm import Rhythm
-from phasewatch.diagnose.signature.symptoms import SYMPTOMS, Evidence, Signatures, gather
+from phasewatch.diagnose.signature.observer import Observer, State
+from phasewatch.diagnose.signature.prototypes import MOMENTS, Matches, Prototypes
+from phasewatch.diagnose.signature.symptoms import SYMPTOMS, Signatures
+from phasewatch.diagnose.signature.training import train
 from phasewatch.settings import Settings
-
-MOST_BATCHES = 256
-MOST_BATCH_TAGS = 40_000  # batches times tags; each takes up to 448 bytes
-FEWEST_BATCHES = 2  # of each fault, whatever those limits say
-
-
-class State:
-    """A running batch: all that is known of it before it is compared with any precedent."""
-
-    def __init__(self, movement: Movement, rhythm: Rhythm) -> None:
-        self._movement, self._moving = movement, movement.start()
-        self._rhythm, self._beats = rhythm, rhythm.start()
-        self._evidence = Evidence.none(movement.usual.shape[1])
-        self.has_alarmed = False
-
-    def follow(
-        self, samples: Samples, found: Detection, alarm: Flags, wanted: Flags
-    ) -> tuple[Floats, Floats]:
-        """Each tag's movements, and the agreement of the rhythms. Until an alarm, there is no more to do."""
-        deviations = deviation(samples, found)
-        moves = self._movement.step(self._moving, deviations, found, alarm)
-        return moves, self._rhythm.step(self._beats, deviations, found.progress, wanted)
-
-    def observe(
-        self, samples: Samples, found: Detection, alarm: Flags, wanted: Flags
-    ) -> tuple[Signatures, Floats]:
-        """Take in every sample. At the wanted ones, give the signature and the agreement of the rhythms."""
-        moves, agreement = self.follow(samples, found, alarm, wanted)
-        self.has_alarmed = self.has_alarmed or bool(alarm.any())
-        return gather(self._evidence, self._movement.tick, moves, found, alarm, wanted), agreement
 
 
 @dataclass(frozen=True, eq=False)
 class Signature:
     faults: Annotated[tuple[str, ...], "faults"]
     batches: Annotated[tuple[str, ...], "batches"]
-    movement: Movement
-    rhythm: Rhythm
-    precedents: Precedents
+    observer: Observer
+    prototypes: Prototypes
     confidence: Confidence
-    places: Annotated[Floats, "batches 8 2"]  # of the precedents in the plane
+    pooling: Pooling
+    places: Annotated[Floats, "batches 8 2"]  # of the prototypes in the plane
 
     def __post_init__(self) -> None:
         # The kernels trust these, and a damaged model file could break them.
-        fault, faults = self.precedents.fault, len(self.faults)
-        counted = len(fault) == self.rhythm.changes.shape[2] == len(self.batches)
-        numbered = (
-            np.array_equal(np.unique(fault), np.arange(faults)) and len(self.confidence.reach) == faults
-        )
-        if not (
-            counted
-            and numbered
-            and self.movement.usual.size
-            and self.rhythm.changes.size
-            and self.movement.tick > 0
-        ):
+        classifier, faults = self.observer.classifier, len(self.faults)
+        counts = {len(self.prototypes.footprints), len(self.confidence.reach), faults}
+        if classifier:
+            counts.add(classifier.discriminant.coefficients.shape[2] - 1)
+        if len(counts) > 1 or len(self.prototypes.fault) != len(self.batches):
             raise ValueError("the parts of its diagnoser disagree")
 
     @classmethod
     def fit(cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings) -> Self:
-        faulty = _chosen(faulty)
-        faults, fault = number_faults(faulty)
-        movement = Movement.fit(good)
-        rhythm = Rhythm.fit(faulty, len(movement.usual))
-        taught, agreements = zip(*(_moments(each, movement, rhythm) for each in faulty), strict=True)
-        precedents = Precedents.of(taught, fault)
-
-        has_fellows = np.bincount(fault)[fault] > 1
-        held_out = [
-            precedents.match(
-                taught[batch], agreements[batch], batch if has_fellows[batch] else NOBODY
-            ).distance
-            for batch in range(len(faulty))
-        ]
-        distance, rows = np.concatenate(held_out), np.repeat(has_fellows, MOMENTS)
-        age = np.concatenate([each.age for each in taught])
-        confidence = Confidence.fit(distance[rows], age[rows], np.repeat(fault, MOMENTS)[rows], MOMENTS)
-        places = np.empty((len(distance), 2))
-        _place(_corners(len(faults)), distance, places)
-        batches = tuple(each.batch for each in faulty)
-        return cls(faults, batches, movement, rhythm, precedents, confidence, places.reshape(-1, MOMENTS, 2))
+        faults, batches, observer, prototypes, confidence, pooling, held_out = train(faulty, good, settings)
+        places = np.empty((len(batches), MOMENTS, 2))
+        _place(_anchors(len(faults)), *held_out, places.reshape(-1, 2))
+        return cls(faults, batches, observer, prototypes, confidence, pooling, places)
 
     def landmarks(self) -> Landmarks:
-        return Landmarks(self.places.reshape(-1, 2), np.repeat(self.precedents.fault, MOMENTS))
+        return Landmarks(self.places.reshape(-1, 2), np.repeat(self.prototypes.fault, MOMENTS))
 
     def start(self) -> State:
-        return State(self.movement, self.rhythm)
+        return self.observer.start()
+
+    def search(self, state: State, samples: Samples, detection: Detection) -> Detection:
+        return self.observer.search(state, samples, detection)
 
     def step(self, state: State, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
         if len(alarm) == 1 and not alarm[0] and not state.has_alarmed:
-            state.follow(samples, detection, alarm, alarm)
+            self.observer.follow(state, detection, alarm)
             return self._silence
-        seen, agreement = state.observe(samples, detection, alarm, alarm)
+        p, seen = self.observer.parameters, self.observer.observe(state, detection, alarm, alarm)
         diagnosis = Diagnosis.blank(samples.values.shape, len(self.faults))
-        matches = self.precedents.match(seen, agreement)
-        confidence = self.confidence.of(matches.distance, seen.age)
-        arrays = (alarm, seen.entries, *matches, confidence, *diagnosis)
-        _explain(self.precedents.columns, self._corners, *arrays)
+        matches = self.prototypes.match(p, seen)
+        confidence = self.confidence.of(p, matches.distance, seen.age)
+        if matches.remainder.max(initial=0) > p.second_strength:
+            self._separate(alarm, seen, matches, confidence, diagnosis)
+        if not (self.pooling.gain and state.classifier):
+            self._explain(alarm, seen, matches, confidence, diagnosis)
+            return diagnosis
+        own, classifying, zones = confidence.argmax(axis=1), state.classifier, state.ended[alarm]
+        self.pooling.apply(p, confidence, classifying.opinions.scores, classifying.typical, zones)
+        self._explain(alarm, seen, matches, confidence, diagnosis)
+        # Where the discriminant has overruled the signature, the reasons are its own.
+        named = confidence.argmax(axis=1)
+        if (overruled := named != own).any():
+            rows, zones, named = np.flatnonzero(alarm)[overruled], zones[overruled], named[overruled]
+            diagnosis.second[rows], taught = NO_FAULT, named < len(self.faults)
+            diagnosis.similar[rows[taught]] = classifying.opinions.nearest[zones[taught], named[taught]]
+            diagnosis.drivers[rows[taught]] = classifying.opinions.parts[zones[taught]]
         return diagnosis
 
+    def _separate(
+        self, alarm: Flags, seen: Signatures, matches: Matches, confidence: Floats, into: Diagnosis
+    ) -> None:
+        """Where the nearest fault leaves much unexplained, look for a second. Each is judged on its tags."""
+        p, footprints = self.observer.parameters, self._footprints
+        rows = np.flatnonzero(matches.remainder > p.second_strength)
+        part, first = seen.rows(rows), matches.distance[rows].argmin(axis=1)
+        rest = part._replace(
+            entries=_unit(np.sqrt(part.latest * ~footprints[first]), p.faint),
+            strength=matches.remainder[rows],
+        )
+        second = self.confidence.of(p, self.prototypes.match(p, rest).distance, part.age).argmax(axis=1)
+        own = part._replace(entries=_unit(part.entries * (footprints[first] | ~footprints[second]), p.faint))
+        alone = self.prototypes.match(p, own)
+        sure = self.confidence.of(p, alone.distance, part.age)
+        both = (second < len(self.faults)) & (second != first) & (sure.argmax(axis=1) == first)
+        rows, first, second, sure = rows[both], first[both], second[both], sure[both]
+        # What is not the first fault goes mostly to the second, which thus ranks next.
+        moved = np.where(np.arange(sure.shape[1]) == first[:, None], 0, sure * 2 / 3)
+        confidence[rows] = sure - moved
+        confidence[rows, second] += moved.sum(axis=1)
+        into.second[np.flatnonzero(alarm)[rows]] = second
+        seen.entries[rows], matches.nearest[rows] = own.entries[both], alone.nearest[both]
+
+    def _explain(
+        self, alarm: Flags, seen: Signatures, matches: Matches, confidence: Floats, into: Diagnosis
+    ) -> None:
+        _explain(
+            self.prototypes.columns, self._anchors, alarm, seen.entries, *matches[:2], confidence, *into[:4]
+        )
+
     @cached_property
-    def _corners(self) -> Floats:
-        return _corners(len(self.faults))
+    def _anchors(self) -> Floats:
+        return _anchors(len(self.faults))
+
+    @cached_property
+    def _footprints(self) -> Flags:
+        """(faults + 1, entries) `unknown` has none."""
+        return np.pad(np.repeat(self.prototypes.footprints, SYMPTOMS, axis=1), ((0, 1), (0, 0)))
 
     @cached_property
     def _silence(self) -> Diagnosis:
         """The commonest answer of a live run, made once."""
-        return Diagnosis.blank((1, self.movement.usual.shape[1]), len(self.faults))
+        return Diagnosis.blank((1, len(self.observer.watched)), len(self.faults))
 
 
-def _chosen(faulty: Sequence[Example]) -> list[Example]:
-    """As many as the limits allow, shared among the faults, and spread back in time from the newest."""
-    _, fault = number_faults(faulty)
-    counts = np.bincount(fault)
-    room = min(MOST_BATCHES, MOST_BATCH_TAGS // faulty[0].samples.values.shape[1])
-    quota = FEWEST_BATCHES
-    while quota < counts.max() and np.minimum(counts, quota + 1).sum() <= room:
-        quota += 1
-    kept = [
-        np.flatnonzero(fault == each)[np.linspace(count - 1, 0, min(count, quota)).round().astype(int)]
-        for each, count in enumerate(counts)
-    ]
-    return [faulty[index] for index in np.sort(np.concatenate(kept))]
+def _unit(entries: Singles, faint: float) -> Singles:
+    entries = entries / (np.linalg.norm(entries, axis=1, keepdims=True) + np.float32(1e-30))
+    return entries * (entries > faint)
 
 
-def _moments(example: Example, movement: Movement, rhythm: Rhythm) -> tuple[Signatures, Floats]:
-    """What a taught batch showed at some alarmed samples: often at first, when it changes fastest."""
-    rows = _alarmed_by_fault(example)
-    early = np.geomspace(1, len(rows), MOMENTS // 2 + 1)[:-1]
-    later = np.linspace(0, len(rows), MOMENTS // 2 + 1)[1:]
-    chosen, repeats = np.unique(rows[np.ceil(np.r_[early, later]).astype(int) - 1], return_inverse=True)
-    wanted = np.zeros_like(example.alarm)
-    wanted[chosen] = True
-    seen, agreement = State(movement, rhythm).observe(
-        example.samples, example.detection, example.alarm, wanted
-    )
-    return Signatures._make(column[repeats] for column in seen), agreement[repeats]
-
-
-def _alarmed_by_fault(example: Example) -> Ints:
-    """The alarmed rows from the onset on or, where that is not known, from the start of the gravest alarm."""
-    rows = np.flatnonzero(example.alarm)
-    if example.onset is not None:
-        return rows[example.samples.elapsed[rows] >= example.onset]
-    starts = np.flatnonzero(np.diff(rows, prepend=-2) > 1)
-    gravity = np.add.reduceat(np.log1p(np.nan_to_num(example.detection.score[rows])), starts)
-    return rows[starts[gravity.argmax()] :]
-
-
-def _corners(faults: int) -> Floats:
+def _anchors(faults: int) -> Floats:
     """The faults stand on a circle, and what is like none of them lies at its centre."""
     angles = 2 * np.pi * (np.arange(faults) + 0.125) / faults
     return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
 @kernel
-def _place(corners: Floats, distance: Floats, plane: Floats) -> None:
+def _place(anchors: Floats, distance: Floats, confidence: Floats, plane: Floats) -> None:
     for row in range(len(distance)):
         x = y = total = 0.0
-        for fault in range(len(corners)):
-            pull = (1 - distance[row, fault]) ** 3
-            x, y, total = x + pull * corners[fault, 0], y + pull * corners[fault, 1], total + pull
+        for fault in range(len(anchors)):
+            pull = ((1 - distance[row, fault]) ** 3 + confidence[row, fault]) / 2
+            x, y, total = x + pull * anchors[fault, 0], y + pull * anchors[fault, 1], total + pull
         plane[row, 0], plane[row, 1] = x / max(total, 1), y / max(total, 1)
 
 
 @kernel
 def _explain(
     columns: Singles,
-    corners: Floats,
+    anchors: Floats,
     alarm: Flags,
     entries: Singles,
     distance: Floats,
@@ -199,7 +163,7 @@ def _explain(
     plane: Floats,
 ) -> None:
     """Spread the answers for the alarmed samples over the block, with the reasons for them."""
-    at, unknown = 0, len(corners)
+    at, unknown = 0, len(anchors)
     for row in range(len(alarm)):
         if not alarm[row]:
             continue
@@ -208,11 +172,11 @@ def _explain(
             confidence[row, fault] = weighed[at, fault]
             if fault < unknown and weighed[at, fault] > weighed[at, leading]:
                 leading = fault
-        precedent, named = nearest[at, leading], weighed[at, leading] >= weighed[at, unknown]
-        similar[row] = precedent % (columns.shape[1] // MOMENTS)
+        prototype, named = nearest[at, leading], weighed[at, leading] >= weighed[at, unknown]
+        similar[row] = prototype % (columns.shape[1] // MOMENTS)
         for entry in range(len(columns)):
             size = entries[at, entry]
             if size:
-                drivers[row, entry // SYMPTOMS] += size * (columns[entry, precedent] if named else size)
-        _place(corners, distance[at : at + 1], plane[row : row + 1])
+                drivers[row, entry // SYMPTOMS] += size * (columns[entry, prototype] if named else size)
+        _place(anchors, distance[at : at + 1], weighed[at : at + 1], plane[row : row + 1])
         at += 1

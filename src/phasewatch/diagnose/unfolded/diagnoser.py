@@ -11,11 +11,11 @@ from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.deviation import deviation
-from phasewatch.diagnose.protocol import Diagnosis, Example, Landmarks, number_faults
+from phasewatch.diagnose.protocol import NO_FAULT, Diagnosis, Example, Landmarks, number_faults
 from phasewatch.diagnose.unfolded.correction import Correction, Products
 from phasewatch.diagnose.unfolded.discriminant import Discriminant
 from phasewatch.diagnose.unfolded.library import FARTHEST, Completed, Library, Unfolding
-from phasewatch.settings import Settings
+from phasewatch.settings import Scheme, Settings
 
 CELLS_AT_ONCE = 2_000_000  # bounds the memory that a long block takes
 
@@ -32,6 +32,7 @@ class Unfolded:
     correction: Correction
     discriminant: Discriminant
     scores: Annotated[Floats, "batches scores"]
+    scheme: Scheme
 
     @classmethod
     def fit(cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings) -> Self:
@@ -45,15 +46,19 @@ class Unfolded:
         corrected = correction.apply(centred)
         discriminant = Discriminant.fit(corrected, membership, settings.scheme, settings.kernel)
         batches = tuple(each.batch for each in faulty)
-        return cls(
-            faults, batches, fault, library, means, correction, discriminant, discriminant.scores(corrected)
-        )
+        scores = discriminant.scores(corrected)
+        return cls(faults, batches, fault, library, means, correction, discriminant, scores, settings.scheme)
 
     def landmarks(self) -> Landmarks:
-        return Landmarks(self.scores[:, :2], self.fault)
+        kind = "discriminant" if self.scheme in ("kfda", "fda") else "component"
+        return Landmarks(self.scores[:, :2], self.fault, (f"First {kind}", f"Second {kind}"))
 
     def start(self) -> Unfolding:
         return self.library.start()
+
+    def search(self, state: Unfolding, samples: Samples, detection: Detection) -> Detection:
+        """As published, it only names what the detector finds."""
+        return detection
 
     def step(self, state: Unfolding, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
         deviations = deviation(samples, detection, FARTHEST)
@@ -77,8 +82,9 @@ class Unfolded:
         in_group = self.fault == nearness.argmax(axis=1)[:, None]
         similar = np.where(in_group, completed.distance, np.inf).argmin(axis=1)
         shared = deviations * self.library.rows[completed.slot, similar]
+        confidence = nearness / nearness.sum(axis=1, keepdims=True)
         return Diagnosis(
-            nearness / nearness.sum(axis=1, keepdims=True), np.fmax(shared, 0), similar, scores[:, :2]
+            confidence, np.fmax(shared, 0), similar, scores[:, :2], np.full(len(scores), NO_FAULT)
         )
 
     @cached_property

@@ -1,0 +1,146 @@
+"""The search for taught faults, which takes a share of the false alarms and raises the detector's score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+
+from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.compiled import kernel
+from phasewatch.detect.protocol import Detection
+from phasewatch.diagnose.protocol import Example
+from phasewatch.diagnose.signature.charts import Charts, Series, choose
+from phasewatch.diagnose.signature.classifier import Classifier, Trial
+from phasewatch.diagnose.signature.discriminant import Opinion
+from phasewatch.diagnose.signature.limits import limits, room, upper_half
+from phasewatch.diagnose.signature.parameters import Parameters
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    share: float  # of the false alarms
+    room: float  # the detector's score is divided by this, so that it gives up that share
+    charts: Charts
+    sought: Annotated[Flags, "faults"]  # by the discriminant
+    first: int  # zones that must have ended before it alarms
+    limit: float  # on its margin
+
+    @classmethod
+    def fit(
+        cls,
+        p: Parameters,
+        rate: float,
+        examples: Sequence[Example],
+        deviations: Sequence[Floats],
+        fault: Ints,
+        trial: Trial,
+        tick: int,
+    ) -> Self | None:
+        """The faulty examples come first. None if the detector does as well by itself."""
+        series = [
+            Series(own, each.detection.score, onset_row(each))
+            for each, own in zip(examples, deviations, strict=True)
+        ]
+        faulty, good = series[: len(fault)], series[len(fault) :]
+        highest = np.array([np.fmax.reduce(each.score[each.start :], initial=0) for each in series])
+        charts, peaks, served, caught, followed = choose(p, good, faulty, fault, tick)
+        # The discriminant's alarm stands on all of the batch so far, so it does not clear when a fault ends.
+        # It is kept for the faults that the other charts lose.
+        members = fault == np.unique(fault)[:, None]
+        lost = ~np.where([bool(each.onset) for each in examples[: len(fault)]], caught, followed)
+        sought = members @ lost.astype(float) > p.elusive * members.sum(axis=1)
+        first, margins = _watch(p, trial, sought, sought[fault] & (highest[: len(fault)] < p.marginal))
+        sought &= first > 0
+        charts, peaks = charts.only(np.flatnonzero(~sought[served])), peaks[:, ~sought[served]]
+        if not (sought.any() or peaks.size):
+            return None
+
+        missed = float(np.mean(highest[: len(fault)] <= 1)) * sought.any()
+        share = float(p.least_share + (p.most_share - p.least_share) * missed)
+        own = rate * share * (p.discriminant_share if peaks.size else 1) * sought.any()
+        if peaks.size:
+            charts = replace(charts, limits=np.maximum(limits(peaks, rate * share - own), 1e-6)[:, None])
+        limit = float(limits(margins[:, None], own)[0]) if own else 0.0
+        return cls(share, room(highest[len(fault) :], share), charts, sought, first, limit)
+
+    def scores(self, classifier: Classifier, opinions: Opinion) -> Floats:
+        """The discriminant's, by the number of zones that have ended, with 1 as the limit."""
+        scores = np.exp(classifier.margins(opinions, self.sought) - self.limit) * self.sought.any()
+        scores[: self.first] = 0
+        return scores
+
+    def raised(
+        self, found: Detection, deviations: Floats, shares: Floats, scores: Floats, parts: Floats, rows: Ints
+    ) -> Detection:
+        """With the highest of its own score, the charts' `shares` and the discriminant's `scores[rows]`."""
+        score, contributions = np.empty(len(shares)), np.empty(deviations.shape)
+        seen = (found.score, found.contributions, deviations, shares, scores, parts, rows)
+        _raise(self.room, *self._leading, *seen, score, contributions)
+        return Detection(
+            score, *found[1:4], contributions, *found[5:7], found.statistics / self.room, *found[8:]
+        )
+
+    @cached_property
+    def _leading(self) -> tuple[Ints, Floats]:
+        charts = self.charts
+        return charts.columns[charts.leading], charts.directions[
+            np.arange(len(charts.leading)), 0, charts.leading
+        ]
+
+
+def onset_row(example: Example) -> int:
+    """The first, where the onset is not known."""
+    return min(int(example.samples.elapsed.searchsorted(example.onset or 0)), len(example.alarm) - 1)
+
+
+def _watch(p: Parameters, trial: Trial, sought: Flags, needy: Flags) -> tuple[int, Floats]:
+    """The number of zones from which the discriminant is to alarm, and the good batches' peaks from then on.
+
+    It is 0 unless the `needy` ones among the faulty batches stand out by more than chance.
+    """
+    margins = trial.classifier.margins(trial.opinions, sought)
+    margins[np.arange(p.zones + 1) > np.array([[each[-1]] for each in trial.ended])] = -np.inf
+    peaks = np.maximum.accumulate(margins[:, :0:-1], axis=1)[:, ::-1].clip(-1, None)
+    faulty, good = peaks[: len(needy)][needy], peaks[len(needy) :]
+    if len(faulty) < p.fewest_batches:
+        return 0, good[:, 0]
+    median, spread = upper_half(good)
+    separation = (faulty.mean(axis=0) - median) / spread
+    first = int((separation >= p.nearly_best * separation.max()).argmax())
+    above = np.mean(faulty[:, first] > np.quantile(good[:, first], 1 - p.chance))
+    real = above > p.chance + p.significant * np.sqrt(p.chance * (1 - p.chance) / len(faulty))
+    return (first + 1) * bool(real), good[:, first]
+
+
+@kernel
+def _raise(
+    room: float,
+    chart_tags: Ints,
+    chart_signs: Floats,
+    detected: Floats,
+    detected_parts: Floats,
+    deviations: Floats,
+    shares: Floats,
+    scores: Floats,
+    parts: Floats,
+    rows: Ints,
+    score: Floats,
+    contributions: Floats,
+) -> None:
+    for row in range(len(score)):
+        score[row] = detected[row] / room  # NaN stays, as nothing is greater
+        for tag in range(deviations.shape[1]):
+            contributions[row, tag] = detected_parts[row, tag] / room
+        for chart, tag in enumerate(chart_tags):
+            share = shares[row, chart, 0]
+            if share > abs(contributions[row, tag]) and not np.isnan(score[row]):
+                contributions[row, tag] = np.copysign(share, chart_signs[chart])
+                score[row] = max(score[row], share)
+        if len(rows) and scores[rows[row]] > score[row]:
+            score[row], largest = scores[rows[row]], parts[rows[row]].max() + 1e-100
+            for tag in range(deviations.shape[1]):
+                part = score[row] * parts[rows[row], tag] / largest
+                if part > abs(contributions[row, tag]):
+                    contributions[row, tag] = -part if deviations[row, tag] < 0 else part
