@@ -56,7 +56,7 @@ def explore(
 
 
 def _show(found: "Exploration") -> None:
-    from phasewatch.report.exploration_page import BUNCHED, NO_PROOF, loners
+    from phasewatch.report.exploration_page import NO_PROOF, loners
 
     say(f"{found.headline}.")
     for problem in found.problems:
@@ -71,7 +71,7 @@ def _show(found: "Exploration") -> None:
     _list("Campaigns", campaigns if len(campaigns) > 1 else [])
     _list("Drift", [f"{each.description}." for each in found.drifts])
     for contrast in found.contrasts:
-        say(f"\n{contrast.outcome}: {contrast.description}" + f" {BUNCHED}" * contrast.bunched)
+        say(f"\n{contrast.outcome}: {contrast.description}")
         for rank, lead in enumerate(contrast.leads, 1):
             say(f"  {rank}. {lead.description}.")
     if notes := [NO_PROOF] * bool(found.leads) + list(found.notes):

@@ -8,15 +8,19 @@ from scipy.special import ndtri
 from phasewatch.arrays import Floats, Ints
 from phasewatch.exploration.parameters import Parameters
 from phasewatch.exploration.reference import VAGUE, filtered
-from phasewatch.exploration.tables import members_of
+from phasewatch.exploration.tables import centred, members_of
 
 SHUFFLES_AT_ONCE = 500
 EXCEEDANCES = 10  # shuffles that the chance asked for should amount to
 
 
 class Association(NamedTuple):
-    z: Floats  # (features,) signed; about standard normal where there is no link
-    p_value: Floats  # (features,) that any feature would score as much
+    """By feature. A z-score is signed, and about standard normal where there is no link."""
+
+    z: Floats  # within campaigns, allowing for drift
+    p_value: Floats  # that any feature would score as much within campaigns, if nothing drifted
+    beyond_drift: Floats  # that any would score as much as `z`
+    pooled: Floats  # the same as `p_value`, allowing for neither campaigns nor drift
 
 
 def ranks(table: Floats) -> Floats:
@@ -28,9 +32,8 @@ def ranks(table: Floats) -> Floats:
 
 def associate(table: Floats, outcome: Floats, campaign: Ints, chance: float, p: Parameters) -> Association:
     """A likelihood ratio for each feature's normal scores: do they follow the outcome, or only wander?"""
-    scores, outcome = np.nan_to_num(ndtri(ranks(table))), ndtri(ranks(outcome))
     campaigns, freedom = members_of(campaign), len(outcome) - len(set(campaign))
-    both = np.column_stack([scores, outcome])
+    both = _normal_scores(np.column_stack([centred(table, campaign), outcome]))
     without, given, signs = [], [], []
     for wander in (0, *p.wanders):
         innovations, logs = _innovations(both, campaigns, wander)
@@ -41,12 +44,31 @@ def associate(table: Floats, outcome: Floats, campaign: Ints, chance: float, p: 
         signs.append(np.sign(correlation))
     z = np.sqrt(np.maximum(np.min(without, axis=0) - np.min(given, axis=0), 0))
     z *= np.take_along_axis(np.array(signs), np.argmin(given, axis=0)[None], 0)[0]
-    shuffles = max(p.shuffles, int(EXCEEDANCES / chance))
-    largest = np.sort(_largest_by_chance(both, campaigns, shuffles, p.seed))
-    largest = np.sqrt(-freedom * np.log1p(-np.minimum(largest**2, 1 - 1e-9)))
-    return Association(
-        z, (1 + len(largest) - np.searchsorted(largest, np.abs(z) - 1e-4)) / (1 + len(largest))
+    within = _unit_columns(both, campaigns)
+    pooled = _unit_columns(_normal_scores(np.column_stack([table, outcome])), [np.arange(len(table))])
+    largest = np.sort(
+        _largest_by_chance(within, campaigns, max(p.shuffles, int(EXCEEDANCES / chance)), p.seed)
     )
+
+    def p_value(correlation: Floats) -> Floats:
+        return (1 + len(largest) - np.searchsorted(largest, np.abs(correlation) - 1e-6)) / (1 + len(largest))
+
+    plain, overall = (each[:, -1] @ each[:, :-1] for each in (within, pooled))
+    return Association(
+        z, p_value(plain), p_value(np.sqrt(-np.expm1(-(z**2) / max(freedom, 1)))), p_value(overall)
+    )
+
+
+def _normal_scores(table: Floats) -> Floats:
+    return np.nan_to_num(ndtri(ranks(table)))
+
+
+def _unit_columns(table: Floats, campaigns: list[Ints]) -> Floats:
+    """So that the product of two is their correlation within campaigns."""
+    table = table.copy()
+    for rows in campaigns:
+        table[rows] -= table[rows].mean(axis=0)
+    return table / np.sqrt(np.square(table).sum(axis=0) + 1e-9)
 
 
 def _innovations(table: Floats, campaigns: list[Ints], wander: float) -> tuple[Floats, float]:
@@ -64,10 +86,7 @@ def _innovations(table: Floats, campaigns: list[Ints], wander: float) -> tuple[F
 
 def _largest_by_chance(both: Floats, campaigns: list[Ints], shuffles: int, seed: int) -> Floats:
     """Westfall and Young's max-T: the largest correlation with the last column, shuffled within campaigns."""
-    random, both = np.random.default_rng(seed), both.copy()
-    for rows in campaigns:
-        both[rows] -= both[rows].mean(axis=0)
-    both /= np.sqrt(np.square(both).sum(axis=0) + 1e-9)
+    random = np.random.default_rng(seed)
     shuffled, largest = np.tile(both[:, -1], (SHUFFLES_AT_ONCE, 1)), []
     for _ in range(-(-shuffles // SHUFFLES_AT_ONCE)):
         for rows in campaigns:

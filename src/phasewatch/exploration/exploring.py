@@ -150,8 +150,8 @@ def _starts(batches: Batches) -> list[pl.Series]:
 
 def _contrasts(study: Study, studied: list[Outcome]) -> tuple[Contrast, ...]:
     """The first outcome has a chance of a false lead to itself, and the others share one."""
-    usable, chance = [each for each in studied if not each.shortfall], study.p.false_leads
-    tasks = [(each, chance / (len(usable) - 1 if index else 1)) for index, each in enumerate(usable)]
+    usable = [each for each in studied if not each.shortfall]
+    tasks = [(each, 1 / (len(usable) - 1 if index else 1)) for index, each in enumerate(usable)]
     return tuple(run_tasks(study.contrast, tasks, "Looking for leads"))
 
 

@@ -11,12 +11,13 @@ from phasewatch.arrays import Floats
 from phasewatch.data.attributes import Attributes
 from phasewatch.exploration.alignment import Aligned, in_tasks
 from phasewatch.exploration.findings import Feature, Measure
-from phasewatch.phases.profile import Placed
+from phasewatch.phases.profile import Placed, zone_means
 
 LONGEST = 0.25  # of the course; a longer phase is cut into equal stretches
 IN_STRETCH: tuple[Measure, ...] = ("mean", "spread", "change")
 IN_BATCH: tuple[Measure, ...] = ("mean", "spread", "highest", "lowest")
 FEWEST_IN_CATEGORY = 3
+PARTS = 20
 
 
 class Features(NamedTuple):
@@ -24,6 +25,14 @@ class Features(NamedTuple):
     about: list[Feature]
     known_by: Floats  # (features,) the share of the course by which each is known
     means: Floats  # (batches, tags) over the whole batch
+    unfolded: Floats  # (batches, columns) means in equal parts of each batch's own duration
+
+    def known(self, share: float) -> Floats:
+        """What to predict from, so far through the course. The equal parts are known only at the end."""
+        if share < 1:
+            return self.table[:, self.known_by <= share + 1e-9]
+        overall = [each.measure not in IN_STRETCH or each.phase is None for each in self.about]
+        return np.hstack([self.unfolded, self.table[:, overall]])
 
 
 def describe(aligned: Aligned, tags: Sequence[str], conditions: Attributes, ids: Sequence[str]) -> Features:
@@ -36,7 +45,8 @@ def describe(aligned: Aligned, tags: Sequence[str], conditions: Attributes, ids:
         )
     ]
     firsts = np.array([first for _, first, _ in stretches])
-    measured = np.concatenate(in_tasks(partial(_measured, firsts), aligned.placed, "Measuring"))
+    tables = np.concatenate(in_tasks(partial(_measured, firsts), aligned.placed, "Measuring"))
+    measured, unfolded = tables[:, :-PARTS], tables[:, -PARTS:].reshape(len(ids), -1)
     about: list[tuple[Feature, float]] = []
     for measure in IN_STRETCH:
         for phase, first, end in stretches:
@@ -52,7 +62,7 @@ def describe(aligned: Aligned, tags: Sequence[str], conditions: Attributes, ids:
     about += [(feature, 0) for feature in given]
     table = np.column_stack([measured.reshape(len(ids), -1), aligned.durations, *given.values()])
     known_by = np.array([end for _, end in about]) / aligned.zones
-    return Features(table, [feature for feature, _ in about], known_by, measured[:, -len(IN_BATCH)])
+    return Features(table, [feature for feature, _ in about], known_by, measured[:, -len(IN_BATCH)], unfolded)
 
 
 def _conditions(conditions: Attributes, ids: Sequence[str]) -> dict[Feature, Floats]:
@@ -67,13 +77,14 @@ def _conditions(conditions: Attributes, ids: Sequence[str]) -> dict[Feature, Flo
 
 
 def _measured(firsts: Floats, batches: list[Placed]) -> Floats:
-    """(batches, measures, tags): `IN_STRETCH` for every stretch, then `IN_BATCH`."""
+    """(batches, measures, tags): `IN_STRETCH` for every stretch, `IN_BATCH`, and the means of the `PARTS`."""
     tables = []
     for each in batches:
         rows = np.searchsorted(np.maximum.accumulate(each.position), firsts[1:])
         stretches = np.stack([_moments(values) for values in np.split(each.values, rows)], axis=1)
         whole = [*_moments(each.values)[:2], np.fmax.reduce(each.values), np.fmin.reduce(each.values)]
-        tables.append(np.vstack([*stretches, *whole]))
+        parts = zone_means(each.values, each.elapsed / (each.elapsed[-1] or 1), PARTS)
+        tables.append(np.vstack([*stretches, *whole, parts]))
     return np.array(tables)
 
 

@@ -109,6 +109,7 @@ class Contrast:
     metric: Metric  # AUC where batches are bad or good
     values: dict[str, float]  # by batch; 1 for a bad one and 0 for a good one
     leads: tuple[Lead, ...]  # strongest first
+    confounded: tuple[str, ...]  # what differs too, but no more than drift or campaigns could explain
     held_out: dict[float, float]  # the metric, by the share of the course seen; 0 is conditions alone
     compared: int  # features
     bunched: bool  # the outcome runs in streaks, so whatever drifts can predict it

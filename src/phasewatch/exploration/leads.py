@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.exploration.association import associate, ranks
+from phasewatch.exploration.association import Association, associate, ranks
 from phasewatch.exploration.features import Features
-from phasewatch.exploration.findings import Contrast, Feature, Lead, Metric
+from phasewatch.exploration.findings import Contrast, Lead
 from phasewatch.exploration.held_out import auc, held_out
 from phasewatch.exploration.outcomes import Outcome
 from phasewatch.exploration.parameters import Parameters
@@ -31,46 +32,69 @@ class Study:
     p: Parameters
 
     def contrast(self, task: tuple[Outcome, float]) -> Contrast:
-        """For an outcome, and the chance of a false lead that it may have."""
-        outcome, chance = task
-        rows = np.flatnonzero(~np.isnan(outcome.values))
-        table, values, ids = (
-            self.features.table[rows],
-            outcome.values[rows],
-            [self.ids[row] for row in rows.tolist()],
-        )
-        z, p_value = associate(table, values, self.campaign[rows], chance, self.p)
+        """For an outcome, and its share of the chance of a false lead."""
+        rows, share = np.flatnonzero(~np.isnan(task[0].values)), task[1]
+        outcome, ids = task[0].of(rows), [self.ids[row] for row in rows.tolist()]
+        table, about, chance = self.features.table[rows], self.features.about, share * self.p.false_leads
+        links = associate(table, outcome.values, self.campaign[rows], chance, self.p)
+        passed = (links.p_value <= chance) & (links.beyond_drift <= share * self.p.drifting_leads)
         leads: dict[str, Lead] = {}
-        for column in np.argsort(-np.abs(z), kind="stable"):
-            feature = self.features.about[column]
-            if p_value[column] > chance or len(leads) == MOST_LEADS:
-                break
-            if feature.name in leads:
-                continue
-            own = table[:, column]
-            value, others, strength = _compared(own, values, outcome.two_classes, feature)
-            # What shows only once drift is taken out could not be seen in the figures that are quoted.
-            if min(strength * np.sign(z[column]) - CLEAR_ENOUGH, (value - others) * z[column]) > 0:
-                by_batch = {
-                    batch: each for batch, each in zip(ids, own.tolist(), strict=True) if each == each
-                }
-                strength = 0.5 + abs(strength) if outcome.two_classes else strength
-                facts = (value, others, strength, float(p_value[column]), self._shows_by(column, z), by_batch)
-                lead = Lead(outcome.name, feature, self.wording.unit_of(feature), *facts, "")
-                leads[feature.name] = replace(lead, description=self.wording.lead(lead, outcome.two_classes))
-        known_by = self.features.known_by
-        scores = {
-            share: held_out(table[:, known], values, outcome.two_classes, self.p)
-            for share in SHARES
-            if (known := known_by <= share + 1e-9).any()
-        }
-        bunched = np.corrcoef(ranks(values)[1:], ranks(values)[:-1])[0, 1] * np.sqrt(len(rows)) > STREAKY
-        metric: Metric = "AUC" if outcome.two_classes else "Q²"
-        by_batch = dict(zip(ids, values.tolist(), strict=True))
+        for column in np.argsort(-np.abs(links.z), kind="stable").tolist():
+            wanted = passed[column] and about[column].name not in leads and len(leads) < MOST_LEADS
+            if wanted and (lead := self._lead(column, table[:, column], links, outcome, ids)):
+                leads[about[column].name] = lead
+        differing = np.argsort(links.pooled, kind="stable")[: np.count_nonzero(links.pooled <= chance)]
+        explained = {about[column].name for column in np.flatnonzero(passed)}
+        ranked = ranks(outcome.values)
         found = Contrast(
-            outcome.name, metric, by_batch, tuple(leads.values()), scores, len(z), bool(bunched), ""
+            outcome=outcome.name,
+            metric="AUC" if outcome.two_classes else "Q²",
+            values=dict(zip(ids, outcome.values.tolist(), strict=True)),
+            leads=tuple(leads.values()),
+            confounded=tuple(
+                {about[each].name: 0 for each in differing if about[each].name not in explained}
+            ),
+            held_out={
+                seen: held_out(known[rows], outcome, self.p)
+                for seen in SHARES
+                if (known := self.features.known(seen)).size
+            },
+            compared=len(about),
+            bunched=bool(_correlation(ranked[1:], ranked[:-1]) * np.sqrt(len(rows)) > STREAKY),
+            description="",
         )
         return replace(found, description=self.wording.contrast(found))
+
+    def _lead(
+        self, column: int, values: Floats, links: Association, outcome: Outcome, ids: list[str]
+    ) -> Lead | None:
+        """None if it shows only once drift is taken out, as the figures quoted would not bear it out."""
+        feature, known, way = self.features.about[column], ~np.isnan(values), np.sign(links.z[column])
+        values, result = values[known], outcome.values[known]
+        if outcome.two_classes:
+            (low, high), strength = (0, 1), auc(values, result == 1) - 0.5
+        else:
+            (low, high), strength = (
+                np.quantile(result, [1 / 3, 2 / 3]),
+                _correlation(ranks(values), ranks(result)),
+            )
+        typical = mean if feature.measure == "category" else median
+        value, others = float(typical(values[result >= high])), float(typical(values[result <= low]))
+        if not (strength * way > CLEAR_ENOUGH and (value - others) * way > 0):
+            return None
+        lead = Lead(
+            outcome=outcome.name,
+            feature=feature,
+            unit=self.wording.unit_of(feature),
+            value=value,
+            others=others,
+            strength=0.5 + abs(strength) if outcome.two_classes else strength,
+            p_value=float(max(links.p_value[column], links.beyond_drift[column])),
+            shows_by=self._shows_by(column, links.z),
+            values=dict(zip(compress(ids, known), values.tolist(), strict=True)),
+            description="",
+        )
+        return replace(lead, description=self.wording.lead(lead, outcome.two_classes))
 
     def _shows_by(self, column: int, z: Floats) -> float:
         """The end of the earliest stretch from which the same measure of this tag differs in the same way."""
@@ -86,14 +110,5 @@ class Study:
         return next((end for end, shows in stretches if shows), lead.end)
 
 
-def _compared(
-    values: Floats, outcome: Floats, two_classes: bool, feature: Feature
-) -> tuple[float, float, float]:
-    """The typical value at either end of the outcome, and the AUC less a half, or the rank correlation."""
-    values, outcome = values[~np.isnan(values)], outcome[~np.isnan(values)]
-    low, high = (0, 1) if two_classes else np.quantile(outcome, [1 / 3, 2 / 3])
-    typical = mean if feature.measure == "category" else median
-    strength = (
-        auc(values, outcome == 1) - 0.5 if two_classes else np.corrcoef(ranks(values), ranks(outcome))[0, 1]
-    )
-    return float(typical(values[outcome >= high])), float(typical(values[outcome <= low])), float(strength)
+def _correlation(first: Floats, second: Floats) -> float:
+    return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else 0.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.arrays import Floats
+from phasewatch.arrays import Floats, Ints
 from phasewatch.data.attributes import Attributes, Spec
 from phasewatch.data.labels import NORMAL, UNKNOWN
 from phasewatch.data.names import counted, listed
@@ -21,6 +21,10 @@ class Outcome(NamedTuple):
     name: str
     values: Floats  # (batches,) NaN where unknown; with two classes, 1 for bad and 0 for good
     two_classes: bool
+    strata: Ints  # (batches,) those with one label share a number
+
+    def of(self, rows: Ints) -> "Outcome":
+        return self._replace(values=self.values[rows], strata=self.strata[rows])
 
     @property
     def shortfall(self) -> str | None:
@@ -43,16 +47,20 @@ def outcomes(
     faults = [name for name, _ in Counter(names.tolist()).most_common() if name not in (NORMAL, UNKNOWN)]
 
     def against_normal(name: str, bad: Sequence[str]) -> Outcome:
-        return Outcome(name, np.where(names == NORMAL, 0, np.where(np.isin(names, bad), 1, np.nan)), True)
+        values = np.where(names == NORMAL, 0, np.where(np.isin(names, bad), 1, np.nan))
+        return Outcome(name, values, True, np.unique(names, return_inverse=True)[1])
 
     if labels:
         found.append(against_normal(faults[0] if len(faults) == 1 else BAD, faults))
     columns = {name: quality.column(name, ids) for name in quality.numbers}
     if beyond := [_beyond(column, column, specs[name]) for name, column in columns.items() if name in specs]:
-        found.append(Outcome(OUT_OF_SPEC, np.fmax.reduce(beyond), True))
+        out = np.fmax.reduce(beyond)
+        found.append(Outcome(OUT_OF_SPEC, out, True, (out == 1).astype(np.int64)))
     if len(faults) > 1:
         found += [against_normal(name, [name]) for name in faults]
-    return found + [Outcome(name, column, False) for name, column in columns.items()]
+    return found + [
+        Outcome(name, column, False, np.zeros(len(ids), np.int64)) for name, column in columns.items()
+    ]
 
 
 def broken_specs(

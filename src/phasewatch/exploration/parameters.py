@@ -33,5 +33,7 @@ class Parameters:
     # Leads
     false_leads: float = 0.01  # chance of any for the first outcome, and again for all the others together
     shuffles: int = 2000
-    folds: int = 5
+    drifting_leads: float = 0.05  # chance of any, where the outcome and the tags merely drift together
+    folds: int = 10
+    focus: tuple[int, ...] = (0, 1, 4)  # powers of its correlation that weigh a feature, in each regression
     seed: int = 0

@@ -120,7 +120,8 @@ def _contrast(contrast: Contrast) -> dict[str, Any]:
     shown = ("unit", "value", "others", "strength", "p_value", "shows_by", "description")
     return {
         **{
-            name: getattr(contrast, name) for name in ("outcome", "metric", "score", "bunched", "description")
+            name: getattr(contrast, name)
+            for name in ("outcome", "metric", "score", "bunched", "confounded", "description")
         },
         "held_out": [{"share": share, "score": score} for share, score in contrast.held_out.items()],
         "leads": [

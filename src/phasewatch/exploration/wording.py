@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phasewatch.data.names import counted
+from phasewatch.data.names import counted, some
 from phasewatch.data.quantities import NO_TRUE_ZERO, percent, quantity
 from phasewatch.exploration.findings import Contrast, Difference, Drift, Feature, Lead, Symptom
 
@@ -119,30 +119,27 @@ class Wording:
         return f"{what} is typically {value} in {groups[0]}, against {others} in {groups[1]}"
 
     def contrast(self, contrast: Contrast) -> str:
-        count, bad = len(contrast.values), int(sum(contrast.values.values()))
-        two_classes = contrast.metric == "AUC"
-        subject = (
-            f"sets the {counted(bad, 'bad batch')} apart from the {count - bad} good ones"
-            if two_classes
-            else f"goes with it over {counted(count, 'batch')}"
+        count, two_classes = len(contrast.values), contrast.metric == "AUC"
+        bad = int(sum(contrast.values.values()))
+        among = (
+            f"{bad:,} bad batches and {count - bad:,} good ones" if two_classes else counted(count, "batch")
         )
-        figure = f"Held out, all features together give {'an' if two_classes else 'a'} {contrast.metric}"
-        figure += f" of {contrast.score:.2f}"
-        if not contrast.leads:
-            tried = f"{contrast.compared:,} features"
-            return f"None of {tried} {subject} by more than chance or drift would. {figure}."
+        found = counted(len(contrast.leads), "lead") if contrast.leads else "No lead"
         margins = {share: score - 0.5 * two_classes for share, score in contrast.held_out.items()}
-        share = next(
-            share for share in margins if margins[share] >= (1 - NEARLY) * margins[1.0] or share == 1
-        )
+        share = next(each for each in margins if margins[each] >= (1 - NEARLY) * margins[1.0] or each == 1)
         when = f"{share:.0%} of the way through" if share else "before the batch starts"
-        early = f", and {contrast.held_out[share]:.2f} {when}" * (share < 1 and margins[1.0] > 0)
-        subject = (
-            subject
-            if len(contrast.leads) == 1
-            else subject.replace("sets", "set", 1).replace("goes", "go", 1)
-        )
-        return f"{counted(len(contrast.leads), 'lead')} {subject}. {figure}{early}."
+        early = f", and {contrast.held_out[share]:.2f} {when}" * (share < 1 and bool(contrast.leads))
+        sentences = [
+            f"{found} among {contrast.compared:,} features, from {among}.",
+            f"The held-out {contrast.metric} is {contrast.score:.2f} for whole batches{early}.",
+        ]
+        if contrast.bunched:
+            sentences.append("The outcome comes in streaks, so whatever drifts can raise that figure.")
+        if contrast.confounded:
+            sentences.append(
+                f"Drift or campaigns could explain its link with {some(contrast.confounded, 6)}."
+            )
+        return " ".join(sentences)
 
     def _times(self, times: Sequence[float]) -> str:
         return _range(times, self.time_unit or "")

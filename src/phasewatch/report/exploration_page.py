@@ -13,7 +13,6 @@ from phasewatch.report.style import FAULT_COLOURS, as_text
 NO_PROOF = (
     "These are leads, not proven causes: each may be a cause, an effect, or share a cause with the outcome."
 )
-BUNCHED = "The outcome comes in streaks, so anything that changed over the same batches would look alike."
 MOST_VALUES = 2_500_000  # of all batches and tags, for the overlay; about 6 MB
 FEWEST_POINTS, MOST_POINTS = 40, 200
 
@@ -27,7 +26,6 @@ def exploration_context(found: Exploration, most_rows: int, charted: bool = Fals
         "overlay": _overlay(found) if charted else None,
         "colours": FAULT_COLOURS,
         "no_proof": NO_PROOF,
-        "bunched": BUNCHED,
     }
 
 
