@@ -29,6 +29,7 @@ class Aligned:
     durations: Floats  # (batches, phases + 1) of each phase, and last of the whole batch
     cluster: Ints  # (batches,) batches with a clear gap to the others share a number
     named: Ints  # (batches,) the code of the campaign that the data gives its cluster
+    origin: float  # the time that the data gives a batch's start; 0 for timestamps
     edges: Floats  # (zones + 1,) the time at which a usual batch enters each zone, and leaves the last
     phase_starts: Floats  # (phases,) in zones
     floor: Floats  # (tags,) the least difference that the record can show
@@ -51,10 +52,10 @@ class Aligned:
     def own_time(self, batch: int, zone: float) -> float:
         """When this batch reached the zone, or else ended."""
         placed = self.placed[batch]
-        return float(np.fmin(_entered(placed, np.array(zone)), placed.elapsed[-1]))
+        return self.origin + float(np.fmin(_entered(placed, np.array(zone)), placed.elapsed[-1]))
 
 
-def align(history: History, left_out: set[str], p: Parameters, warp: bool) -> Aligned:
+def align(history: History, left_out: set[str], origin: float, p: Parameters, warp: bool) -> Aligned:
     """The batches `left_out` take no part in learning the course. Without `warp`, it is followed rigidly."""
     whole = history.without(left_out)
     floor = Recording.of(whole).floor
@@ -71,8 +72,9 @@ def align(history: History, left_out: set[str], p: Parameters, warp: bool) -> Al
     durations = np.array([_durations(each, starts) for each in placed])
     cluster = np.array([each.campaign[-1] for each in placed])
     placed = [each._replace(position=(each.position + 0.5) * scale) for each in placed]
-    edges = _edges(placed, zones)
+    edges = origin + _edges(placed, zones)
     course = (
+        origin,
         edges,
         starts.astype(float) * scale,
         floor,

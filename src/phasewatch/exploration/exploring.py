@@ -78,7 +78,9 @@ def explore(
     _require_enough(len(ids) - len(fragments), batches)
     screened, wild = screen(history.without(fragments))
     history = replace(screened, batches=history.batches | screened.batches)
-    survey = Survey.of(history, set(fragments), schema, parameters)
+    survey = Survey.of(
+        history, set(fragments), schema, schema.origin[0] if schema.origin else 0.0, parameters
+    )
     units = dict(zip(schema.tags, schema.units, strict=True))
     wording = Wording(units, known.units, time_unit, survey.aligned.tracking == "clock")
     problems, symptoms = survey.problems(wording, listed.values())

@@ -1,7 +1,7 @@
 """How odd each batch is, by a forward search: from a tidy core, let in whatever the core can explain."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from scipy.special import stdtrit
@@ -19,6 +19,9 @@ LEAST_UNEXPLAINED = 0.2  # of a tag's spread, however well the others predict it
 LEAST_TYPICAL = 1.5  # z-score; a tag that is mostly constant is no tidier than this
 
 
+Kind = Literal["level", "timing", "roughness", "relation"]  # the plainest to tell first
+
+
 class Departures(NamedTuple):
     """Of one kind: each batch's furthest z-score for each tag, signed, less what its window forfeits."""
 
@@ -32,15 +35,18 @@ class Evidence(NamedTuple):
     roughness: Departures
     timing: Floats  # (batches, phases + 1) z-scores of the durations
 
+    def of(self, kind: Kind) -> Floats:
+        return self.timing if kind == "timing" else getattr(self, kind).score
+
     @property
     def scores(self) -> Floats:
-        return np.hstack([self.level.score, self.relation.score, self.roughness.score, self.timing])
+        return np.hstack([self.of(kind) for kind in get_args(Kind)])
 
 
 class Oddness(NamedTuple):
     evidence: Evidence
     limit: float  # on a batch's largest score
-    ordinary: Flags  # (batches,) those that the others were compared with
+    ordinary: Flags  # (batches,) the tidy ones, which the others were compared with
     coarse: Floats  # (batches, windows, tags) z-scores of the levels in the longer windows
     drifting: Flags  # (tags,) its mean over the course wanders from batch to batch
 
@@ -57,7 +63,7 @@ def search(aligned: Aligned, campaign: Ints, usable: Flags, p: Parameters) -> Od
     for _ in range(MOST_ROUNDS):
         tried.add(ordinary.tobytes())
         oddness = _judged(features, campaign, ordinary, p)
-        ordinary = usable & (oddness.value <= 1)
+        ordinary = usable & (oddness.value <= p.admitted)
         if ordinary.tobytes() in tried or ordinary.sum() < FEWEST_CORE:
             break
     return oddness
@@ -89,7 +95,7 @@ class _Features:
         floor = np.r_[
             np.fmax(aligned.floor / 2, mistimed).ravel(),
             np.full(coarse * tags, p.roughness),
-            np.full(aligned.durations.shape[1], max(aligned.period, p.slack * aligned.edges[-1] / 2)),
+            np.full(aligned.durations.shape[1], max(aligned.period, p.slack * np.ptp(aligned.edges) / 2)),
         ]
         forfeit = np.sqrt(p.brevity * np.log(zones / np.diff(windows)))
         return cls(centred(table, campaign), floor, windows, coarse, forfeit, tags)
@@ -137,7 +143,7 @@ def _judged(features: _Features, campaign: Ints, ordinary: Flags, p: Parameters)
     coarse = level[:, : features.coarse]
     unexplained = features.furthest(_unexplained(coarse, ordinary, p))
     evidence = Evidence(features.furthest(level), unexplained, features.furthest(roughness), timing)
-    limit = _limit(np.abs(evidence.scores[ordinary]), p)
+    limit = _limit(np.abs(evidence.scores), ordinary, p)
     return Oddness(evidence, limit, ordinary, coarse, wander[: features.tags] > 0)
 
 
@@ -163,8 +169,12 @@ def _unexplained(z: Floats, ordinary: Flags, p: Parameters) -> Floats:
     return scores
 
 
-def _limit(scores: Floats, p: Parameters) -> float:
-    """Student's t with Bonferroni's correction; further out for a plant whose ordinary batches are ragged."""
-    count, tests = scores.shape
-    middle, upper = np.quantile(np.maximum(scores.max(axis=1), LEAST_TYPICAL), [0.5, 0.75])
-    return float(max(-stdtrit(count - 2, p.chance / tests / 2), middle * (upper / middle) ** p.raggedness))
+def _limit(scores: Floats, ordinary: Flags, p: Parameters) -> float:
+    """Student's t with Bonferroni's correction; further out for a plant whose batches are ragged."""
+    least = -stdtrit(ordinary.sum() - 2, p.chance / scores.shape[1] / 2)
+    largest, within = np.maximum(scores.max(axis=1), LEAST_TYPICAL), ordinary
+    for _ in range(2):  # the second time with all that lie within it, as the ordinary ones were picked
+        middle, upper = np.quantile(largest[within], [0.5, 0.75])
+        limit = max(least, middle * (upper / middle) ** p.raggedness)
+        within = largest <= limit
+    return float(limit)

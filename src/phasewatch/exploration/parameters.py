@@ -17,17 +17,22 @@ class Parameters:
     # Drift: the variances of a level's step from batch to batch that are tried, over that of the noise
     wanders: tuple[float, ...] = (0.01, 0.05, 0.3, 3.0)
     drift_evidence: float = 8.0  # the fall in deviance that any of them must bring
+    drift_floor: float = 0.5  # least spread of a drifting feature, over its spread with the drift left in
 
     # Oddness
     brevity: float = 3.0  # a window that is 1/k of the course forfeits sqrt(brevity * ln k) of its z-score
     ridge: float = 0.1  # added to the tags' correlations before one is predicted from the others
     core: float = 0.6  # share of each campaign that the search starts from; just under the two thirds assumed
-    chance: float = 0.0007  # that one of a good batch's whole-course z-scores passes the limit, if normal
+    admitted: float = (
+        0.75  # oddness up to which others join it; at 1, slight faults creep in and hide the rest
+    )
+    chance: float = 0.0002  # that one of a good batch's whole-course z-scores passes the limit, if normal
     raggedness: float = 3.5  # the limit is at least the median times this power of (upper quartile / median)
 
     # Campaigns and problems
     rival: float = 0.55  # of the largest campaign; a group this large is no fault
-    likeness: float = 0.5  # the mean cosine of their signatures at which two groups of odd batches join
+    likeness: float = 0.4  # the mean cosine of their signatures at which two groups of odd batches join
+    lead_weight: float = 0.25  # of that cosine, for having the same leading tag
     decisive: float = 2.0  # times better that a step must fit than a ramp, or the reverse, to split a problem
 
     # Leads

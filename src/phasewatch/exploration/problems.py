@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.exploration.oddness import Oddness
 from phasewatch.exploration.parameters import Parameters
-from phasewatch.exploration.symptoms import Examiner
+from phasewatch.exploration.symptoms import Examiner, Sign
 from phasewatch.exploration.tables import members_of
 
 UNREMARKABLE = 0.6  # of the limit; ordinary batches often score so much
@@ -16,8 +15,7 @@ UNREMARKABLE = 0.6  # of the limit; ordinary batches often score so much
 
 class Group(NamedTuple):
     members: Ints
-    kind: str  # of the evidence that leads in most of them
-    column: int
+    sign: Sign  # that leads in most of them
 
 
 def gather(examiner: Examiner, odd: Ints, p: Parameters) -> list[Group]:
@@ -26,22 +24,28 @@ def gather(examiner: Examiner, odd: Ints, p: Parameters) -> list[Group]:
 
     if len(odd) < 2:
         return []
-    signatures = _signatures(examiner.oddness, odd)
-    clusters = fcluster(linkage(signatures, "average", "cosine").clip(0), 1 - p.likeness, "distance")
     leading = {batch: examiner.leading(batch) for batch in odd.tolist()}
+    tree = linkage(_signatures(examiner, leading, p), "average", "cosine").clip(0)
     groups = []
-    for rows in members_of(clusters):
+    for rows in members_of(fcluster(tree, 1 - p.likeness, "distance")):
         members = odd[rows]
-        ((kind, column), _), *_ = Counter(leading[batch] for batch in members).most_common()
-        parts = _by_shape(examiner, members, column, p) if kind == "level" else [members]
-        groups += [Group(part, kind, column) for part in parts if len(part) > 1]
+        ((sign, _),) = Counter(leading[batch] for batch in members).most_common(1)
+        parts = _by_shape(examiner, members, sign.column, p) if sign.kind == "level" else [members]
+        groups += [Group(part, sign) for part in parts if len(part) > 1]
     return sorted(groups, key=lambda group: (-len(group.members), group.members[0]))
 
 
-def _signatures(oddness: Oddness, odd: Ints) -> Floats:
-    """Scores in logs, so that a tag which is far out does not drown the others."""
-    scores = oddness.evidence.scores[odd] / oddness.limit
-    return np.sign(scores) * np.log(np.maximum(np.abs(scores) / UNREMARKABLE, 1))
+def _signatures(examiner: Examiner, leading: dict[int, Sign], p: Parameters) -> Floats:
+    """Scores in logs, so that a tag which is far out does not drown the others; and which one leads.
+
+    A fault that begins early reaches more tags than the same one late, but the same tag leads.
+    """
+    scores = examiner.oddness.evidence.scores[list(leading)] / examiner.oddness.limit
+    scores = np.sign(scores) * np.log(np.maximum(np.abs(scores) / UNREMARKABLE, 1))
+    ways = [(sign, bool(examiner.score(batch, sign) > 0)) for batch, sign in leading.items()]
+    leads = np.array([[way == each for each in dict.fromkeys(ways)] for way in ways])
+    scores /= np.linalg.norm(scores, axis=1, keepdims=True)
+    return np.hstack([np.sqrt(1 - p.lead_weight) * scores, np.sqrt(p.lead_weight) * leads])
 
 
 def _by_shape(examiner: Examiner, members: Ints, tag: int, p: Parameters) -> list[Ints]:

@@ -24,7 +24,7 @@ class Reference(NamedTuple):
 
 
 def reference(table: Floats, ordinary: Flags, campaign: Ints, floor: Floats, p: Parameters) -> Reference:
-    """`table` is (batches, features), oldest first; `floor` is each feature's least spread."""
+    """`table` is (batches, features), oldest first and centred by campaign; `floor` is the least spread."""
     seen = ordinary[:, None] & ~np.isnan(table)
     values = np.where(seen, table, 0)
     campaigns = members_of(campaign)
@@ -41,6 +41,8 @@ def reference(table: Floats, ordinary: Flags, campaign: Ints, floor: Floats, p: 
     squares[~counted] = 0
     others = counted.sum(axis=0) - counted
     noise = np.maximum(squares.sum(axis=0) - squares, 0) / np.where(others > FEWEST, others, np.nan)
+    overall = np.sqrt(np.square(values).sum(axis=0) / np.maximum(seen.sum(axis=0), 1))
+    floor = np.maximum(floor, (wander > 0) * p.drift_floor * overall)
     return Reference(expected, np.maximum(np.sqrt(noise * widening), floor), wander)
 
 

@@ -34,13 +34,15 @@ class Survey:
     p: Parameters
 
     @classmethod
-    def of(cls, history: History, fragments: set[str], schema: Schema, p: Parameters) -> "Survey":
+    def of(
+        cls, history: History, fragments: set[str], schema: Schema, origin: float, p: Parameters
+    ) -> "Survey":
         """Warping explains faults away, and faults make it seem needed. So it is learned without them."""
         ids = list(history.batches)
         usable = np.array([batch not in fragments for batch in ids])
 
         def surveyed(left_out: set[str], warp: bool) -> Survey:
-            aligned = align(history, left_out, p, warp)
+            aligned = align(history, left_out, origin, p, warp)
             campaign = campaigns.settle_campaigns(aligned, p)
             return cls(ids, schema, aligned, campaign, search(aligned, campaign, usable, p), usable, p)
 
@@ -59,10 +61,10 @@ class Survey:
         odd = np.flatnonzero(self.odd & self.usable)
         if not len(odd):
             return [], {}
-        examiner = Examiner.of(self.aligned, self.oddness, self.campaign, self.schema.tags, self.p)
+        examiner = Examiner(self.aligned, self.oddness, self.campaign, self.schema.tags, self.p)
         problems, symptoms, names = [], dict[str, Symptom](), Counter(map(str.casefold, taken))
         for group in gather(examiner, odd, self.p):
-            own = {self.ids[batch]: examiner.symptom(batch, *group[1:]) for batch in group.members.tolist()}
+            own = {self.ids[batch]: examiner.symptom(batch, group.sign) for batch in group.members.tolist()}
             name, also = problem_name(list(own.values())), self._also(group)
             names[name.casefold()] += 1
             name += f" {names[name.casefold()]}" * (names[name.casefold()] > 1)
@@ -70,7 +72,7 @@ class Survey:
             symptoms |= own
         alone = (batch for batch in odd.tolist() if self.ids[batch] not in symptoms)
         return problems, symptoms | {
-            self.ids[each]: examiner.symptom(each, *examiner.leading(each)) for each in alone
+            self.ids[each]: examiner.symptom(each, examiner.leading(each)) for each in alone
         }
 
     def campaigns(self, means: Floats, wording: Wording) -> list[Campaign]:
@@ -112,6 +114,7 @@ class Survey:
         scores = self.oddness.evidence.level.score[group.members] / self.oddness.limit
         middle = np.median(scores, axis=0)
         clear = (scores * np.sign(middle) >= CLEAR).mean(axis=0) > 0.5
-        clear[group.column : group.column + (group.kind != "timing")] = False
+        if group.sign.kind != "timing":
+            clear[group.sign.column] = False
         strongest = [tag for tag in np.argsort(-np.abs(middle), kind="stable") if clear[tag]]
         return tuple((self.schema.tags[tag], bool(middle[tag] > 0)) for tag in strongest[:MOST_ALSO])

@@ -1,142 +1,123 @@
 """What is wrong with an odd batch: which tag, in what shape, from when and by how much."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple, Self
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.exploration.alignment import Aligned
 from phasewatch.exploration.findings import Shape, Symptom
-from phasewatch.exploration.oddness import Oddness
+from phasewatch.exploration.oddness import Kind, Oddness
 from phasewatch.exploration.parameters import Parameters
 from phasewatch.exploration.reference import reference
+from phasewatch.exploration.shapes import Fit, fit_shape, zone_correlation
 from phasewatch.exploration.tables import centred, mean, median
 
 CLEAR = 0.75  # of the limit, for a tag to be named
-RIVAL = 0.2  # of the strongest tag's score, for an earlier one to lead
-MOST_RIVALS = 8
-FITS = 0.8  # share of a departure that a step or a ramp must explain to be called one
-SIMPLER = 1.5  # times the misfit of a spell that a step or a ramp may have
-SHORTEST = 3  # zones of a step or a ramp
-AT_ONCE = 0.03  # share of the course before which a step is an offset
+RIVAL = 0.15  # of the strongest score, for a plainer kind of evidence to lead
+TOGETHER = 0.05  # share of the course within which two tags show at once
+SHOWS = 2.5  # spreads
+MOST_RIVALS = 12
 
 
-class Fit(NamedTuple):
-    shape: Shape
-    first: int  # zone
-    end: int
-    explained: float  # share of the departure's sum of squares
-    steplike: float  # the best ramp's misfit over the best step's
+class Sign(NamedTuple):
+    """One column of the evidence."""
+
+    kind: Kind
+    column: int  # the tag, or for timing the phase
 
 
-@dataclass(frozen=True, eq=False)
 class Examiner:
-    aligned: Aligned
-    oddness: Oddness
-    campaign: Ints
-    tags: Sequence[str]
-    departure: Floats  # (batches, zones, tags) from what was expected
-    spread: Floats
+    """Compares odd batches, zone by zone, with the ordinary ones around them."""
 
-    @classmethod
-    def of(
-        cls, aligned: Aligned, oddness: Oddness, campaign: Ints, tags: Sequence[str], p: Parameters
-    ) -> Self:
+    def __init__(
+        self, aligned: Aligned, oddness: Oddness, campaign: Ints, tags: Sequence[str], p: Parameters
+    ) -> None:
+        self.aligned, self.oddness, self.campaign, self.tags = aligned, oddness, campaign, tags
         level = centred(aligned.level, campaign)
         table, floor = level.reshape(len(level), -1), np.tile(aligned.floor / 2, aligned.zones)
         expected, spread, _ = reference(table, oddness.ordinary, campaign, floor, p)
-        departure = (table - expected).reshape(level.shape)
-        return cls(aligned, oddness, campaign, tags, departure, spread.reshape(level.shape))
+        self._departure = (table - expected + 0 * spread).reshape(level.shape)  # NaN where either is
+        self._spread = spread.reshape(level.shape)
+        self._correlations: dict[int, Floats] = {}
+        self._fits: dict[tuple[int, int], Fit] = {}
 
-    def leading(self, batch: int) -> tuple[str, int]:
-        """The kind of evidence that tells most, and its column. Of several clear tags, the first to move."""
-        level, relation, roughness, timing = self.oddness.evidence
-        scores = {"level": level.score, "timing": timing, "roughness": roughness.score}
-        sizes = {kind: np.abs(each[batch]) for kind, each in (scores | {"relation": relation.score}).items()}
+    def leading(self, batch: int) -> Sign:
+        """A level if any is clearly off, as that is the plainest to tell.
+
+        Of several, the first to show and then the most abrupt: the others are likelier to be its effects.
+        """
+        evidence, clear = self.oddness.evidence, CLEAR * self.oddness.limit
+        sizes = {kind: np.abs(evidence.of(kind)[batch]) for kind in get_args(Kind)}
         top = max(each.max() for each in sizes.values())
-        least = min(max(CLEAR * self.oddness.limit, RIVAL * top), top)
-        kind = "timing" if sizes["timing"].max() == top else next(k for k in sizes if sizes[k].max() >= least)
-        ranked = np.argsort(-sizes[kind], kind="stable")[:MOST_RIVALS]
-        rivals = ranked[sizes[kind][ranked] >= least].tolist()
-        if kind != "level":
-            return kind, rivals[0]
-        firsts = [self.fit(batch, tag).first for tag in rivals]
-        return kind, next(tag for tag, first in zip(rivals, firsts, strict=True) if first <= min(firsts) + 1)
+        least = top if sizes["timing"].max() == top else min(max(clear, RIVAL * top), top)
+        kind = next(kind for kind in sizes if sizes[kind].max() >= least)
+        ranked = np.argsort(-sizes[kind], kind="stable")[:MOST_RIVALS].tolist()
+        rivals = [tag for tag in ranked if sizes[kind][tag] >= clear]
+        if kind != "level" or len(rivals) < 2:
+            return Sign(kind, ranked[0])
+        signs = {tag: self._first_sign(batch, tag) for tag in rivals}
+        first = min(zone for zone, _ in signs.values()) + TOGETHER * self.aligned.zones
+        return Sign(
+            kind, max((tag for tag in rivals if signs[tag][0] <= first), key=lambda tag: signs[tag][1])
+        )
 
-    def symptom(self, batch: int, kind: str, column: int) -> Symptom:
-        aligned, evidence = self.aligned, self.oddness.evidence
+    def score(self, batches: Ints | int, sign: Sign) -> Floats:
+        """Signed, over the limit."""
+        return self.oddness.evidence.of(sign.kind)[batches, sign.column] / self.oddness.limit
+
+    def symptom(self, batch: int, sign: Sign) -> Symptom:
+        aligned, (kind, column), strength = self.aligned, sign, abs(float(self.score(batch, sign)))
         peers = self.oddness.ordinary & (self.campaign == self.campaign[batch])
         peers = peers if peers.any() else self.oddness.ordinary
         if kind == "timing":
             durations, whole = aligned.durations[:, column], column == len(aligned.phase_starts)
-            lengths = float(durations[batch]), float(median(durations[peers]))
-            start = 0.0 if whole else float(aligned.durations[batch, :column].sum())
-            strength = abs(evidence.timing[batch, column]) / self.oddness.limit
-            phase = None if whole else column + 1
-            return Symptom("duration", None, phase, start, start + lengths[0], *lengths, strength)
-        departures = getattr(evidence, kind)
+            own, usual = float(durations[batch]), float(median(durations[peers]))
+            start = aligned.origin + (0 if whole else float(aligned.durations[batch, :column].sum()))
+            return Symptom(
+                "duration", None, None if whole else column + 1, start, start + own, own, usual, strength
+            )
         shape: Shape = "roughness" if kind == "roughness" else "relation"
-        first, end = departures.window[batch, column].tolist()
+        start, end = getattr(self.oddness.evidence, kind).window[batch, column].tolist()
         if kind == "level":
-            shape, first, end, *_ = self.fit(batch, column)
-        zones = np.arange(first, end)
-        table = (aligned.roughness if kind == "roughness" else aligned.level)[:, :, column]
-        zones = zones[~np.isnan(table[batch, zones] + self.departure[batch, zones, column])]
-        zones = zones[-1:] if shape == "ramp" else zones
-        value = float(mean(table[batch, zones]))
+            shape, start, end, *_ = self.fit(batch, column)
+        zones, departure = np.arange(int(np.ceil(start)), end), self._departure[batch, :, column]
         if kind == "roughness":
-            normal = float(median(mean(table[peers][:, zones].T)))
+            roughness = mean(aligned.roughness[:, zones, column].T)
+            value, normal = float(roughness[batch]), float(median(roughness[peers]))
         else:
-            normal = value - float(mean(self.departure[batch, zones, column]))
-        times = aligned.own_time(batch, first), aligned.own_time(batch, end)
-        strength = abs(departures.score[batch, column]) / self.oddness.limit
-        return Symptom(
-            shape, self.tags[column], aligned.phase_at(first + 0.5) + 1, *times, value, normal, strength
+            zones = zones[~np.isnan(departure[zones])][-1 if shape == "ramp" else 0 :]
+            value = float(mean(aligned.level[batch, zones, column]))
+            normal = value - float(mean(departure[zones]))
+        phase, times = (
+            aligned.phase_at(start + 0.5) + 1,
+            (aligned.own_time(batch, each) for each in (start, end)),
         )
+        return Symptom(shape, self.tags[column], phase, next(times), next(times), value, normal, strength)
 
     def fit(self, batch: int, tag: int) -> Fit:
-        """The step, ramp or spell that best explains the departure, by weighted least squares."""
-        departure, spread = self.departure[batch, :, tag], self.spread[batch, :, tag]
-        known = ~np.isnan(departure + spread)
-        score = self.oddness.evidence.level.score[batch, tag]
+        if (batch, tag) not in self._fits:
+            self._fits[batch, tag] = self._fitted(batch, tag)
+        return self._fits[batch, tag]
+
+    def _first_sign(self, batch: int, tag: int) -> tuple[int, float]:
+        """The zone from which the tag stays off up to its peak, and how far off it soon is."""
+        level = self.oddness.evidence.level
+        z = (self._departure[batch, :, tag] / self._spread[batch, :, tag]) * np.sign(level.score[batch, tag])
+        first, end = level.window[batch, tag]
+        peak = first + np.nan_to_num(z[first:end]).argmax()
+        shows = int(np.flatnonzero(z[:peak] < SHOWS).max(initial=-1)) + 1
+        return shows, float(np.nan_to_num(z[shows : shows + 2]).max())
+
+    def _fitted(self, batch: int, tag: int) -> Fit:
+        departure, spread = self._departure[:, :, tag], self._spread[:, :, tag]
         first, end = self.oddness.evidence.level.window[batch, tag].tolist()
-        if not known.any():
-            return Fit("spell", first, end, 0.0, 1.0)
-        # A stretch in which the tag is off, and so never varies, must not outweigh the rest.
-        typical = np.median(
-            spread[known & (spread >= np.nanmin(spread[first:end], initial=spread[known].max()))]
-        )
-        weight = np.where(known, 1 / np.fmax(spread, typical / 2) ** 2, 0)
-        signed = np.nan_to_num(departure) * np.copysign(1, score)
-        total = float(weight @ signed**2) + 1e-300
-
-        def best(patterns: Floats) -> tuple[int, float]:
-            gains = np.maximum(patterns @ (weight * signed), 0) ** 2 / (patterns**2 @ weight + 1e-300)
-            return int(gains.argmax()), max(total - float(gains.max()), 0) + 1e-3 * total
-
-        zones = len(departure)
-        steps, ramps, spells, bounds = _patterns(zones)
-        (step, step_misfit), (ramp, ramp_misfit), (spell, spell_misfit) = map(best, (steps, ramps, spells))
-        misfit, steplike = min(step_misfit, ramp_misfit), ramp_misfit / step_misfit
-        begins = step // 2 if steplike >= 1 else ramp
-        noise = float(weight @ np.nan_to_num(spread) ** 2)
-        explained = 1 - max(misfit - noise, 0) / total
-        if explained < FITS or misfit > SIMPLER * spell_misfit or known[begins:].sum() < min(SHORTEST, zones):
-            return Fit("spell", *bounds[spell], 1 - spell_misfit / total, 1.0)
-        if steplike >= 1 and begins <= AT_ONCE * zones:
-            return Fit("offset", 0, zones, explained, steplike)
-        return Fit("step" if steplike >= 1 else "ramp", begins, zones, explained, steplike)
-
-
-@cache
-def _patterns(zones: int) -> tuple[Floats, Floats, Floats, list[tuple[int, int]]]:
-    """Steps at every half zone, ramps from every zone, and every spell with its first zone and end."""
-    zone = np.arange(zones)
-    steps = np.clip(zone + 1 - np.arange(2 * zones)[:, None] / 2, 0, 1)
-    ramps = np.maximum(zone + 0.5 - zone[:, None], 0)
-    first, last = np.triu_indices(zones)
-    spells = (zone >= first[:, None]) & (zone <= last[:, None])
-    return steps, ramps, spells.astype(float), list(zip(first.tolist(), (last + 1).tolist(), strict=True))
+        if np.isnan(departure[batch, first:end]).all():
+            return Fit("spell", first, end, 1.0)
+        if tag not in self._correlations:
+            self._correlations[tag] = zone_correlation((departure / spread)[self.oddness.ordinary])
+        # A stretch in which the tag is off, and so never varies, must not outweigh the one that matters.
+        own = np.fmax(spread[batch], median(spread[batch, first:end]) / 2)
+        upwards = departure[batch] * np.copysign(1, self.oddness.evidence.level.score[batch, tag])
+        return fit_shape(upwards, own, self._correlations[tag])
