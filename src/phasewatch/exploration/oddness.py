@@ -10,7 +10,7 @@ from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.exploration.alignment import Aligned
 from phasewatch.exploration.parameters import Parameters
 from phasewatch.exploration.reference import reference
-from phasewatch.exploration.tables import centred, median, members_of, robust_spread, window_means
+from phasewatch.exploration.tables import centred, mean, median, members_of, robust_spread, window_means
 
 FEWEST_CORE = 4  # batches
 MOST_ROUNDS = 12
@@ -85,8 +85,11 @@ class _Features:
         count, zones, tags = aligned.level.shape
         windows, coarse = _windows(zones, p.finest), len(_windows(zones, p.coarse))
         level = window_means(centred(aligned.level, campaign), windows)
-        quiet = 2 * aligned.floor + 0.1 * np.nan_to_num(median(median(aligned.roughness)))
-        roughness = np.log(window_means(aligned.roughness, windows[:coarse]) + quiet)
+        rough = np.nan_to_num(median(aligned.roughness))
+        busy = np.nan_to_num(mean(mean(aligned.roughness)))
+        quiet = 2 * aligned.floor + np.where(aligned.lively, 0.1 * median(rough), 2 * busy)
+        excess = window_means(aligned.roughness - rough, windows[:coarse])
+        roughness = np.log(np.maximum(excess + window_means(rough[None], windows[:coarse]), 0) + quiet)
         table = np.hstack([level.reshape(count, -1), roughness.reshape(count, -1), aligned.durations])
 
         usual = np.array([median(aligned.level[rows]) for rows in members_of(campaign)])
@@ -171,7 +174,7 @@ def _unexplained(z: Floats, ordinary: Flags, p: Parameters) -> Floats:
 
 def _limit(scores: Floats, ordinary: Flags, p: Parameters) -> float:
     """Student's t with Bonferroni's correction; further out for a plant whose batches are ragged."""
-    least = -stdtrit(ordinary.sum() - 2, p.chance / scores.shape[1] / 2)
+    least = -stdtrit(max(ordinary.sum() - 2, p.least_freedom), p.chance / scores.shape[1] / 2)
     largest, within = np.maximum(scores.max(axis=1), LEAST_TYPICAL), ordinary
     for _ in range(2):  # the second time with all that lie within it, as the ordinary ones were picked
         middle, upper = np.quantile(largest[within], [0.5, 0.75])

@@ -27,6 +27,7 @@ class Parameters:
         0.75  # oddness up to which others join it; at 1, slight faults creep in and hide the rest
     )
     chance: float = 0.0002  # that one of a good batch's whole-course z-scores passes the limit, if normal
+    least_freedom: int = 5  # of that t distribution; the floors make a spread steadier than few batches would
     raggedness: float = 3.5  # the limit is at least the median times this power of (upper quartile / median)
 
     # Campaigns and problems

@@ -11,6 +11,7 @@ from phasewatch.exploration.symptoms import Examiner, Sign
 from phasewatch.exploration.tables import members_of
 
 UNREMARKABLE = 0.6  # of the limit; ordinary batches often score so much
+SHARED = 0.5  # of the limit, that each member must score for the sign that names its problem
 
 
 class Group(NamedTuple):
@@ -30,6 +31,7 @@ def gather(examiner: Examiner, odd: Ints, p: Parameters) -> list[Group]:
     for rows in members_of(fcluster(tree, 1 - p.likeness, "distance")):
         members = odd[rows]
         ((sign, _),) = Counter(leading[batch] for batch in members).most_common(1)
+        members = members[np.abs(examiner.score(members, sign)) >= SHARED]
         parts = _by_shape(examiner, members, sign.column, p) if sign.kind == "level" else [members]
         groups += [Group(part, sign) for part in parts if len(part) > 1]
     return sorted(groups, key=lambda group: (-len(group.members), group.members[0]))

@@ -5,6 +5,7 @@ campaign. A Kalman filter runs each way, so a batch is compared with those befor
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ import numpy as np
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.exploration.parameters import Parameters
 from phasewatch.exploration.tables import members_of
+from phasewatch.parallel import even_slices, run_tasks
 
+TASK_VALUES = 500_000
 FEWEST = 2  # degrees of freedom that a spread needs
 VAGUE = 1e-9  # the precision of a level of which nothing is known yet
 
@@ -25,6 +28,14 @@ class Reference(NamedTuple):
 
 def reference(table: Floats, ordinary: Flags, campaign: Ints, floor: Floats, p: Parameters) -> Reference:
     """`table` is (batches, features), oldest first and centred by campaign; `floor` is the least spread."""
+    parts = even_slices(len(floor), min(len(floor), 1 + table.size // TASK_VALUES))
+    tasks = [(table[:, part], floor[part]) for part in parts]
+    found = run_tasks(partial(_reference, ordinary, campaign, p), tasks, "Comparing", threads=False)
+    return Reference._make(np.concatenate(each, axis=-1) for each in zip(*found, strict=True))
+
+
+def _reference(ordinary: Flags, campaign: Ints, p: Parameters, task: tuple[Floats, Floats]) -> Reference:
+    table, floor = task
     seen = ordinary[:, None] & ~np.isnan(table)
     values = np.where(seen, table, 0)
     campaigns = members_of(campaign)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.data.samples import History
 from phasewatch.exploration import campaigns
 from phasewatch.exploration.alignment import Aligned, align
 from phasewatch.exploration.findings import Campaign, Drift, Problem, Symptom
 from phasewatch.exploration.oddness import Oddness, search
 from phasewatch.exploration.parameters import Parameters
 from phasewatch.exploration.problems import Group, gather
+from phasewatch.exploration.record import Record
 from phasewatch.exploration.symptoms import CLEAR, Examiner
 from phasewatch.exploration.wording import Wording, problem_name
 from phasewatch.model.schema import Schema
@@ -34,15 +34,14 @@ class Survey:
     p: Parameters
 
     @classmethod
-    def of(
-        cls, history: History, fragments: set[str], schema: Schema, origin: float, p: Parameters
-    ) -> "Survey":
+    def of(cls, record: Record, p: Parameters) -> "Survey":
         """Warping explains faults away, and faults make it seem needed. So it is learned without them."""
+        history, fragments, schema = record.history, set(record.fragments), record.schema
         ids = list(history.batches)
         usable = np.array([batch not in fragments for batch in ids])
 
         def surveyed(left_out: set[str], warp: bool) -> Survey:
-            aligned = align(history, left_out, origin, p, warp)
+            aligned = align(history, left_out, record.origin, p, warp)
             campaign = campaigns.settle_campaigns(aligned, p)
             return cls(ids, schema, aligned, campaign, search(aligned, campaign, usable, p), usable, p)
 
@@ -92,10 +91,11 @@ class Survey:
             found.append(Campaign(name, members, differences, wording.campaign(differences)))
         return found
 
-    def drifts(self, means: Floats, wording: Wording) -> list[Drift]:
+    def drifts(self, means: Floats, known: list[Campaign], wording: Wording) -> list[Drift]:
         tags = {int(tag): self.schema.tags[tag] for tag in np.flatnonzero(self.oddness.drifting)}
         found = campaigns.drifts(means, self.campaign, ~self.odd, self.aligned.floor, tags, self.ids)
-        return [each._replace(description=wording.drift(each)) for each in found]
+        names = {batch: each.name for each in known for batch in each.members} if len(known) > 1 else {}
+        return [each._replace(description=wording.drift(each, names.get(each.later[0]))) for each in found]
 
     def map(self) -> tuple[Floats, tuple[tuple[str, ...], ...]]:
         """Scores on two principal components of the z-scores, and the tags that weigh most on each."""

@@ -38,8 +38,10 @@ class Examiner:
         level = centred(aligned.level, campaign)
         table, floor = level.reshape(len(level), -1), np.tile(aligned.floor / 2, aligned.zones)
         expected, spread, _ = reference(table, oddness.ordinary, campaign, floor, p)
-        self._departure = (table - expected + 0 * spread).reshape(level.shape)  # NaN where either is
-        self._spread = spread.reshape(level.shape)
+        self._departure = (table - np.nan_to_num(expected)).reshape(level.shape)
+        spread = spread.reshape(level.shape)
+        # A tag that is read seldom has zones in which too few batches read it.
+        self._spread = np.where(np.isnan(spread), np.fmax(median(median(spread)), aligned.floor), spread)
         self._correlations: dict[int, Floats] = {}
         self._fits: dict[tuple[int, int], Fit] = {}
 
@@ -74,7 +76,7 @@ class Examiner:
         if kind == "timing":
             durations, whole = aligned.durations[:, column], column == len(aligned.phase_starts)
             own, usual = float(durations[batch]), float(median(durations[peers]))
-            start = aligned.origin + (0 if whole else float(aligned.durations[batch, :column].sum()))
+            start = aligned.origin if whole else aligned.own_time(batch, aligned.phase_starts[column])
             return Symptom(
                 "duration", None, None if whole else column + 1, start, start + own, own, usual, strength
             )
@@ -113,8 +115,6 @@ class Examiner:
     def _fitted(self, batch: int, tag: int) -> Fit:
         departure, spread = self._departure[:, :, tag], self._spread[:, :, tag]
         first, end = self.oddness.evidence.level.window[batch, tag].tolist()
-        if np.isnan(departure[batch, first:end]).all():
-            return Fit("spell", first, end, 1.0)
         if tag not in self._correlations:
             self._correlations[tag] = zone_correlation((departure / spread)[self.oddness.ordinary])
         # A stretch in which the tag is off, and so never varies, must not outweigh the one that matters.

@@ -1,20 +1,23 @@
 """Summaries of tables with holes in them. Where there is nothing to summarise they give NaN, in silence."""
 
-import warnings
-
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
 
 
-def median(table: Floats) -> Floats:
-    """Down the first axis."""
+def quantile(table: Floats, share: float) -> Floats:
+    """Down the first axis. Numpy's own warns of empty columns, which no thread can safely silence."""
     if not len(table):
         return np.full(table.shape[1:], np.nan)
-    if not np.isnan(table).any():
-        return np.median(table, axis=0)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return np.nanmedian(table, axis=0)
+    ordered, place = np.sort(table, axis=0), share * np.maximum((~np.isnan(table)).sum(axis=0) - 1, 0)
+    low, high = (
+        np.take_along_axis(ordered, each(place).astype(int)[None], 0)[0] for each in (np.floor, np.ceil)
+    )
+    return low + (place % 1) * (high - low)
+
+
+def median(table: Floats) -> Floats:
+    return quantile(table, 0.5)
 
 
 def mean(table: Floats) -> Floats:
@@ -42,10 +45,11 @@ def centred(table: Floats, group: Ints) -> Floats:
 
 def window_means(table: Floats, windows: Ints) -> Floats:
     """From (batches, zones, tags) to (batches, windows, tags), given each window's first zone and end."""
-    sums, counts = (
-        np.diff(np.pad(each.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))[:, windows], axis=2)[:, :, 0]
-        for each in (np.nan_to_num(table), ~np.isnan(table))
-    )
+    first, end = windows.T
+    within = (
+        (np.arange(table.shape[1]) >= first[:, None]) & (np.arange(table.shape[1]) < end[:, None])
+    ) * 1.0
+    sums, counts = within @ np.nan_to_num(table), within @ ~np.isnan(table)
     # Half of the zones in which the tag is usually read, so that a lab value counts too.
     enough = counts >= np.maximum(np.median(counts, axis=0) / 2, 1)
     return sums / np.where(enough, counts, np.nan)

@@ -42,9 +42,11 @@ class Wording:
         alike = _same_way(symptoms)
         first, up, shape = alike[0], alike[0].size > 0, _common_shape(alike)
         tag, side, way = first.tag, "above" if up else "below", "up" if up else "down"
-        starts, ends = (self._times([getattr(each, edge) for each in alike]) for edge in ("start", "end"))
-        exact = len(alike) == 1 or " to " not in starts + ends
-        during = f"from {starts} to {ends}" if exact else f"for a while, starting at {starts}"
+        starts, ends = ([getattr(each, edge) for each in alike] for edge in ("start", "end"))
+        at, together = self._when(starts), " to " not in self._times(starts) + self._times(ends)
+        during = (
+            self._when([starts[0], ends[0]], "from {} to {}") if together else f"for a while, starting {at}"
+        )
         phases = _phases(alike)
         if shape == "duration":
             what = f"phase {first.phase}" if first.phase else "the batch"
@@ -63,10 +65,10 @@ class Wording:
             size = self._sizes(alike)
             words = {
                 "offset": f"{tag} averages {size} {side} normal over the whole batch",
-                "step": f"{tag} steps {way} {size} at {starts}, {phases}",
-                "ramp": f"{tag} ramps {way} from {starts}, {phases}, and ends {size} {side} normal",
+                "step": f"{tag} steps {way} {size} {at}, {phases}",
+                "ramp": f"{tag} ramps {way}, starting {at}, {phases}, and ends {size} {side} normal",
                 "spell": f"{tag} averages {size} {side} normal {during}, {phases}",
-            }.get(shape, f"{tag} goes {size} {side} normal, starting at {starts}, {phases}")
+            }.get(shape, f"{tag} goes {size} {side} normal, starting {at}, {phases}")
         return words + f" (in {len(alike)} of the {len(symptoms)})" * (len(alike) < len(symptoms))
 
     def problem(self, symptoms: Sequence[Symptom], also: Sequence[tuple[str, bool]]) -> str:
@@ -79,10 +81,11 @@ class Wording:
             for tag, value, others in differences
         )
 
-    def drift(self, drift: Drift) -> str:
+    def drift(self, drift: Drift, campaign: str | None) -> str:
         before, after = _pair(drift.before, drift.after, self.units[drift.tag])
         earlier, later = (f"{each[0]} to {each[-1]}" for each in (drift.earlier, drift.later))
-        return f"{drift.tag} averages {before} in batches {earlier}, and {after} in {later}"
+        within = f", all of campaign {campaign}" if campaign else ""
+        return f"{drift.tag} averages {before} in batches {earlier}, and {after} in {later}{within}"
 
     def unit_of(self, feature: Feature) -> str:
         if feature.measure == "duration":
@@ -96,12 +99,10 @@ class Wording:
             return feature.name + f" is {feature.category}" * (feature.category is not None)
         if feature.measure == "duration":
             return f"The duration of phase {feature.phase}" if feature.phase else "The batch's duration"
-        what, times = (
-            f"{_MEASURES[feature.measure]} {feature.name}",
-            self._times([feature.start, feature.end]),
-        )
+        what = f"{_MEASURES[feature.measure]} {feature.name}"
         if not feature.phase:
             return f"{what} over the whole batch"
+        times = self._when([feature.start, feature.end], "{} to {}")
         return f"{what} in phase {feature.phase} ({'' if self.by_clock else 'in a usual batch, '}{times})"
 
     def lead(self, lead: Lead, two_classes: bool) -> str:
@@ -140,6 +141,12 @@ class Wording:
                 f"Drift or campaigns could explain its link with {some(contrast.confounded, 6)}."
             )
         return " ".join(sentences)
+
+    def _when(self, times: Sequence[float], span: str = "between {} and {}") -> str:
+        """Such as "at about 132 h". A bare number is called a time."""
+        first, last = quantity(min(times)), quantity(max(times))
+        before, after = ("", f" {self.time_unit}") if self.time_unit else ("time ", "")
+        return (f"at about {before}{first}" if first == last else span.format(before + first, last)) + after
 
     def _times(self, times: Sequence[float]) -> str:
         return _range(times, self.time_unit or "")

@@ -1,6 +1,5 @@
 """The charts of an exploration. Ordinary batches are grey, and each problem has its own mark."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,6 +10,7 @@ from phasewatch.data.labels import NORMAL, UNKNOWN
 from phasewatch.errors import InputError
 from phasewatch.exploration import Contrast, Exploration, Problem
 from phasewatch.exploration.result import Trajectories
+from phasewatch.exploration.tables import quantile
 from phasewatch.report import style
 from phasewatch.report.style import Chart, Part, as_text
 
@@ -80,8 +80,7 @@ def overlay_chart(
         ordinary = values[((table["campaign"] == campaign) & ~table["odd"]).to_numpy()]
         if np.isnan(ordinary).all():
             continue
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # where none was read
-            edges = np.nanquantile(ordinary, ENVELOPE, axis=0)
+        edges = [quantile(ordinary, share) for share in ENVELOPE]
         quiet = {"hoverinfo": "skip", "showlegend": False, "connectgaps": True, "meta": campaign}
         low, high = (style.line(x, style.numbers(each, step), style.FAINT, 0.5, **quiet) for each in edges)
         data += [low, high | {"fill": "tonexty", "fillcolor": style.ENVELOPE}]
