@@ -1,6 +1,6 @@
 """Every choice that changes a model. They are saved with it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -73,6 +73,36 @@ class Settings:
 
     def _refuse(self, name: str, rule: str) -> None:
         raise InputError(f"{name} is {getattr(self, name)!r}, but must be {rule}")
+
+
+# The settings that only some choices of another have any use for.
+_NEEDS = {
+    "false_alarms": {"limit": ("batch",)},
+    "alpha": {"detector": ("subperiod", "mpca")},
+    "dimensions": {"projection": ("dense", "sparse")},
+    "phase_batch": {"detector": ("subperiod", "mpca")},
+    "tracking": {"detector": ("trajectory",)},
+    "neighbours": {"detector": ("subperiod",)},
+    "components": {"detector": ("mpca",)},
+    "run_length": {"detector": ("mpca",)},
+    "scheme": {"diagnoser": ("unfolded",)},
+    "kernel": {"diagnoser": ("unfolded",), "scheme": ("kfda", "kpca")},
+    "future": {"diagnoser": ("unfolded",)},
+    "corrections": {"diagnoser": ("unfolded",)},
+}
+
+
+def refuse_unused(given: Iterable[str], variants: Sequence[Settings]) -> None:
+    """A setting that was `given` a value of its own must matter to at least one of these."""
+    for name in given:
+        value = getattr(variants[0], name)
+        for other, users in _NEEDS.get(name, {}).items():
+            chosen = [getattr(each, other) for each in variants]
+            if value != getattr(Settings, name) and not set(chosen) & set(users):
+                raise InputError(
+                    f"{name} is {value!r}, but it has no effect where {other} is {chosen[0]!r}; "
+                    f"leave it out, or set {other} to {' or '.join(map(repr, users))}"
+                )
 
 
 def parse(assignments: list[str]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
 from phasewatch.model.teaching import held_out_good, teach
 from phasewatch.parallel import run_tasks
-from phasewatch.settings import Settings
+from phasewatch.settings import Settings, refuse_unused
 
 Names = str | Sequence[str] | None
 
@@ -83,6 +83,7 @@ def evaluate(
         [settings_from(options | {"detector": detector, "diagnoser": name}) for name in diagnosers]
         for detector in detectors
     ]
+    refuse_unused(options, [each for variant in variants for each in variant])
     batches = read(data)
     assigned = assign_labels(batches, labels)
     known = {batch: assigned.labels[batch] for batch in sorted(assigned.labels, key=natural_order)}

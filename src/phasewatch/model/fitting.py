@@ -25,7 +25,7 @@ from phasewatch.model.provenance import Lesson, Provenance, digest
 from phasewatch.model.schema import Schema
 from phasewatch.model.sequence import in_order
 from phasewatch.model.teaching import teach
-from phasewatch.settings import Settings
+from phasewatch.settings import Settings, refuse_unused
 
 FEWEST_GOOD = 5
 FRAGMENT = 0.2  # of the usual number of samples
@@ -56,6 +56,7 @@ def fit(
         >>> model = phasewatch.fit("history.csv", "labels.csv", specs={"pH": (4.8, 5.2)})
     """
     settings = settings_from(options)
+    refuse_unused(options, [settings])
     batches = read(data)
     assigned = assign_labels(batches, labels)
     good = batches.select(batch for batch, label in assigned.labels.items() if label.name == NORMAL)

@@ -16,7 +16,7 @@ from phasewatch.model.loading import load
 from phasewatch.model.memory import Case, Memory
 from phasewatch.model.model import Model
 from phasewatch.model.provenance import Provenance
-from phasewatch.settings import Settings
+from phasewatch.settings import Settings, refuse_unused
 
 FEWEST_CHANGED = 3  # batches that it takes to show a new campaign
 
@@ -88,6 +88,7 @@ def learn(
 
 def _settings(old: Settings, options: dict[str, Any], unmute: tuple[str, ...]) -> Settings:
     given = settings_from(asdict(old) | options)
+    refuse_unused(options, [given])
     mute = tuple(tag for tag in (*old.mute, *given.mute) if tag not in unmute)
     return replace(given, mute=mute, hold=(*old.hold, *given.hold))
 
