@@ -1,7 +1,7 @@
 """`phasewatch demo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -9,25 +9,32 @@ from phasewatch.cli.console import say
 from phasewatch.cli.fit import show_model
 from phasewatch.cli.monitor import show_results
 
+SPECS = {"titre": (1.3, None)}
+
 
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where to put its files.")] = Path("phasewatch-demo"),
     live: Annotated[bool, Option("--live", help="Run a simulated plant into the live service.")] = False,
     port: Annotated[int, Option(metavar="N", help="The port for --live.")] = 8000,
 ) -> None:
-    """Simulate a fermenter, fit a model, then catch and name faults in new batches."""
+    """Simulate a fermenter, fit a model, then catch and name faults and forecast the titre."""
     import phasewatch
     from phasewatch.data.writing import write_table
     from phasewatch.extras import require
     from phasewatch.files import make_folder
     from phasewatch.simulate import FAULTS, draw_faults, penicillin
+    from phasewatch.simulate.examples import with_units
 
     if live:
         require("live")
     make_folder(out)
     history = penicillin(60, draw_faults(FAULTS, 5, seed=1, onset=(60, 250)), seed=1)
     say(f"Learning from {len(history.batches)} simulated penicillin batches.\n")
-    phasewatch.fit(history.batches, history.labels).save(out / "model.pwm")
+    tables: dict[str, Any] = {
+        "quality": with_units(history.quality),
+        "conditions": with_units(history.conditions),
+    }
+    phasewatch.fit(history.batches, history.labels, SPECS, **tables).save(out / "model.pwm")
     model = phasewatch.load(out / "model.pwm")
     show_model(model, as_json=False)
     if live:
@@ -37,13 +44,16 @@ def demo(
 
     new = penicillin(12, draw_faults(FAULTS, 1, seed=2, onset=(60, 250)), seed=2)
     say(f"\nMonitoring {len(new.batches)} new batches, {len(FAULTS)} of them faulty.\n")
-    results = model.monitor(new.batches)
+    results = model.monitor(new.batches, quality=new.quality, conditions=new.conditions)
     show_results(results, as_json=False)
     say("\nWhat was really wrong:")
     for batch, label in new.labels.items():
         if label.onset is not None:
-            say(f"{batch}  {label.name} from {label.onset:.0f} h")
+            say(
+                f"{batch}  {label.name} from {label.onset:.0f} h; titre {new.quality[batch]['titre']:.3f} g/L"
+            )
     write_table(results.verdicts, out / "verdicts.csv")
     write_table(results.summary, out / "summary.csv")
+    write_table(results.forecasts, out / "forecasts.csv")
     phasewatch.report.write_report(results, out / "report.html")
     say(f"\nOpen the report: {(out / 'report.html').resolve()}")

@@ -54,11 +54,12 @@ def evaluate(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Measure false alarms, detection, delay and diagnosis on held-out batches."""
+    """Measure false alarms, detection, delay, diagnosis and forecasts on held-out batches."""
     import phasewatch
     from phasewatch.parallel import on_cluster
     from phasewatch.report import write_report
     from phasewatch.report.evaluation_tables import headlines, tables
+    from phasewatch.report.forecast_wording import skill_words
 
     check_outputs([report], [*data, labels, specs, quality, conditions])
     batches = read_data(data, reading)
@@ -82,9 +83,10 @@ def evaluate(
     if as_json:
         say_json(evaluation.summary())
     else:
-        for note in (*headlines(evaluation), *evaluation.notes):
+        sentences, forecasts = skill_words(evaluation)
+        for note in (*headlines(evaluation), *sentences, *evaluation.notes):
             say(note)
-        for table in tables(evaluation).values():
+        for table in (*tables(evaluation).values(), *[forecasts] * bool(forecasts.rows)):
             say(f"\n{table.title}")
             say_table(table.header, table.rows)
             if table.note:

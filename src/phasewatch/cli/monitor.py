@@ -89,9 +89,13 @@ def monitor(
 
 
 def show_results(results: "Results", as_json: bool) -> None:
+    from phasewatch.report.forecast_wording import forecast_findings, latest_table
     from phasewatch.report.plant_wording import plant_findings
 
-    summary, findings = results.summary, [*plant_findings(results), *results.notes]
+    summary, findings = (
+        results.summary,
+        [*plant_findings(results), *forecast_findings(results), *results.notes],
+    )
     if as_json:
         return say_json({"alarmed": summary["alarm"].sum(), "batches": summary.to_dicts(), "notes": findings})
     say(f"{summary['alarm'].sum()} of {len(summary)} batches alarmed.")
@@ -101,5 +105,8 @@ def show_results(results: "Results", as_json: bool) -> None:
         say_table(list(SHOWN), worst.select(SHOWN.values()).rows())
     if len(notable) > MOST_ROWS:
         say(f"and {len(notable) - MOST_ROWS} more; --summary writes them all.")
+    if (latest := latest_table(results, MOST_ROWS // 2)).rows:
+        say(f"\n{latest.title}; --forecasts writes them all.")
+        say_table(latest.header, latest.rows)
     for finding in findings:
         say(finding)

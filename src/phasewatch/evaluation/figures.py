@@ -9,9 +9,11 @@ import polars as pl
 
 from phasewatch.data.batches import natural_order
 from phasewatch.data.labels import NORMAL
+from phasewatch.evaluation.forecasts import Tested
 from phasewatch.evaluation.intervals import mean, median, share
 from phasewatch.evaluation.outcomes import Outcome
 from phasewatch.evaluation.sensitivity import Trial
+from phasewatch.forecast.skill import Point
 from phasewatch.model.schema import Schema
 from phasewatch.notebook import Displayable
 from phasewatch.settings import Settings
@@ -43,6 +45,18 @@ class Evaluation(Displayable):
     confusion: pl.DataFrame  # how many batches of each fault ended with each diagnosis
     sensors: pl.DataFrame  # with no faulty batches: the smallest sensor faults caught, per tag
     batches: pl.DataFrame  # a row per method and batch
+    tested: Tested  # the later batches' forecasts
+
+    @property
+    def forecasts(self) -> pl.DataFrame:
+        """A row per target and time: Q², error, coverage and width, and the Q² of three simpler forecasts."""
+        rows = [
+            {"target": target, "basis": own["basis"], "useful_from": own["useful_from"]} | point
+            for target, own in self.tested.targets.items()
+            for point in own["held_out"]
+        ]
+        figures = dict.fromkeys(("useful_from", "elapsed", *Point._fields[1:]), float)
+        return pl.DataFrame(rows, {"target": str, "basis": str} | figures | {"batches": int})
 
     def summary(self) -> dict[str, Any]:
         """Everything but the table of batches, ready for JSON."""
@@ -52,6 +66,8 @@ class Evaluation(Displayable):
             "false_alarms": self.settings.false_alarms,
             "time_unit": self.schema.time_unit,
             **{name: getattr(self, name).to_dicts() for name in tables},
+            "forecasts": self.tested.targets,
+            "off_spec": self.tested.off_spec,
             "notes": list(self.notes),
         }
 
@@ -70,6 +86,7 @@ def tabulate(
     settings: Settings,
     schema: Schema,
     notes: tuple[str, ...],
+    tested: Tested,
 ) -> Evaluation:
     fold_of = {batch: number for number, fold in enumerate(folds, 1) for batch in fold}
     methods, faults, confusions, batches = [], [], [], []
@@ -112,6 +129,7 @@ def tabulate(
             sensors, {"detector": str, "tag": str, "unit": str} | _types(_sensor_figures([]))
         ),
         batches=pl.DataFrame(batches, names | {"fold": int} | Outcome.__annotations__),
+        tested=tested,
     )
 
 

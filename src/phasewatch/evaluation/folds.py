@@ -14,13 +14,15 @@ from phasewatch.diagnose.protocol import Example
 from phasewatch.errors import InputError
 from phasewatch.evaluation import sensitivity
 from phasewatch.evaluation.figures import Evaluation, InOrder, Method, tabulate
+from phasewatch.evaluation.forecasts import Tested, tested
 from phasewatch.evaluation.in_order import Split, outcomes_in_order, split_in_time
 from phasewatch.evaluation.outcomes import Outcome, outcome
 from phasewatch.model.fitting import FEWEST_GOOD, cases_of, fit, settings_from, specs_from
-from phasewatch.model.forecasting import Tables
+from phasewatch.model.forecasting import FEWEST_RESULTS, Tables
 from phasewatch.model.judge import Judge
 from phasewatch.model.memory import Case
 from phasewatch.model.model import Model
+from phasewatch.model.replay import replay
 from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
 from phasewatch.model.teaching import held_out_good, teach
@@ -41,12 +43,18 @@ class _Study:
     plan: sensitivity.Plan
     tables: Tables
 
-    def fit(self, ids: Sequence[str], settings: Settings) -> Model:
-        """For detection and diagnosis, which need no quality."""
+    def fit(self, ids: Sequence[str], settings: Settings, forecasting: bool = False) -> Model:
+        """Detection and diagnosis need no quality, and an attribute with too few results has no spec."""
         labels = {batch: self.labels[batch] for batch in ids}
-        specs = {name: spec for name, spec in self.specs.items() if name not in self.tables.quality.names}
-        batches, conditions = self.batches.select(ids), self.tables.conditions
-        return fit(batches, labels, specs, conditions=conditions, **asdict(settings))
+        quality, conditions = self.tables
+        unused = [
+            name
+            for name, column in quality.numbers.items()
+            if not forecasting or len(column.keys() & ids) < FEWEST_RESULTS
+        ]
+        specs = {name: spec for name, spec in self.specs.items() if name not in unused}
+        batches, given = self.batches.select(ids), quality if forecasting else None
+        return fit(batches, labels, specs, quality=given, conditions=conditions, **asdict(settings))
 
 
 class _Answer(NamedTuple):
@@ -111,13 +119,18 @@ def evaluate(
         trials.setdefault(settings.detector, []).extend(answer.trials)
         for diagnoser, found in answer.outcomes.items():
             outcomes.setdefault(Method(settings.detector, diagnoser), []).extend(found)
-    notes = (*assigned.notes, *_notes(study, schema, answers[: len(held_out)], variants[0][0]))
-    split = split_in_time(study.batches, known)
-    later = run_tasks(
-        partial(_judge_later, study, split), [variant[0] for variant in variants], "Evaluating in order"
+    notes = (
+        *assigned.notes,
+        *study.tables.notes,
+        *_notes(study, schema, answers[: len(held_out)], variants[0][0]),
     )
-    ordered = InOrder(len(split.earlier), {key: found for answer in later for key, found in answer.items()})
-    return tabulate(ordered, outcomes, trials, held_out, variants[0][0], schema, notes)
+    split = split_in_time(study.batches, known)
+    turns = [(variant[0], not place) for place, variant in enumerate(variants)]
+    later = run_tasks(partial(_judge_later, study, split), turns, "Evaluating in order")
+    ordered = InOrder(len(split.earlier), {key: found for own, _ in later for key, found in own.items()})
+    forecasts = later[0][1]
+    schema = replace(schema, quality={name: own["unit"] for name, own in list(forecasts.targets.items())[1:]})
+    return tabulate(ordered, outcomes, trials, held_out, variants[0][0], schema, notes, forecasts)
 
 
 def held_out_diagnoses(model: Model, folds: int = 5) -> list[Outcome]:
@@ -142,15 +155,23 @@ def deal(labels: Labels, folds: int) -> list[list[str]]:
     return [ids[start::folds] for start in range(min(folds, len(ids)))]
 
 
-def _judge_later(study: _Study, split: Split, settings: Settings) -> dict[tuple[str, bool], list[Outcome]]:
+def _judge_later(
+    study: _Study, split: Split, task: tuple[Settings, bool]
+) -> tuple[dict[tuple[str, bool], list[Outcome]], Tested]:
+    """Forecasts are the same under every detector, so only one task tests them."""
+    (settings, forecasting), forecasts = task, Tested({}, None)
     if not split.later:
-        return {}
-    model = study.fit(split.earlier, settings)
-    later = study.batches.select(split.later)
-    return {
+        return {}, forecasts
+    model, later = study.fit(split.earlier, settings, forecasting), study.batches.select(split.later)
+    outcomes: dict[tuple[str, bool], list[Outcome]] = {
         (settings.detector, frozen): outcomes_in_order(model, later, study.labels, frozen, study.tables)
         for frozen in ([False, True] if model.follower else [True])
     }
+    if forecasting and model.forecaster.learns:
+        names = {batch: study.labels[batch].name for batch in split.later}
+        results = replay(model.judge, later, names, False, {None: model.baseline}, study.tables)
+        forecasts = tested(model, results, study.tables.quality)
+    return outcomes, forecasts
 
 
 def _judge_fold(study: _Study, task: tuple[Settings, list[str]]) -> _Answer:

@@ -6,53 +6,88 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.compiled import kernel
 from phasewatch.data.samples import Samples
 from phasewatch.forecast.forecaster import Forecaster
 from phasewatch.forecast.ledger import Entry, Ledger
+from phasewatch.forecast.posterior import Question, forecast
+from phasewatch.forecast.process import CENTRE, HIGH, LEVELS, LOW
+from phasewatch.forecast.skill import chance_within
+from phasewatch.forecast.windows import COUNT
 
-Z = 1.645
+FORECAST, IN_SPEC = 0, 3  # columns of a table, with low and high between them
 
 
 class Outlook:
-    """Forecasts are renewed at each stage, and worked out only when someone asks for them."""
+    """A step only adds to the windows. Each stage's forecasts are worked out once someone asks for them."""
 
     def __init__(self, forecaster: Forecaster, ledger: Ledger) -> None:
-        self.forecaster, self._ledger = forecaster, ledger
-        self.windows = forecaster.grid.empty()
+        self.forecaster, self.ledger = forecaster, ledger
         self.conditions = np.empty(0)
-        self.stage, self.phase, self.elapsed = -1, 0, 0.0
-        self._stages: dict[int, tuple[Floats, Floats]] = {}
+        self.strange = False  # it is known to lie outside all experience
+        self.stage = -1
+        self.own = self.elapsed = 0.0  # at its latest sample, without its holds and with them
+        stages, targets = len(forecaster.grid.edges), len(forecaster.usual)
+        self.phases = np.zeros(stages, np.int64)  # in which each window closed
+        self._sums = forecaster.grid.empty()
+        self._ready = 0  # stages
+        self._durations = np.empty((stages, CENTRE + 1))
+        self._table = np.empty((stages, targets, 4))
+        self._off_spec = np.zeros((stages, targets), np.bool_)
 
     def step(self, samples: Samples, elapsed: Floats, phase: Ints) -> "Forecasts":
         """`samples` are in the batch's own time, and `elapsed` counts its holds too."""
-        stages = self.forecaster.grid.add(self.windows, self.stage, samples)
-        self.stage, self.elapsed, self.conditions = (
-            stages.item(-1),
-            samples.elapsed.item(-1),
-            samples.conditions,
-        )
-        self.phase = phase.item(-1)
+        stages = self.forecaster.grid.add(self._sums, self.stage, samples)
+        if (stage := stages.item(-1)) > self.stage:
+            closed = np.arange(self.stage + 1, stage + 1)
+            self.phases[closed], self.stage = phase[stages.searchsorted(closed)], stage
+            self.conditions = samples.conditions
+        self.own, self.elapsed = samples.elapsed.item(-1), elapsed.item(-1)
         return Forecasts(self, stages, samples.elapsed, elapsed)
 
-    def at(self, stage: int) -> tuple[Floats, Floats]:
-        """Each target's forecast by the fitted model alone; and its forecast, low, high and in_spec."""
-        if stage not in self._stages:
-            model = self.forecaster
-            inputs = model.inputs(self.windows, self.conditions, stage)
-            fitted = model.usual[stage] + model.effects(inputs, stage).sum(axis=0)
-            errors = self._ledger.errors(stage).reshape(-1, len(fitted))[-10:]
-            mean = fitted + np.nansum(errors, axis=0) / (np.isfinite(errors).sum(axis=0) + 3)
-            spread = np.maximum(model.spread[stage], 1e-12)
-            low, high = np.vectorize(math.erf)((model.specs - mean) / spread / math.sqrt(2)) / 2
-            in_spec = np.where(np.isfinite(model.specs).any(axis=0), high - low, np.nan)
-            self._stages[stage] = fitted, np.c_[mean, mean - Z * spread, mean + Z * spread, in_spec]
-        return self._stages[stage]
+    @property
+    def question(self) -> Question:
+        return Question(self.forecaster.grid.windows(self._sums), self.conditions, self.strange)
+
+    @property
+    def counts(self) -> Floats:
+        """(stages, tags) The readings in each window."""
+        return self._sums[:, COUNT]
+
+    def latest(self) -> "Forecasts":
+        return Forecasts(self, np.array([self.stage]), np.array([self.own]), np.array([self.elapsed]))
 
     def ended(self, batch: str) -> Entry:
-        forecasts = np.full((len(self.windows), self.forecaster.specs.shape[1]), np.nan)
-        for stage in range(self.stage + 1):
-            forecasts[stage] = self.at(stage)[0]
-        return Entry(batch, forecasts, np.full(forecasts.shape[1], np.nan))
+        results = (self.own, *[math.nan] * (len(self.forecaster.usual) - 1))
+        return Entry(batch, self.question.windows, tuple(self.conditions.tolist()), results)
+
+    def table(self, stages: Ints, own: Floats, elapsed: Floats) -> Floats:
+        self.catch_up()
+        table = np.empty((len(stages), len(self.forecaster.usual), 4))
+        _by_sample(self._table, self._durations, stages, own, elapsed, table)
+        return table
+
+    def off_spec(self, stages: Ints) -> Flags:
+        if self.forecaster.off_spec:
+            self.catch_up()
+        return self._off_spec[stages]
+
+    def catch_up(self) -> None:
+        if self._ready > self.stage:
+            return
+        model, stages = self.forecaster, range(self._ready, self.stage + 1)
+        for stage, found in zip(stages, forecast(model, self.ledger, self.question, stages), strict=True):
+            table, centre = self._table[stage], found[:, CENTRE]
+            self._durations[stage], table[:, FORECAST], table[:, IN_SPEC] = found[0], centre, np.nan
+            table[:, 1], table[:, 2] = np.minimum(found[:, LOW], centre), np.maximum(found[:, HIGH], centre)
+            if model.off_spec:
+                table[model.bounded, IN_SPEC] = chance_within(
+                    found[model.bounded], *model.specs[:, model.bounded]
+                )
+                # Once it is likely to miss, it stays so for as long as that is the likelier end.
+                held = self._off_spec[stage - 1] & (table[:, IN_SPEC] < 0.5) if stage else False
+                self._off_spec[stage] = (table[:, IN_SPEC] < model.off_spec.threshold) | held
+        self._ready = stages.stop
 
 
 class Forecasts(NamedTuple):
@@ -68,13 +103,33 @@ class Forecasts(NamedTuple):
 
     def table(self) -> Floats:
         """(samples, targets, 4) The forecast, low, high and in_spec, which is NaN with no spec."""
-        stages, at = np.unique(self.stages, return_inverse=True)
-        table = np.array([self.outlook.at(stage)[1] for stage in stages.tolist()])[at]
-        table[:, 0, :3] = np.maximum(table[:, 0, :3] - self.own[:, None], 0) + self.elapsed[:, None]
-        return table
+        return self.outlook.table(self.stages, self.own, self.elapsed)
 
     def off_spec(self) -> Flags:
         """(samples, targets)"""
-        if not np.isfinite(self.outlook.forecaster.specs).any():
-            return np.zeros((len(self.stages), self.outlook.forecaster.specs.shape[1]), np.bool_)
-        return self.table()[:, :, 3] < self.outlook.forecaster.threshold
+        return self.outlook.off_spec(self.stages)
+
+
+@kernel
+def _by_sample(
+    by_stage: Floats, durations: Floats, stages: Ints, own: Floats, elapsed: Floats, table: Floats
+) -> None:
+    """Each sample rules out the durations that have passed. Past nearly all, the overrun sets the scale."""
+    for row in range(len(stages)):
+        table[row], quantiles, now = by_stage[stages[row]], durations[stages[row], :CENTRE], own[row]
+        passed = 0.0 if now <= quantiles[0] else _between(now, quantiles, LEVELS)
+        overrun = max(now - quantiles[HIGH], 0.0)
+        for column, (level, least) in enumerate(((0.5, 0.3), (0.05, 0.0), (0.95, 3.0))):
+            end = _between(passed + level * (1 - passed), LEVELS, quantiles)
+            table[row, 0, column] = elapsed[row] + max(end - now, least * overrun)
+
+
+@kernel
+def _between(at: float, known: Floats, values: Floats) -> float:
+    """As `np.interp`, which would allocate."""
+    for after in range(len(known)):
+        if at < known[after]:
+            before = max(after - 1, 0)
+            share = (at - known[before]) / (known[after] - known[before]) if after else 0.0
+            return values[before] + share * (values[after] - values[before])
+    return values[-1]

@@ -149,7 +149,8 @@ class Baseline:
             state, batches=state.batches + 1, recent=(*state.recent, run.alarmed)[-RECENT:], streak=None
         )
         if run.forecasts and run.forecaster == state.ledger.forecaster:
-            state = replace(state, ledger=state.ledger.after(run.forecasts))
+            faulty, p = label not in (None, NORMAL), self.judge.forecaster.parameters
+            state = replace(state, ledger=state.ledger.after(run.forecasts, faulty, p))
         good = label == NORMAL or (label is None and not run.alarmed)
         if good and run.conditions is not None and len(run.conditions) == state.experience.shape[1]:
             low, high = state.experience
@@ -190,7 +191,7 @@ class Baseline:
     @property
     def lab_batches(self) -> tuple[str, ...]:
         """The latest ended batches, oldest first, whose results it can still take."""
-        return self.state.ledger.batches
+        return tuple(entry.batch for entry in self.state.ledger.entries)
 
     @property
     def alarm_share(self) -> float | None:

@@ -66,9 +66,9 @@ class Conditions:
                 known = f"its conditions are {', '.join(self.names)}" if self.names else "it has none"
                 raise InputError(f"the model has no condition {name!r}; {known}")
             if name not in self.categories:
-                row[self._places[name]] = as_number(name, value)
+                row[self.places[name]] = as_number(name, value)
             elif kind := as_name(value):
-                row[self._places[name]] = [_plain(kind) == _plain(each) for each in self.categories[name]]
+                row[self.places[name]] = [_plain(kind) == _plain(each) for each in self.categories[name]]
         return row
 
     def encode_all(self, table: Attributes, batch: str) -> Floats:
@@ -89,12 +89,12 @@ class Conditions:
         outside = np.fmax(low - row, row - high) > MARGIN * (high - low) + 1e-6 * np.abs(high)
         return tuple(
             name
-            for name, at in self._places.items()
+            for name, at in self.places.items()
             if outside[at].any() or (name in self.categories and not row[at].any())
         )
 
     @cached_property
-    def _places(self) -> dict[str, list[int]]:
+    def places(self) -> dict[str, list[int]]:
         return {
             name: [at for at, each in enumerate(self.columns) if each.name == name] for name in self.names
         }

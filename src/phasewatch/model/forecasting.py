@@ -12,8 +12,10 @@ from phasewatch.data.labels import NORMAL
 from phasewatch.data.names import counted, listed, some
 from phasewatch.data.reading import read_attributes
 from phasewatch.errors import InputError
+from phasewatch.forecast import fitting
 from phasewatch.forecast.answers import DURATION
 from phasewatch.forecast.forecaster import Forecaster
+from phasewatch.forecast.parameters import Parameters
 from phasewatch.model.conditions import Conditions
 from phasewatch.model.holds import Holds, without_holds
 from phasewatch.model.memory import Case
@@ -162,7 +164,9 @@ def fit_forecaster(cases: dict[str, Case], schema: Schema, settings: Settings) -
     )
     bounds = np.array([schema.specs.get(name, (None, None)) for name in schema.targets], float).T
     specs = np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
-    return Forecaster.fit(batches, quality, specs, schema.period, settings.off_spec_false_alarms)
+    faulty = {batch for batch, case in cases.items() if case.label.name != NORMAL}
+    past = fitting.Past(batches, quality, faulty, schema.period)
+    return fitting.fit(past, specs, settings.off_spec_false_alarms, Parameters())
 
 
 def _given(source: Any) -> bool:

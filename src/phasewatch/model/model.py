@@ -22,6 +22,7 @@ from phasewatch.files import PathLike
 from phasewatch.forecast.forecaster import Forecaster
 from phasewatch.model import file
 from phasewatch.model.baseline import Baseline
+from phasewatch.model.explaining import skill_summary
 from phasewatch.model.forecasting import Reports
 from phasewatch.model.holds import Holds
 from phasewatch.model.judge import Judge
@@ -31,7 +32,7 @@ from phasewatch.model.replay import replay
 from phasewatch.model.results import Results, Unit
 from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
-from phasewatch.model.sequence import reported
+from phasewatch.model.sequence import caught_up
 from phasewatch.notebook import Displayable
 from phasewatch.settings import Settings
 
@@ -183,9 +184,10 @@ class Model(Displayable):
         reports = Reports(quality, conditions, self.schema, earlier)
         for batches in parts:
             tables = reports.of(batches.ids)
-            for unit in baselines if results is None else ():  # late results of the batches before these
-                for batch in set(baselines[unit].lab_batches) - set(batches.ids):
-                    baselines[unit] = reported(baselines[unit], batch, tables.quality)
+            if results is None:
+                baselines = {
+                    unit: caught_up(each, tables.quality, batches.ids) for unit, each in baselines.items()
+                }
             part = replay(self.judge, batches, reviewed.of(batches), frozen, baselines, tables)
             baselines |= part.baselines
             if write:
@@ -226,6 +228,9 @@ class Model(Displayable):
             "specs": {name: spec._asdict() for name, spec in schema.specs.items()},
             "conditions": list(self.conditions),
             "targets": list(self.targets),
+            "forecasts": skill_summary(self.forecaster.skills, self.forecaster, schema),
+            "off_spec": (rule := self.forecaster.off_spec)
+            and rule._asdict() | {"rate": self.settings.off_spec_false_alarms},
             "detectable": self.detectable,
             "period": schema.period,
             "time_unit": schema.time_unit,

@@ -20,7 +20,7 @@ class Outcome:
     alarmed: bool
     broke_spec: bool
     conditions: Floats | None
-    forecasts: Entry | None  # None if the model forecasts no quality
+    forecasts: Entry | None  # None if the forecasts have nothing to learn
     ended: Ended | None  # None if it ran without a baseline
     alarmed_at: float | None  # the progress at which it first departed from that
 
@@ -35,7 +35,7 @@ class Outcome:
             run.alarmed,
             run.broke_spec,
             run.conditions,
-            run.outlook.ended(run.batch) if run.samples and judge.schema.quality else None,
+            run.outlook.ended(run.batch) if run.samples and judge.forecaster.learns else None,
             watch.ended() if watch else None,
             watch.alarmed_at if watch else None,
         )

@@ -53,7 +53,7 @@ def replay(
     judge.schema.columns_in(batches)
     units, readings = by_unit(batches), sum(batch.values.size for batch in batches)
     tasks, owners = [], []
-    follows = judge.follower or judge.schema.quality or judge.schema.conditions.columns
+    follows = judge.follower or judge.forecaster.learns or judge.schema.conditions.columns
     for unit, own in units.items():
         state = (baselines.get(unit) or baselines[None]).state
         for part in [own] if follows else _parts(own):  # with no baseline to follow, order is nothing

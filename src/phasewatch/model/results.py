@@ -31,7 +31,7 @@ class Results(Displayable):
     began: dict[str, BaselineState]  # what each batch was judged against
     baselines: dict[Unit, Baseline]  # after each unit's last batch
     changes: tuple[Change, ...]  # the sudden ones, in order
-    outlooks: dict[str, Forecasts]  # by batch
+    outlooks: dict[str, Forecasts]  # by batch, in the order of judging
     notes: tuple[str, ...] = ()
 
     @property
@@ -48,7 +48,9 @@ class Results(Displayable):
             >>> results.forecasts.filter(target="titre").group_by("batch").last()
         """
         targets, ids = self.judge.schema.targets, self.verdicts["batch"].unique(maintain_order=True)
-        numbers = np.concatenate([self.outlooks[batch].table() for batch in ids]).reshape(-1, 4)
+        # In the order of judging, so that each batch's forecasts build on the work for the one before.
+        tables = {batch: found.table() for batch, found in self.outlooks.items()}
+        numbers = np.concatenate([tables[batch] for batch in ids]).reshape(-1, 4)
         sample, target = np.divmod(np.arange(len(numbers)), len(targets))
         columns = {name: self.verdicts[name].gather(sample) for name in ("batch", "time")}
         columns["target"] = pl.Series(targets, dtype=pl.String).gather(target)
@@ -84,7 +86,7 @@ class Results(Displayable):
         )
         readings = (pl.col("samples").cum_sum() - pl.col("samples")) * len(self.batches.tags)
         kept, began = worst.filter(readings < READINGS_KEPT)["batch"].to_list(), self.began | later.began
-        outlooks = self.outlooks | later.outlooks
+        outlooks, shown = self.outlooks | later.outlooks, set(kept)
         going_on = {change.batches[0] for change in later.changes}
         return replace(
             later,
@@ -96,7 +98,7 @@ class Results(Displayable):
                 for unit in self.order | later.order
             },
             began={batch: began[batch] for batch in kept},
-            outlooks={batch: outlooks[batch] for batch in kept},
+            outlooks={batch: own for batch, own in outlooks.items() if batch in shown},
             baselines=self.baselines | later.baselines,
             changes=(
                 *(change for change in self.changes if change.batches[0] not in going_on),

@@ -164,6 +164,7 @@ class Run:
             self.conditions = samples.conditions if len(samples.conditions) else coding.encode(None)
         if not self.samples:
             self._status.unfamiliar_conditions = coding.unfamiliar(self.conditions, self._experience)
+            self.outlook.strange = bool(self._status.unfamiliar_conditions)
         return Samples(*samples[:5], self.conditions)
 
     def _numbers(self, times: Sequence[Time]) -> tuple[list[float], bool]:

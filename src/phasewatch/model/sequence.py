@@ -1,6 +1,6 @@
 """Judging a unit's batches one after another, each against the baseline that those before it left."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from phasewatch.data.attributes import Attributes
@@ -60,3 +60,15 @@ def reported(baseline: Baseline, batch: str, quality: Attributes) -> Baseline:
         name: value for name, value in quality.of(batch).items() if name in baseline.judge.schema.quality
     }
     return baseline.with_results(batch, results) if results else baseline
+
+
+def caught_up(baseline: Baseline, quality: Attributes, coming: Collection[str]) -> Baseline:
+    """With late results of the batches before those `coming`.
+
+    A plant may use an id again, so a result of the history is never replaced here; `learn` does that.
+    """
+    ledger, skipped = baseline.state.ledger, set(coming)
+    for entry in {each.batch: each for each in ledger.entries if each.batch not in skipped}.values():
+        if entry.number >= ledger.begun or not entry.measured:
+            baseline = reported(baseline, entry.batch, quality)
+    return baseline

@@ -6,6 +6,7 @@ from typing import Any
 from phasewatch.data.batches import readable_unit
 from phasewatch.data.names import some
 from phasewatch.model.model import Model
+from phasewatch.report.forecast_wording import skill_words
 
 MOST_TAGS = 24
 
@@ -36,6 +37,8 @@ def model_facts(model: Model) -> list[tuple[str, str]]:
             "Faults",
             some([f"{fault} ({len(ids)})" for fault, ids in summary["faults"].items()]) or "none taught",
         ),
+        ("Conditions", some(summary["conditions"], MOST_TAGS)),
+        *(("Forecast", sentence) for sentence in skill_words(model)[0]),
         (
             "Lineage",
             ", then ".join(f"{each['action']} {each['created'][:10]}" for each in summary["lineage"]),

@@ -15,6 +15,8 @@ from phasewatch.model.verdicts import Trace
 from phasewatch.progress import track
 from phasewatch.report.batch_charts import LEADING_TAGS, batch_charts, every_tag
 from phasewatch.report.drift_charts import drift_chart
+from phasewatch.report.forecast_charts import forecast_chart
+from phasewatch.report.forecast_wording import batch_sentences, forecast_findings
 from phasewatch.report.plant_wording import plant_findings
 from phasewatch.report.style import Chart
 from phasewatch.report.timeline import Timeline
@@ -30,9 +32,9 @@ MOST_OPEN = 20  # batches whose charts show, and print, without a click
 
 
 def worst_first(results: Results) -> pl.DataFrame:
-    """Alarmed batches, then those that could not be judged in full, each by peak score."""
+    """Alarmed batches, those likely off spec, then those not judged in full, each by peak score."""
     doubtful = ~pl.col("alarm") & (pl.col("status") != OK)
-    keys = ["alarm", doubtful, pl.col("peak_score").fill_null(math.inf)]
+    keys = ["alarm", pl.col("off_spec").is_not_null(), doubtful, pl.col("peak_score").fill_null(math.inf)]
     return results.summary.sort(keys, descending=True, maintain_order=True)
 
 
@@ -49,7 +51,7 @@ def overview(results: Results, most_rows: int) -> dict[str, Any]:
     quiet = summary.filter(~pl.col("alarm"))
     return {
         "results": results,
-        "plant": [*plant_findings(results), *results.notes],
+        "plant": [*plant_findings(results), *forecast_findings(results), *results.notes],
         "rows": rows,
         "findings": findings,
         "total": len(summary),
@@ -76,17 +78,27 @@ def sections(results: Results, rows: list[Row]) -> Iterator[dict[str, Any]]:
     """The words and charts of each batch that was scored and kept, made as they are asked for."""
     judge, kept = results.judge, set(results.batches.ids)
     charted = [row for row in rows if row["batch"] in kept and row["peak_score"] is not None]
+    for found in results.outlooks.values():  # in order, each batch's forecasts build on the last one's
+        found.outlook.catch_up()
     for row in track(charted, "Drawing charts", len(charted)):
         trace, timeline = replay(results, row["batch"])
         yield {
             "row": row,
             "finding": finding(trace, judge.schema, timeline),
             "evidence": evidence(trace, judge.schema, timeline),
-            "charts": batch_charts(trace, judge, timeline),
             "more_tags": len(judge.schema.tags) > LEADING_TAGS
             and partial(every_tag, trace, judge.schema, timeline),
+            "charts": charts(results, trace, timeline),
+            "forecasts": batch_sentences(
+                results, row["batch"], explained=row["number"] <= MOST_OPEN or bool(row["off_spec"])
+            ),
             "open": row["number"] <= MOST_OPEN and (row["alarm"] or len(rows) <= MOST_OPEN),
         }
+
+
+def charts(results: Results, trace: Trace, timeline: Timeline) -> dict[str, Chart]:
+    forecasts = forecast_chart(results.outlooks[trace.batch], results.judge.schema, timeline)
+    return batch_charts(trace, results.judge, timeline) | ({"forecasts": forecasts} if forecasts else {})
 
 
 def replay(results: Results, batch: str) -> tuple[Trace, Timeline]:

@@ -23,11 +23,13 @@ from phasewatch.files import PathLike, replacing
 from phasewatch.model.model import Model
 from phasewatch.model.results import Results
 from phasewatch.report import evaluation_tables, monitoring, wording
-from phasewatch.report.batch_charts import TITLES, batch_charts
+from phasewatch.report.batch_charts import TITLES
 from phasewatch.report.evaluation_charts import evaluation_charts
 from phasewatch.report.exploration_charts import exploration_charts
 from phasewatch.report.exploration_page import exploration_context
 from phasewatch.report.fit_charts import MOST_TAGS, fit_charts
+from phasewatch.report.forecast_charts import skill_charts
+from phasewatch.report.forecast_wording import skill_words
 from phasewatch.report.model_facts import by_reason, false_alarms
 from phasewatch.report.style import STATIC, plotly_script
 from phasewatch.report.timeline import clock_time
@@ -62,10 +64,13 @@ def write_report(subject: Subject, path: PathLike) -> None:
     elif isinstance(subject, Model):
         diagnoses = held_out_diagnoses(subject) if subject.diagnoser else []
         page = _fit(
-            subject, **shared, charts=fit_charts(subject, diagnoses), held_out=fault_figures(diagnoses)
+            subject,
+            **shared,
+            charts=fit_charts(subject, diagnoses) | skill_charts(subject),
+            held_out=fault_figures(diagnoses),
         )
     else:
-        page = _evaluation(subject, **shared, charts=evaluation_charts(subject))
+        page = _evaluation(subject, **shared, charts=evaluation_charts(subject) | skill_charts(subject))
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", newline="\n")
 
@@ -96,15 +101,16 @@ def figures(subject: Subject, batch: str | None = None) -> dict[str, "Figure"]:
         plant = monitoring.drift_charts(subject) if batch is None else {}
         batch = monitoring.worst_first(subject)["batch"][0] if batch is None else str(batch)
         trace, timeline = monitoring.replay(subject, batch)
-        charts = batch_charts(trace, subject.judge, timeline) | plant
+        charts = monitoring.charts(subject, trace, timeline) | plant
     elif batch is not None:
         raise InputError("only the results of `monitor` have charts by batch")
     elif isinstance(subject, Exploration):
         charts = exploration_charts(subject)
     elif isinstance(subject, Model):
         charts = fit_charts(subject, held_out_diagnoses(subject) if subject.diagnoser else [])
+        charts |= skill_charts(subject)
     else:
-        charts = evaluation_charts(subject)
+        charts = evaluation_charts(subject) | skill_charts(subject)
     return {name: Figure(chart).update_layout(template="none") for name, chart in charts.items()}
 
 
@@ -161,6 +167,7 @@ def _fit(model: Model, **context: Any) -> str:
         + (f"\N{NO-BREAK SPACE}{unit}" if unit else ""),
         period=wording.quantity(schema.period / period_length, period_unit),
         most_tags=MOST_TAGS,
+        forecasts=skill_words(model),
         **context,
     )
 
@@ -170,6 +177,7 @@ def _evaluation(evaluation: Evaluation, **context: Any) -> str:
         "title": evaluation_tables.title(evaluation),
         "headlines": evaluation_tables.headlines(evaluation),
         "tables": evaluation_tables.tables(evaluation),
+        "forecasts": skill_words(evaluation),
     }
     return _render("evaluate.html", evaluation=evaluation, **words, **context)
 

@@ -9,7 +9,7 @@ import polars as pl
 from phasewatch.data.writing import table_writer, tidy
 from phasewatch.errors import InputError
 from phasewatch.simulate.faults import FAULTS, VARIED_ONSETS, draw_faults
-from phasewatch.simulate.fermentation import penicillin
+from phasewatch.simulate.fermentation import ATTRIBUTE_UNITS, penicillin
 from phasewatch.simulate.plants import PLANTS
 from phasewatch.simulate.simulation import Simulation
 from phasewatch.simulate.transition import multiphase
@@ -23,7 +23,7 @@ def write_example(
     seed: int,
     plant: str = "steady",
 ) -> dict[Path, str]:
-    """Write five tables and say what each holds. The counts are of good batches, and of each fault's."""
+    """Write the tables and say what each holds. The counts are of good batches, and of each fault's."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -37,6 +37,10 @@ def write_example(
         "new_labels.csv": (_labels(later), "their labels, to check the verdicts against"),
         "phases.csv": (pl.concat([_phases(past), _phases(later)]), "when each batch's phases truly begin"),
     }
+    if past.quality:
+        for prefix, own, whose in (("", past, "the first batches'"), ("new_", later, "the other batches'")):
+            tables[f"{prefix}quality.csv"] = (with_units(own.quality), f"{whose} final titre")
+            tables[f"{prefix}conditions.csv"] = (with_units(own.conditions), f"{whose} charge")
     with ExitStack() as files:  # none replaces an old file until all are written
         for name, (table, _) in tables.items():
             files.enter_context(table_writer(folder / name))(table)
@@ -49,6 +53,12 @@ def _simulate(process: str, good: int, each: int, seed: int, plant: str, first: 
     if process == "multiphase":
         return multiphase(good, each, seed)
     return penicillin(good, draw_faults(FAULTS, each, seed, onset=VARIED_ONSETS), seed, PLANTS[plant], first)
+
+
+def with_units(attributes: dict[str, dict[str, float]]) -> pl.DataFrame:
+    """The fermenter's quality or conditions, as a table whose header gives their units."""
+    table = pl.DataFrame([{"batch": batch} | own for batch, own in attributes.items()])
+    return table.rename({name: f"{name} [{ATTRIBUTE_UNITS[name]}]" for name in table.columns[1:]})
 
 
 def _labels(simulation: Simulation) -> pl.DataFrame:

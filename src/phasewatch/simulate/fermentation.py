@@ -43,6 +43,7 @@ CHARGE = {
     "inoculum": 2,
     "start_volume": 3,
 }  # the conditions, by their place in the start
+ATTRIBUTE_UNITS = {"titre": "g/L", "glucose_charge": "g/L", "inoculum": "g/L", "start_volume": "L"}
 LAB_ERROR = 0.002  # of the titre
 
 WANDER_HOLD, WANDER_WINDOW = 10, 25  # hours

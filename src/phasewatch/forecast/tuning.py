@@ -1,0 +1,136 @@
+"""How much each term of the covariance, and which single inputs, explain of a target."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from phasewatch.arrays import Flags, Floats, Ints
+from phasewatch.forecast.parameters import Parameters
+from phasewatch.forecast.process import EARLIER, NOISE, TERMS, Inputs, Regression
+
+LEAST_NOISE = 1e-4
+PRIOR_NOISE = 0.3
+NEARLY_ALL = 0.7  # of a target's variance
+FAR_RESULT = 8.0  # typical deviations
+
+
+class Problem(NamedTuple):
+    """One target at one stage, oldest batch first."""
+
+    inputs: Inputs
+    rows: Ints
+    results: Floats
+    terms: Floats  # (terms, rows, rows)
+    earlier: Floats
+
+    def first(self, count: int) -> "Problem":
+        terms = self.terms[:, :count, :count]
+        return self._replace(rows=self.rows[:count], results=self.results[:count], terms=terms)
+
+
+def usual(results: Floats) -> tuple[float, float]:
+    """A centre and a scale that a few wild results hardly move, even where most results are equal."""
+    middle = float(np.median(results))
+    deviations = np.abs(results - middle)
+    if not deviations.any():
+        return middle, 0.0
+    reach = FAR_RESULT * np.median(deviations[deviations > 0])
+    tamed = results.clip(middle - reach, middle + reach)
+    return float(tamed.mean()), float(tamed.std())
+
+
+def tune(problem: Problem, terms: Flags, candidates: Flags, p: Parameters) -> Regression:
+    """With only these terms, and with single effects only among the `candidates`."""
+    centre, scale = usual(problem.results)
+    scale = scale or 1e-9 * abs(centre) or 1e-9
+    y, used = (problem.results - centre) / scale, np.flatnonzero(terms)
+    stacked = problem.terms[used].reshape(len(used), -1)
+    prior = np.where(used == NOISE, PRIOR_NOISE if len(used) > 1 else 1, 1 / max(len(used) - 1, 4))
+    steps = np.diff(np.unique(y))
+    least = max(
+        LEAST_NOISE, float(np.median(steps)) ** 2 / 12 if len(steps) else 1
+    )  # a lab rounds its results
+    own, extra, precision = _maximise(stacked, y, prior, prior, np.zeros(len(y)), least, p.rounds, p)
+    chosen, strengths, reach = np.zeros(p.chosen, np.int64), np.zeros(p.chosen), p.clip
+    if len(among := np.flatnonzero(candidates)):
+        x = np.nan_to_num(problem.inputs.scaled[problem.rows][:, among].astype(float)).clip(-p.clip, p.clip)
+        for _ in range(2):
+            weights, squares = _single_effects(x, y, precision, p)
+            rest = y - x @ weights
+            left = min(1.0, usual(rest)[1] ** 2)
+            if left > 0.95:
+                break
+            own, extra, precision = _maximise(
+                stacked, rest, prior * max(left, 1e-3), own, extra, least, p.rounds // 2, p
+            )
+        best = np.argsort(-squares, kind="stable")[: p.chosen]
+        chosen[: len(best)], strengths[: len(best)] = among[best], squares[best]
+        reach = p.far_clip if left < 1 - NEARLY_ALL else p.clip
+    variances = np.zeros(TERMS)
+    variances[used] = own
+    return Regression(centre, scale, variances, chosen, strengths, reach, problem.earlier)
+
+
+def earlier_weights(inputs: Inputs, rows: Ints, results: Floats) -> Floats:
+    """Ridge regression, with its penalty by generalised cross-validation, scaled like any other term."""
+    centre, scale = usual(results)
+    x, y = inputs.clipped[rows].astype(float), ((results - centre) / (scale or 1)).clip(-6, 6)
+    x, y = x - x.mean(axis=0), y - y.mean()
+    sizes, vectors = np.linalg.eigh(x @ x.T)
+    along, penalties = vectors.T @ y, np.logspace(-3, 3, 19)[:, None]
+    unexplained = penalties / (sizes + penalties)
+    # The mean takes one degree of freedom.
+    errors = ((unexplained * along) ** 2).sum(axis=1) / np.maximum(unexplained.sum(axis=1) - 1, 1e-9) ** 2
+    return x.T @ (vectors @ (along / (sizes + penalties[errors.argmin()])))
+
+
+def with_earlier(problem: Problem, weights: Floats) -> Problem:
+    opinions, terms = problem.inputs.clipped[problem.rows] @ weights, problem.terms.copy()
+    terms[EARLIER] = np.outer(opinions, opinions)
+    return problem._replace(terms=terms, earlier=weights)
+
+
+def _maximise(
+    terms: Floats,
+    y: Floats,
+    prior: Floats,
+    variances: Floats,
+    extra: Floats,
+    least: float,
+    rounds: int,
+    p: Parameters,
+) -> tuple[Floats, Floats, Floats]:
+    """The posterior of the variances, by multiplicative updates. Outliers get `extra` noise of their own."""
+    from scipy.linalg.lapack import dpotrf, dpotri  # slow to import, and only fitting needs it
+
+    count = len(y)
+    for _ in range(rounds):
+        covariance = (variances @ terms).reshape(count, count) + 1
+        covariance.flat[:: count + 1] += extra + 1e-6 * variances.sum()
+        lower = dpotri(dpotrf(covariance.T, lower=True, overwrite_a=True)[0], lower=True, overwrite_c=True)[0]
+        diagonal = lower.diagonal().copy()
+        precision = lower.T + lower
+        precision.flat[:: count + 1] = diagonal
+        pull = precision @ y
+        seen, expected = terms @ np.outer(pull, pull).ravel(), terms @ precision.ravel()
+        ratio = (variances * seen + p.prior_weight) / (variances * (expected + p.prior_weight / prior))
+        variances = variances * ratio**0.8
+        variances[NOISE] = max(variances[NOISE], least)
+        extra = np.maximum((pull / diagonal / p.outlier) ** 2 - (1 / diagonal - extra), 0)
+    return variances, extra, precision
+
+
+def _single_effects(x: Floats, y: Floats, precision: Floats, p: Parameters) -> tuple[Floats, Floats]:
+    """The posterior mean and mean square of each input's weight, under a sum of single effects."""
+    whitened = precision @ x
+    variance = 1 / (np.einsum("ij,ij->j", x, whitened) + 1 / p.effect_variance)
+    penalty = 0.5 * np.log(variance / p.effect_variance) + np.log(p.effect_chance / len(variance))
+    means, squares = np.zeros((2, p.effects, len(variance)))
+    for effect in [*range(p.effects)] * 3:
+        means[effect] = 0
+        weight = variance * ((y - x @ means.sum(axis=0)) @ whitened)
+        evidence = penalty + 0.5 * weight**2 / variance
+        chance = np.exp(evidence - (top := max(evidence.max(), 0)))
+        chance /= chance.sum() + (1 - p.effect_chance) * np.exp(-top)
+        means[effect], squares[effect] = chance * weight, chance * (variance + weight**2)
+    return means.sum(axis=0), squares.sum(axis=0)
