@@ -49,7 +49,7 @@ def forecast_chart(found: Forecasts, schema: Schema, timeline: Timeline) -> Char
         ]
         if (off := flags[rows, at]).any():
             marked = [value if flag else None for value, flag in zip(centre, off, strict=True)]
-            marker = {"mode": "lines+markers", "marker": {"size": 4, "color": ALARM}}
+            marker: Part = {"mode": "lines+markers", "marker": {"size": 4, "color": ALARM}}
             lines.append(style.line(time, marked, ALARM, 2.5, name="likely off spec", **axes | marker))
         data += [each | {"line": each["line"] | {"shape": "hv"}} for each in lines]
         shapes += [
