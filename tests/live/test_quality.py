@@ -5,10 +5,13 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
+import browser
+import layout
 import numpy as np
 import pytest
-from live.serving import batch_path, eventually, one_database, samples_of
+from live.serving import TOKEN, batch_path, eventually, one_database, samples_of
 from plants import TAGS, gather, make_batch
+from playwright.sync_api import expect
 
 import phasewatch
 from phasewatch.model.verdicts import COLUMNS
@@ -200,6 +203,48 @@ def test_a_hard_limit_is_the_alarms_reason_and_a_muted_tag_raises_none(serve, co
     )
     readings = {each["tag"]: each for each in client.read(f"{batch_path(FIRST)}/charts")["readings"]}
     assert (readings["jacket"]["muted"], readings["pressure"]["spec"]) == (True, {"low": None, "high": 4})
+
+
+@one_database
+def test_in_a_browser_results_are_entered_and_a_sudden_change_is_accepted(serve, config):
+    client, markup, rng = serve(config), "<img src=x>", np.random.default_rng(8)
+    serviced = gather(make_batch(f"M{at}", rng, offset=np.array([0, 0, 0, 0.5, 0])) for at in range(3))
+    for name in serviced.ids:
+        client.add(name, sent(name, serviced))
+        client.post(f"{batch_path(name)}/end")
+    client.add(FIRST, sent(FIRST)[:25])
+    expect.set_options(timeout=30_000)
+    with browser.opened(client.url) as visit:
+        page = visit.page
+        page.fill("[name=name]", "lab")
+        page.fill("[name=token]", TOKEN)
+        page.click("button")
+        expect(page.locator(".card .outlook")).to_contain_text("chance to meet its spec")
+        page.click(".card")
+        for sheet, entries in (
+            ("conditions", {"charge": "90", "lot": "B", "Another name": markup, "Its value": markup}),
+            ("quality", {"assay": "47.5"}),
+            ("lab", {"Drawn at": "15", "level": "19"}),
+        ):
+            page.click(f"#sheets [name={sheet}]")
+            for label, text in entries.items():
+                page.locator("dialog.ask").get_by_label(label).fill(text)
+            page.click("dialog.ask .primary")
+            expect(page.locator("dialog.ask")).to_have_count(0)
+        expect(page.locator("#sheets")).to_contain_text("level 19 (not yet counted)")
+        expect(page.locator("#sheets .outside")).to_contain_text("47.5")
+        expect(page.locator("#findings")).to_contain_text("90.0, usually")
+        conditions = client.read(f"{batch_path(FIRST)}/summary")["conditions"]
+        assert (conditions, page.locator("img").count()) == ({"charge": 90, "lot": "B", markup: markup}, 0)
+
+        page.click("text=See the unit")
+        expect(page.locator(".js-plotly-plot")).to_have_count(1)
+        assert layout.faults_at_every_width(page) == []
+        page.click("[name=accept]")
+        page.click("dialog.ask .primary")
+        expect(page.locator("[name=accept]")).to_have_count(0)
+        assert [each["label"] for each in client.read("/api/batches")] == [None, *["normal"] * 3]
+        assert [error for error in visit.errors if "401" not in error] == []
 
 
 def test_a_hold_is_no_silence_and_what_went_unseen_is_told(serve, tmp_path):

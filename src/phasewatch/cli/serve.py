@@ -25,6 +25,7 @@ def serve(
         str | None,
         Option(metavar="FILE|URL", help="A SQLite file, or postgresql://...  [default: phasewatch.db]"),
     ] = None,
+    frozen: Annotated[bool, Option("--frozen", help="Judge against the fitted models alone.")] = False,
 ) -> None:
     """Monitor running batches, with alarms, a dashboard and a workbench for making models.
 
@@ -35,7 +36,7 @@ def serve(
     from phasewatch.live import service
     from phasewatch.live.config import locate
 
-    service.serve(plant, port, locate(db) if db else None)
+    service.serve(plant, port, locate(db) if db else None, frozen=frozen)
 
 
 def move_db(

@@ -81,6 +81,7 @@ class ServiceConfig(Identified):
     db: Database = Field(cast(Location, "phasewatch.db"), validate_default=True)
     secret_db: Annotated[Database, BeforeValidator(from_environment)] | None = Field(None, alias="db_env")
     open_batches: int = Field(5000, ge=1)
+    frozen: bool = False  # every unit
     keep_days: float | None = Field(None, gt=0, le=36_500)
     session_days: float = Field(30, ge=0.001, le=400)  # a control room's screen stays open
 

@@ -42,7 +42,11 @@ log = logging.getLogger(__name__)
 
 
 def serve(
-    path: Path | None, port: int | None = None, db: Location | None = None, also: Companion | None = None
+    path: Path | None,
+    port: int | None = None,
+    db: Location | None = None,
+    also: Companion | None = None,
+    frozen: bool = False,
 ) -> None:
     """Serve a model, a plant.toml or an empty plant until interrupted. `also` runs alongside."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
@@ -53,13 +57,19 @@ def serve(
     gc.freeze()
     sys.setswitchinterval(0.0005)  # the database's threads and the event loop must not wait long for the GIL
     with suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
-        runner.run(run(path, port, db, also))
+        runner.run(run(path, port, db, also, frozen))
 
 
 async def run(
-    path: Path | None, port: int | None, db: Location | None, also: Companion | None = None
+    path: Path | None,
+    port: int | None,
+    db: Location | None,
+    also: Companion | None = None,
+    frozen: bool = False,
 ) -> None:
     config = read_config(path)
+    if frozen:
+        config = config.model_copy(update={"service": config.service.model_copy(update={"frozen": True})})
     settings = config.service if port is None else config.service.model_copy(update={"port": port})
     location = db or settings.secret_db or settings.db
     with (

@@ -102,7 +102,10 @@ def _report(sql: Connection, record: BatchRecord) -> Record:
             "history_digest": fitted.digest,
             "baseline_digest": record.baseline,
         },
-        "verdicts": {name: getattr(counted, name) for name in ("scored", "alarmed", "peak_score", "fault")},
+        "verdicts": {
+            name: getattr(counted, name) for name in ("scored", "held", "alarmed", "peak_score", "fault")
+        }
+        | {"unseen": record.unseen},
         "cause": {name: getattr(record, name) for name in ("label", "onset", "labelled_by")},
         "conditions": record.conditions,
         "quality": record.quality,

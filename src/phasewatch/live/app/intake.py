@@ -62,6 +62,7 @@ class Intake(Keeper):
     ) -> None:
         super().__init__(name, shared)
         self.config = config
+        self.frozen = config.frozen or shared.frozen
         self.liveness.silent_after = config.silent_after
         self._file = file
         self._check_room = check_room
@@ -267,7 +268,7 @@ class Intake(Keeper):
             edition, complaint = self._supplied_for(self._fitting(await self._file.latest())), None
         except InputError as error:
             edition, complaint = self.edition, str(error)
-        number, frozen = self._shared.batch_ids(), self.config.frozen
+        number, frozen = self._shared.batch_ids(), self.frozen
         batch = Batch(
             BatchRecord(number, self.name, name, edition.digest, time.time(), joined, frozen=frozen)
         )

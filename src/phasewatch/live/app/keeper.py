@@ -51,6 +51,7 @@ class Shared:
     committer: Committer
     batch_ids: Counter
     alarm_ids: Counter
+    frozen: bool
 
 
 class Keeper:

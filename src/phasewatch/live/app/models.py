@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from phasewatch.data.labels import NORMAL
 from phasewatch.errors import InputError
 from phasewatch.live.domain.editions import Edition
+from phasewatch.live.domain.outlook import outlook
 from phasewatch.live.store import history
 from phasewatch.live.store.database import Database
 from phasewatch.model.loading import load
@@ -37,10 +38,10 @@ def open_edition(name: Path | str, content: bytes) -> Edition:
 
 
 def _warm(model: Model) -> None:
-    """Load the kernels now, those of an alarm and of a batch's end included, and not when a sample waits."""
+    """Load the kernels of alarms, forecasts and a batch's end now, and not when a sample waits."""
     run = model.start(baseline=model.baseline)
     for value in (0.0, 1e9, -1e9):
-        run.update(dict.fromkeys(model.tags, value))
+        outlook(run.update(dict.fromkeys(model.tags, value)), model.schema)
     model.baseline.after(run, NORMAL)
 
 

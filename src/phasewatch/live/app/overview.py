@@ -39,7 +39,7 @@ def overview(plant: Plant) -> list[Record]:
 
 
 def entry(plant: Plant, keeper: Keeper, batch: Batch | None, now: float) -> Record:
-    alarms, head = keeper.unit.alarms, keeper.unit.ledger.marks.head
+    alarms = keeper.unit.alarms
     silence = "Nothing can be stored." if plant.committer.trouble else keeper.liveness.silence_of(batch, now)
     condition = _condition(batch, silence)
     alarm = alarms.listed.get((Kind.PROCESS, batch.name)) if batch else None
@@ -59,6 +59,14 @@ def entry(plant: Plant, keeper: Keeper, batch: Batch | None, now: float) -> Reco
         "age": now - batch.arrived if batch else None,
         "verdict": batch.latest.verdict(batch.name) if batch and batch.latest else None,
         "scores": list(batch.scores) if batch else [],
+        **standing(keeper),
+    }
+
+
+def standing(keeper: Keeper) -> Record:
+    """How far a unit has moved from its model."""
+    head = keeper.unit.ledger.marks.head
+    return {
         "drift": head.drift if head else None,
         "drift_tag": head.drift_tag if head else None,
         "drifted": bool(head and head.drifted),

@@ -37,7 +37,7 @@ class Plant:
         self.outlets: list[Outlet] = []
         self.model_file = cache(ModelFile)
         self.joined: asyncio.Queue[str] = asyncio.Queue()  # units whose sources are yet to be wired
-        self._shared = Shared(database, self.committer, Counter(), Counter())
+        self._shared = Shared(database, self.committer, Counter(), Counter(), config.service.frozen)
 
     @classmethod
     async def of(cls, config: PlantConfig, database: Database) -> Self:

@@ -6,7 +6,9 @@ from itertools import count, cycle
 
 from phasewatch.live.app.intake import Intake
 from phasewatch.live.app.plant import Plant
+from phasewatch.live.domain.attributes import Sheet
 from phasewatch.live.domain.batch import Ending
+from phasewatch.live.domain.callers import THE_SERVICE
 from phasewatch.live.domain.samples import Sample
 from phasewatch.live.store import history, tables
 from phasewatch.simulate import FAULTS, Fault, draw_faults, penicillin
@@ -41,10 +43,11 @@ async def run_plant(plant: Plant) -> None:
 
 async def run_batch(intake: Intake, number: int, ahead: int, faults: list[Fault]) -> None:
     name = f"B-{number}"
-    batches = (await asyncio.to_thread(penicillin, 1 - len(faults), faults, number)).batches
-    (batch,) = batches
+    made = await asyncio.to_thread(penicillin, 1 - len(faults), faults, number)
+    (batch,) = batches = made.batches
     rows = zip(batch.time.tolist(), batch.values.tolist(), strict=True)
     samples = [Sample.at(time, dict(zip(batches.tags, values, strict=True))) for time, values in rows]
+    samples[0] = samples[0]._replace(conditions=made.conditions[batch.id])
     await intake.change(intake.add, name, samples[:ahead])
     for sample in samples[ahead:]:
         if faults and sample.time == faults[0].onset:
@@ -54,3 +57,4 @@ async def run_batch(intake: Intake, number: int, ahead: int, faults: list[Fault]
         await intake.change(intake.add, name, [sample])
         await asyncio.sleep(1 / HOURS_A_SECOND)
     await intake.change(intake.end, name, Ending.TAG)
+    await intake.change(intake.fill_in, name, Sheet.QUALITY, made.quality[batch.id], THE_SERVICE, "simulated")

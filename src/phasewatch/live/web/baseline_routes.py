@@ -73,7 +73,7 @@ async def _described(intake: Intake) -> Record:
     marks, backlog, latest = book.marks, book.backlog, await intake.following.latest()
     described: Record = {
         "unit": intake.name,
-        "frozen": intake.config.frozen,
+        "frozen": intake.frozen,
         "baseline": marks.head.baseline if marks.head else None,
         "batches": marks.last - marks.origin,
         "backlog": backlog,
@@ -83,7 +83,7 @@ async def _described(intake: Intake) -> Record:
         "change": None,
     }
     if latest and (drift := latest.drift):
-        words = drift_words(drift, latest.judge.schema, "The unit")
+        words = drift_words(drift, latest.judge.schema, "The unit") if drift.score > 1 else None
         moves = [move._asdict() for move in drift.moves]
         described["drift"] = {"score": drift.score, "tag": drift.tag, "moves": moves, "words": words}
     if latest and (change := latest.change):

@@ -91,8 +91,17 @@ async def summary(plant: ThePlant, keeper: TheKeeper, batch: str) -> Response:
     model = plant.units[keeper.name].edition.model if keeper.name in plant.units else None
     faults = model.faults if model else ()
     sheets = {sheet: sheet.fields(model) for sheet in Sheet} if model else {}
+    lab_tags = sorted(running.edition.lab_tags) if running and running.edition else []
     return Json(
-        {**vars(record), "sheets": sheets, "now": now, "alarm": alarm, "alarms": alarms, "faults": faults}
+        {
+            **vars(record),
+            "sheets": sheets,
+            "lab_tags": lab_tags,
+            "now": now,
+            "alarm": alarm,
+            "alarms": alarms,
+            "faults": faults,
+        }
     )
 
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from phasewatch.live import metrics
-from phasewatch.live.app.overview import Condition, alarm_counts, entry, overview, with_outlook
+from phasewatch.live.app.overview import Condition, alarm_counts, entry, overview, standing, with_outlook
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.domain.callers import Role
 from phasewatch.live.domain.ledger import Ledger
@@ -52,6 +52,8 @@ async def units(plant: ThePlant) -> Response:
     return Json(
         [
             {"unit": name, "source": intake.config.source, "running": list(intake.unit.running)}
+            | standing(intake)
+            | {"alarm_share": intake.unit.ledger.alarm_share}
             for name, intake in plant.units.items()
         ]
     )

@@ -3,6 +3,7 @@
 import { explain, get, getPage, send } from "./api.js";
 import { badge } from "./condition.js";
 import { $, batchLink, h, paging, row, show, table } from "./dom.js";
+import { driftLink } from "./drift.js";
 import { clock, moment } from "./format.js";
 
 const TONES = { process: "alarm", silence: "silent", tags: "partial", loss: "silent", model: "partial" };
@@ -29,6 +30,7 @@ function actionButtons({ id, state, unit, batch, message }) {
   return h("div", { class: "buttons", "data-needs": "operator" }, ACTIONS[state].map(button));
 }
 
+const wordsOf = ({ kind, unit, message }) => h("span", {}, message, (kind === "drift" || kind === "change") && [" ", driftLink(unit, "See the unit")]);
 const toneOf = ({ kind }) => TONES[kind] ?? "partial";
 
 function stateBadge(alarm) {
@@ -43,10 +45,10 @@ function stateBadge(alarm) {
 
 // For the page of a batch.
 export const alarmLine = (alarm) =>
-  h("div", { class: "bar listed", "data-key": alarm.id }, stateBadge(alarm), h("p", {}, alarm.message), actionButtons(alarm));
+  h("div", { class: "bar listed", "data-key": alarm.id }, stateBadge(alarm), h("p", {}, wordsOf(alarm)), actionButtons(alarm));
 
 function alarmRow(alarm) {
-  const cells = [stateBadge(alarm), moment(alarm.raised), alarm.unit, batchLink(alarm.unit, alarm.batch), alarm.message, actionButtons(alarm)];
+  const cells = [stateBadge(alarm), moment(alarm.raised), alarm.unit, batchLink(alarm.unit, alarm.batch), wordsOf(alarm), actionButtons(alarm)];
   return row(cells, { "data-key": alarm.id, class: alarm.state === "unacknowledged" ? `urgent ${toneOf(alarm)}` : null });
 }
 

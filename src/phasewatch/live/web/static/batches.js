@@ -3,9 +3,10 @@
 import { get, getPage, unitPath } from "./api.js";
 import { badge, conditionBadge } from "./condition.js";
 import { $, address, batchLink, filters, h, paging, row, show, table } from "./dom.js";
-import { moment, score } from "./format.js";
+import { moment, percent, score } from "./format.js";
 
 const HEADINGS = ["Batch", "Unit", "Started", "Ended", "Samples", "Peak score", "Outcome", "Diagnosis", "True cause"];
+const NOTABLE = 0.02; // of a batch's time, as in its finding
 
 export function batchesPage(query) {
   const [form, exports, list, pages] = ["#filters", "#exports", "#table", "#paging"].map($);
@@ -21,7 +22,7 @@ export function batchesPage(query) {
     const names = [...new Set([...units.map(({ unit }) => unit), ...(asked.unit ? [asked.unit] : [])])];
     const none = asked.before ? "There are no older batches." : Object.keys(asked).length ? "No batch matches." : "No batch has started yet.";
     offer(names);
-    show(exports, exportLinks(names.length === 1 ? names[0] : asked.unit));
+    show(exports, exportLinks(names.length === 1 ? names[0] : asked.unit, batches));
     show(list, table(HEADINGS, batches.map(batchRow), none));
     show(pages, paging("batches", asked, batches));
   };
@@ -35,11 +36,12 @@ function midnight(day, later) {
   return `${date.toLocaleDateString("sv-SE").padStart(10, "0")}T00:00${date.getTimezoneOffset() > 0 ? "-" : "+"}${offset}`;
 }
 
-export function outcome({ ended, samples, scored, alarmed, now }) {
+export function outcome({ ended, samples, scored, held, unseen, alarmed, now }) {
   if (!ended) return now ? conditionBadge(now, "Running") : badge("normal", "Running");
   if (alarmed) return badge("alarm", "Alarmed");
   if (!scored) return badge("silent", "Not scored");
-  return scored < samples ? badge("partial", `No alarm, ${samples - scored} not scored`) : badge("normal", "No alarm");
+  if (unseen >= NOTABLE) return badge("partial", `No alarm, ${percent(unseen)} not seen`);
+  return scored + held < samples ? badge("partial", `No alarm, ${samples - scored - held} not scored`) : badge("normal", "No alarm");
 }
 
 // By the batch's own clock. One whose times are plain numbers has only the service's, and says so.
@@ -54,9 +56,10 @@ function batchRow(record) {
   return row([batchLink(unit, batch), unit, startOf(record), ...figures, outcome(record), record.fault, cause], { "data-key": id });
 }
 
-function exportLinks(unit) {
+function exportLinks(unit, batches) {
   const note = (text) => h("span", { class: "muted" }, text);
   if (!unit) return note("Choose a unit to export its labelled batches.");
   const link = (file) => h("a", { class: "button", href: `${unitPath(unit)}/export/${file}`, download: file }, file);
-  return [note("Batches with a true cause, for phasewatch learn:"), link("batches.csv"), link("labels.csv")];
+  const sheets = ["quality", "conditions"].filter((sheet) => batches.some((each) => each[sheet] && (each.label || (each.quality && each.alarmed === 0))));
+  return [note(`Batches with a true cause${sheets.length ? ", or a lab result and no alarm" : ""}, for phasewatch learn:`), ...["batches", "labels", ...sheets].map((name) => link(`${name}.csv`))];
 }

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { duration, percent, score } from "./format.js";
 
-export const WORDS = { alarm: "Alarm", silent: "No data", partial: "Partly judged", normal: "Normal", idle: "Idle" };
+export const WORDS = { alarm: "Alarm", silent: "No data", partial: "Partly judged", held: "On hold", normal: "Normal", idle: "Idle" };
 
 export const badge = (tone, text, solid) => h("span", { class: `badge ${tone}${solid ? " solid" : ""}` }, text);
 
@@ -21,10 +21,11 @@ export function messages({ condition, verdict, silence, caution }) {
   const lines = [];
   if (condition === "alarm") {
     const named = verdict.fault !== "unknown";
-    lines.push(named ? `Likely ${verdict.fault} (${percent(verdict.confidence)})` : "Abnormal, cause unknown");
+    if (named) lines.push(`Likely ${verdict.fault} (${percent(verdict.confidence)})`);
+    else if (silence || !verdict.status.startsWith("out of spec")) lines.push("Abnormal, cause unknown");
   }
   if (silence) lines.push(silence);
-  else if (verdict && verdict.status !== "ok") lines.push(verdict.status);
+  else if (verdict && verdict.status !== "ok" && verdict.status !== WORDS[condition].toLowerCase()) lines.push(verdict.status);
   else if (!verdict) lines.push(condition === "idle" ? "No batch is running" : "Waiting for the first sample");
   return [
     ...lines.map((line) => h("p", { class: "message" }, line)),

@@ -8,6 +8,7 @@ import { reportPage } from "./batch-report.js";
 import { batchPage } from "./batch.js";
 import { batchesPage } from "./batches.js";
 import { $, h, show } from "./dom.js";
+import { driftPage } from "./drift.js";
 import { ZONE, clock, duration } from "./format.js";
 import { unitsPage } from "./units.js";
 import { workbenchPage } from "./workbench/index.js";
@@ -16,7 +17,7 @@ const REFRESH_EVERY = 1000; // milliseconds, as is the next
 const LOST_AFTER = 4000;
 
 // A page fills in its template, or else `main`, and returns a function that refreshes it.
-const PAGES = { units: unitsPage, alarms: alarmsPage, batches: batchesPage, batch: batchPage, workbench: workbenchPage, report: reportPage, audit: auditPage, accounts: accountsPage };
+const PAGES = { units: unitsPage, alarms: alarmsPage, batches: batchesPage, batch: batchPage, drift: driftPage, workbench: workbenchPage, report: reportPage, audit: auditPage, accounts: accountsPage };
 
 const places = new Map(); // how far each visit to a page was scrolled, for Back and Forward
 

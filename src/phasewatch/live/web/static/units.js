@@ -3,6 +3,8 @@
 import { get } from "./api.js";
 import { WORDS, badge, conditionBadge, messages, progress, scoreFigure } from "./condition.js";
 import { $, address, filters, h, show } from "./dom.js";
+import { driftLine } from "./drift.js";
+import { outlookLines } from "./outlook.js";
 
 export function unitsPage(query) {
   const [form, tally, cards, more] = ["#filters", "#tally", "#cards", "#more"].map($);
@@ -28,6 +30,8 @@ function card(entry) {
     batch && h("p", { class: "muted" }, [batch, ...progress(entry)].join(" · ")),
     messages(entry),
     waiting(entry),
+    driftLine(entry),
+    outlookLines(entry),
     entry.verdict && h("div", { class: "trend" }, sparkline(entry.silence ? [] : entry.scores), scoreFigure(entry)),
   );
 }
