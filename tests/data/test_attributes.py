@@ -108,3 +108,9 @@ def test_forms_of_specs(tmp_path, source):
 def test_refused_specs(tmp_path, source, message):
     with pytest.raises(InputError, match=message):
         read_specs(saved(tmp_path, source))
+
+
+def test_a_lot_that_batches_share_is_a_condition_and_one_that_names_them_is_not():
+    table = {"batch": ["a", "b", "c"], "lot": [7, 7, 9], "batch id": ["x", "y", "z"], "charge": [1, 2, 3]}
+    found = read_attributes(table, ["a", "b", "c"], True)
+    assert (found.names, found.of("c")) == (("charge", "lot"), {"charge": 3, "lot": "9"})

@@ -103,7 +103,12 @@ def _attributes(
     written = [None if batch == table.header[key] else batch for batch in cells[key]]
     matches, notes = matched(filter(None, written), ids, "values", table.source, required)
     owners = [matches.get(batch or "") for batch in written]
-    used = [n for n in columns.free if n != key and table.names[n] and n not in columns.surely("batch")]
+    ids_too = [n for n in columns.surely("batch") if n != key]
+    # A lot that several batches share is a raw material's, and no second name for them.
+    lots = [
+        n for n in ids_too if text_allowed and (table.names[n] in categories or _is_shared(cells[n], written))
+    ]
+    used = [n for n in columns.free if n != key and table.names[n] and (n in lots or n not in ids_too)]
     columns.require_distinct(used)
     numbers, kinds, units, unused = {}, {}, {}, []
     for n in used:
@@ -121,7 +126,7 @@ def _attributes(
         }
         if kind_of(filled) == "stamp" or (not text_allowed and 2 * len(words) > len(filled)):
             unused.append(name)
-        elif text_allowed and (name in categories or _are_categories(filled, words)):
+        elif text_allowed and (name in categories or n in lots or _are_categories(filled, words)):
             names = [cell if re.match(r"0\d", cell or "") else as_name(cell) for cell in own]
             usual = spellings(filter(None, names))
             kinds[name] = _by_batch(owners, [usual.get(each or "") for each in names], name, table)
@@ -170,6 +175,11 @@ def _numbers(table: Table, chunk: Chunk, n: int, cells: Cells, beside: list[int]
         raise InputError(f"{cause}; write it without that mark, or with one more decimal") from None
     pairs = zip(cells, values[:, 0].tolist(), strict=True)
     return [value if cell and not math.isnan(value) else None for cell, value in pairs]
+
+
+def _is_shared(cells: Cells, batches: Cells) -> bool:
+    pairs = {pair for pair in zip(cells, batches, strict=True) if all(pair)}
+    return len({cell for cell, _ in pairs}) < len(pairs)
 
 
 def _by_batch(owners: Cells, values: Sequence[T | None], name: str, table: Table) -> dict[str, T]:
