@@ -28,7 +28,7 @@ def test_wild_cells_are_set_aside_and_counted_by_value(clean, small_faults, valu
     counted = sum(values.get(f"{value:.6g}", 0) for values in model.provenance.wild.values())
     # A dropout to 0 goes unnoticed only on a tag that is near 0 just then.
     assert (0.6 if value == 0 else 1) * count * length <= counted <= count * length
-    assert f"of {value:.6g}" in " ".join(model.provenance.notes)
+    assert f"that read {value:.6g}" in " ".join(model.provenance.notes)
 
 
 def test_a_pulse_of_the_recipe_is_not_wild():

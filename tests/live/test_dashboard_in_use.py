@@ -203,7 +203,7 @@ def test_a_page_waits_for_its_batch_and_a_silent_one_says_so(client, visit):
 
 def test_past_batches_are_found_and_back_returns_to_the_place(client, visit):
     for number in range(200, 300):
-        run(client, PAST, number, samples=1)
+        run(client, PAST, number, samples=1, end=False)
     page = visit(f"batches?unit={PAST}", timezone_id="Pacific/Honolulu")
     rows = page.locator("#table tbody tr")
     expect(rows).to_have_count(100)
@@ -217,5 +217,5 @@ def test_past_batches_are_found_and_back_returns_to_the_place(client, visit):
     page.go_back()
     expect(last).to_be_in_viewport()
     expect(page.locator("[name=search]")).to_have_value("lot_0002")
-    page.select_option("[name=outcome]", "running")
+    page.select_option("[name=outcome]", "alarmed")
     expect(page.locator("#table")).to_have_text("No batch matches.")

@@ -11,8 +11,7 @@ from playwright.sync_api import expect
 from phasewatch import InputError
 from phasewatch.report import monitoring, write_report
 
-RANGES = """[...document.querySelectorAll("#batch-1 .js-plotly-plot")]
-    .filter(({ layout }) => layout.xaxis.title.text != "First discriminant")
+RANGES = """[...document.querySelectorAll("#batch-1 figure:not(.pair > :last-child) .js-plotly-plot")]
     .map(({ layout }) => layout.xaxis.range)"""
 
 expect.set_options(timeout=30_000)

@@ -57,13 +57,16 @@ def proofread(results, folder):
 
 def test_each_kind_of_upset_is_told_truly(long_named_model, tmp_path):
     items = [upset(number, change) for number, change in enumerate(UPSETS.values())]
-    said, forms = proofread(long_named_model.monitor(batches(items), frozen=True), tmp_path)
+    results = long_named_model.monitor(batches(items), frozen=True)
+    said, forms = proofread(results, tmp_path)
     told = dict(zip(UPSETS, (said[each.id] for each in items), strict=True))
     assert re.search(
         rf"{TAGS[2]} is briefly 2\d% below normal, then mostly about [\d.]+% above", told["dip, then high"]
     )
     assert f"{TAGS[3]} keeps about" in told["slight"]
     assert f"largest lasting deviation is in {TAGS[5]}" in told["then far worse"]
+    titles = [each.text for each in figures(results, items[4].id)["tags"].layout.annotations]
+    assert titles[:2] == [TAGS[0], TAGS[5]]
     assert not any("largest" in told[kind] for kind in ("step", "twice", "holes"))
     assert len(forms) > 0.6 * len(CLAIMS)
 

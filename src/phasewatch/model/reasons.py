@@ -83,7 +83,7 @@ def wild_note(counts: dict[str, dict[str, int]]) -> list[str]:
     if not counts:
         return []
     values = sum(map(Counter, counts.values()), Counter[str]())
-    commonest = [f"{count} of {value}" for value, count in values.most_common(3) if value != "other"]
+    commonest = [f"{count} that read {value}" for value, count in values.most_common(3) if value != "other"]
     tags = some(list(counts), 6)
     among = "" if len(commonest) == len(values) else "among them "
     return [f"Set aside {counted(values.total(), 'wild reading')} of {tags}: {among}{', '.join(commonest)}."]

@@ -11,7 +11,7 @@ from phasewatch.diagnose.protocol import Diagnosis, Landmarks
 from phasewatch.model.judge import Judge
 from phasewatch.model.schema import Schema
 from phasewatch.model.verdicts import RANGE_WIDTH, Trace
-from phasewatch.report import style
+from phasewatch.report import departures, style
 from phasewatch.report.style import ALARM, FAINT, INK, MUTED, Chart, Part, as_text, axis, band, line, numbers
 from phasewatch.report.thinning import extremes, picked, spells, telling_alarms
 from phasewatch.report.timeline import Timeline
@@ -248,6 +248,8 @@ def leading_tags(trace: Trace) -> Ints:
     # Each sample has one vote, or the late stage of a growing fault would drown its beginning.
     alarmed = sizes[trace.alarm]
     weight = (alarmed / np.maximum(alarmed.max(axis=1, keepdims=True), 1)).sum(axis=0)
+    if lasting := departures.largest(trace, []):
+        weight[lasting.tag] = weight.max() + 1
     weight[trace.leading_tag[_rises(trace)]] = np.inf
     return np.argsort(-weight, kind="stable")
 

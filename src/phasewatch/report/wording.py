@@ -155,7 +155,7 @@ def _size(trace: Trace, schema: Schema, found: Departure) -> str:
         each[found.row, found.tag] for each in (trace.detection.expected, trace.detection.spread)
     )
     share = gap / expected if expected > RANGE_WIDTH * spread else math.inf
-    relative = 0.01 <= share <= 1 and not {unit.lower(), name.lower()} & NO_TRUE_ZERO
+    relative = (0.01 if unit else 0.002) <= share <= 1 and not {unit.lower(), name.lower()} & NO_TRUE_ZERO
     size = percent(share) if relative else quantity(gap, unit, gap)
     return f"{size} {_side(found)} normal"
 
