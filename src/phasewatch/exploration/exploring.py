@@ -26,6 +26,8 @@ from phasewatch.model.fitting import specs_from
 from phasewatch.model.sequence import in_order
 from phasewatch.parallel import run_tasks
 
+RAGGED = 2.0  # times the usual limit
+
 
 def explore(
     data: Source,
@@ -110,7 +112,7 @@ def explore(
         units=units,
         time_unit=record.time_unit,
         notes=(
-            *_cautions(table),
+            *_cautions(table, survey.oddness.raggedness),
             *(f"No leads were sought for {each.name}: {why}." for each in studied if (why := each.shortfall)),
             *["Conditions are used only with labels or quality."] * bool(known.names and not studied),
             *label_notes,
@@ -143,12 +145,12 @@ def _contrasts(study: Study, studied: list[Outcome]) -> tuple[Contrast, ...]:
     return tuple(run_tasks(study.contrast, tasks, "Looking for leads"))
 
 
-def _cautions(table: pl.DataFrame) -> list[str]:
+def _cautions(table: pl.DataFrame, raggedness: float) -> list[str]:
     notes = []
-    if table["odd"].sum() > MOST_BAD * len(table):
+    if raggedness > RAGGED or table["odd"].sum() > MOST_BAD * len(table):
         notes.append(
-            "More than a third of the batches are odd, so the rest may not be what is normal. If the history "
-            "mixes products or units, name the column that tells them apart with --campaign-column."
+            "More than a third of the batches differ much from the rest, so only those that differ most are "
+            "called odd. If the history mixes products or units, name their column with --campaign-column."
         )
     if disputed := table.filter(pl.col("odd") & (pl.col("given") == NORMAL))["batch"].to_list():
         notes.append(f"Odd, but labelled normal, which the draft keeps: {some(disputed)}.")

@@ -15,7 +15,8 @@ from phasewatch.phases.profile import Placed, zone_means
 
 LONGEST = 0.25  # of the course; a longer phase is cut into equal stretches
 IN_STRETCH: tuple[Measure, ...] = ("mean", "spread", "change")
-IN_BATCH: tuple[Measure, ...] = ("mean", "spread", "highest", "lowest")
+EXTREMES: tuple[Measure, ...] = ("highest", "lowest")
+IN_BATCH: tuple[Measure, ...] = ("mean", "spread", *EXTREMES)
 FEWEST_IN_CATEGORY = 3
 PARTS = 20
 
@@ -27,12 +28,23 @@ class Features(NamedTuple):
     means: Floats  # (batches, tags) over the whole batch
     unfolded: Floats  # (batches, columns) means in equal parts of each batch's own duration
 
-    def known(self, share: float) -> Floats:
-        """What to predict from, so far through the course. The equal parts are known only at the end."""
+    def known(self, share: float) -> tuple[Floats, int]:
+        """What to predict from, so far through the course, and how many of its first columns are broad.
+
+        The equal parts are known only at the end. They and the whole batch's measures then cover it all.
+        """
         if share < 1:
-            return self.table[:, self.known_by <= share + 1e-9]
-        overall = [each.measure not in IN_STRETCH or each.phase is None for each in self.about]
-        return np.hstack([self.unfolded, self.table[:, overall]])
+            table = self.table[:, self.known_by <= share + 1e-9]
+            return table, table.shape[1]
+        broad = np.array(
+            [
+                each.measure == "duration" or (not each.phase and each.measure not in EXTREMES)
+                for each in self.about
+            ]
+        )
+        return np.hstack([self.unfolded, self.table[:, broad], self.table[:, ~broad]]), self.unfolded.shape[
+            1
+        ] + broad.sum()
 
 
 def describe(aligned: Aligned, tags: Sequence[str], conditions: Attributes, ids: Sequence[str]) -> Features:

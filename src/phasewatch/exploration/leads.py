@@ -54,16 +54,18 @@ class Study:
             confounded=tuple(
                 {about[each].name: 0 for each in differing if about[each].name not in explained}
             ),
-            held_out={
-                seen: held_out(known[rows], outcome, self.p)
-                for seen in SHARES
-                if (known := self.features.known(seen)).size
-            },
+            held_out=self._held_out(outcome, rows),
             compared=len(about),
             bunched=bool(_correlation(ranked[1:], ranked[:-1]) * np.sqrt(len(rows)) > STREAKY),
             description="",
         )
         return replace(found, description=self.wording.contrast(found))
+
+    def _held_out(self, outcome: Outcome, rows: Ints) -> dict[float, float]:
+        known = ((share, *self.features.known(share)) for share in SHARES)
+        return {
+            share: held_out(table[rows], broad, outcome, self.p) for share, table, broad in known if broad
+        }
 
     def _lead(
         self, column: int, values: Floats, links: Association, outcome: Outcome, ids: list[str]

@@ -46,8 +46,8 @@ class Evidence(NamedTuple):
 class Oddness(NamedTuple):
     evidence: Evidence
     limit: float  # on a batch's largest score
+    raggedness: float  # above 1, times further out that the limit is than normal scores would need
     ordinary: Flags  # (batches,) the tidy ones, which the others were compared with
-    coarse: Floats  # (batches, windows, tags) z-scores of the levels in the longer windows
     drifting: Flags  # (tags,) its mean over the course wanders from batch to batch
 
     @property
@@ -62,7 +62,7 @@ def search(aligned: Aligned, campaign: Ints, usable: Flags, p: Parameters) -> Od
     ordinary, tried = _core(features, campaign, usable, p), set()
     for _ in range(MOST_ROUNDS):
         tried.add(ordinary.tobytes())
-        oddness = _judged(features, campaign, ordinary, p)
+        oddness = _judged(features, campaign, ordinary, usable, p)
         ordinary = usable & (oddness.value <= p.admitted)
         if ordinary.tobytes() in tried or ordinary.sum() < FEWEST_CORE:
             break
@@ -138,7 +138,7 @@ def _core(features: _Features, campaign: Ints, usable: Flags, p: Parameters) -> 
     return core
 
 
-def _judged(features: _Features, campaign: Ints, ordinary: Flags, p: Parameters) -> Oddness:
+def _judged(features: _Features, campaign: Ints, ordinary: Flags, usable: Flags, p: Parameters) -> Oddness:
     expected, spread, wander = reference(features.table, ordinary, campaign, features.floor, p)
     own = features.split(spread)[0]
     np.maximum(own, p.adjacent * _widest_adjacent(np.nan_to_num(median(own)), features.windows), out=own)
@@ -146,8 +146,8 @@ def _judged(features: _Features, campaign: Ints, ordinary: Flags, p: Parameters)
     coarse = level[:, : features.coarse]
     unexplained = features.furthest(_unexplained(coarse, ordinary, p))
     evidence = Evidence(features.furthest(level), unexplained, features.furthest(roughness), timing)
-    limit = _limit(np.abs(evidence.scores), ordinary, p)
-    return Oddness(evidence, limit, ordinary, coarse, wander[: features.tags] > 0)
+    normal, ragged = _limits(np.abs(evidence.scores[usable]), int(ordinary.sum()), p)
+    return Oddness(evidence, max(normal, ragged), ragged / normal, ordinary, wander[: features.tags] > 0)
 
 
 def _widest_adjacent(spread: Floats, windows: Ints) -> Floats:
@@ -172,12 +172,11 @@ def _unexplained(z: Floats, ordinary: Flags, p: Parameters) -> Floats:
     return scores
 
 
-def _limit(scores: Floats, ordinary: Flags, p: Parameters) -> float:
-    """Student's t with Bonferroni's correction; further out for a plant whose batches are ragged."""
-    least = -stdtrit(max(ordinary.sum() - 2, p.least_freedom), p.chance / scores.shape[1] / 2)
-    largest, within = np.maximum(scores.max(axis=1), LEAST_TYPICAL), ordinary
-    for _ in range(2):  # the second time with all that lie within it, as the ordinary ones were picked
-        middle, upper = np.quantile(largest[within], [0.5, 0.75])
-        limit = max(least, middle * (upper / middle) ** p.raggedness)
-        within = largest <= limit
-    return float(limit)
+def _limits(scores: Floats, ordinary: int, p: Parameters) -> tuple[float, float]:
+    """Student's t with Bonferroni's correction; and one that a ragged plant pushes further out.
+
+    The second rests on quantiles of all the batches, low enough that a third of them may be bad.
+    """
+    lower, upper = np.quantile(np.maximum(scores.max(axis=1), LEAST_TYPICAL), [p.core / 2, p.core])
+    normal = -stdtrit(max(ordinary - 2, p.least_freedom), p.chance / scores.shape[1] / 2)
+    return float(normal), float(upper * (upper / lower) ** p.raggedness)

@@ -28,7 +28,7 @@ class Parameters:
     )
     chance: float = 0.0002  # that one of a good batch's whole-course z-scores passes the limit, if normal
     least_freedom: int = 5  # of that t distribution; the floors make a spread steadier than few batches would
-    raggedness: float = 3.5  # the limit is at least the median times this power of (upper quartile / median)
+    raggedness: float = 1.5  # k in a further limit of q60 (q60 / q30)^k, from quantiles of the largest scores
 
     # Campaigns and problems
     rival: float = 0.55  # of the largest campaign; a group this large is no fault
@@ -41,5 +41,6 @@ class Parameters:
     shuffles: int = 2000
     drifting_leads: float = 0.05  # chance of any, where the outcome and the tags merely drift together
     folds: int = 10
-    focus: tuple[int, ...] = (0, 1, 4)  # powers of its correlation that weigh a feature, in each regression
+    broad_powers: tuple[int, ...] = (0, 1)  # of its correlation, that weigh a feature in each regression
+    narrow_power: int = 4  # the same in one more, which sees every feature and so must pick
     seed: int = 0

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.arrays import Floats
+from phasewatch.arrays import Flags, Floats
 from phasewatch.exploration.findings import Shape
 
-FITS = 0.8  # share of a departure that a step or a ramp must explain to be called one
+SHOWS = 2.5  # spreads from normal, for a zone to be off
+ABRUPT = 0.8  # share of its level that a step covers at once
+NOISE = 2.0  # mean square of z-scores that is not held against a pattern
+FITS = 0.95  # share of a departure that a step or a ramp must explain to be called one
 SIMPLER = 1.5  # times the misfit of a spell that a step or a ramp may have
 SHORTEST = 3  # zones of a step or a ramp
 AT_ONCE = 0.03  # share of the course before which a step is an offset
@@ -55,15 +58,27 @@ def fit_shape(departure: Floats, spread: Floats, correlation: Floats) -> Fit:
     steplike = (ramp_misfit + 1) / (step_misfit + 1)
     start, pattern = (step / ONSETS, steps[step]) if steplike >= 1 else (ramp / ONSETS, ramps[ramp])
 
-    z = departure / spread
+    z, after = departure / spread, np.flatnonzero(known) >= start
     misfit, (spell, spell_misfit) = _best(pattern[None] / spread, z)[1], _best(spells / spread, z)
-    poor = misfit - len(z) > (1 - FITS) * (z @ z) or misfit > SIMPLER * spell_misfit + len(z)
-    if poor or known[int(np.ceil(start)) :].sum() < min(SHORTEST, zones):
+    poor = misfit - NOISE * len(z) > (1 - FITS) * (z @ z) or misfit > SIMPLER * spell_misfit + len(z)
+    if poor or after.sum() < min(SHORTEST, zones) or (steplike >= 1 and _gradual(departure, spread, after)):
         first, end = bounds[spell]
-        return Fit("offset" if known[first:end].sum() == len(z) else "spell", first, end, 1.0)
+        ordinary = np.flatnonzero(known)[z < SHOWS]
+        first, end = (
+            ordinary[ordinary < first].max(initial=-1) + 1,
+            ordinary[ordinary >= end].min(initial=zones),
+        )
+        return Fit("offset" if end - first == zones else "spell", int(first), int(end), 1.0)
     if steplike >= 1 and start <= AT_ONCE * zones:
         return Fit("offset", 0, zones, steplike)
     return Fit("step" if steplike >= 1 else "ramp", start, zones, steplike)
+
+
+def _gradual(departure: Floats, spread: Floats, after: Flags) -> bool:
+    """It was well on its way two zones before the onset, or is still well short of its level just after."""
+    first, level = int(after.argmax()), departure[after].mean()
+    early = first > 2 and departure[first - 3] - SHOWS * spread[first - 3] > (1 - ABRUPT) * level
+    return bool(early or departure[first] + SHOWS * spread[first] < ABRUPT * level)
 
 
 def _best(patterns: Floats, target: Floats) -> tuple[int, float]:

@@ -20,7 +20,7 @@ from phasewatch.model.schema import Schema
 
 TIMED = 0.02  # share by which durations may differ, in a process that runs by the clock
 MOST_ALSO = 3  # further tags named for a problem
-MAP_SOFTNESS = 3.0  # z-score past which the map counts in logs
+ORDINARY_WEIGHT = 0.2  # in choosing the axes of the map
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,17 +98,25 @@ class Survey:
         return [each._replace(description=wording.drift(each, names.get(each.later[0]))) for each in found]
 
     def map(self) -> tuple[Floats, tuple[tuple[str, ...], ...]]:
-        """Scores on two principal components of the z-scores, and the tags that weigh most on each."""
-        table = np.arcsinh(self.oddness.coarse.reshape(len(self.ids), -1) / MAP_SOFTNESS)
-        table = np.pad(table - table.mean(axis=0), ((0, 0), (0, len(self.schema.tags))))
-        loadings = np.linalg.svd(table, full_matrices=False)[2][:2]
+        """Each batch's place, and the tags that weigh most on each axis.
+
+        Its direction is that of its scores on two principal components. Two cannot show every problem, so
+        an odd batch's distance is set by its oddness, which keeps it outside the unit circle.
+        """
+        scores, tags = self.oddness.evidence.scores / self.oddness.limit, self.schema.tags
+        table = np.sign(scores) * np.log1p(scores**2)
+        table /= np.linalg.norm(table, axis=1, keepdims=True) + 1e-12
+        weighted = table * np.where(self.odd, 1, ORDINARY_WEIGHT)[:, None]
+        loadings = np.linalg.svd(weighted - weighted.mean(axis=0), full_matrices=False)[2][:2]
         loadings *= np.sign(loadings[[0, 1], np.abs(loadings).argmax(axis=1)])[:, None]
-        weights = np.square(loadings).reshape(2, -1, len(self.schema.tags)).sum(axis=1)
+        places = table @ loadings.T
+        length = np.linalg.norm(places, axis=1, keepdims=True) + 1e-12
+        radius = np.log2(1 + self.oddness.value[:, None]) * np.where(self.odd[:, None], 1, np.sqrt(length))
         heaviest = (
             [tag for tag in np.argsort(-own, kind="stable")[:2] if own[tag] >= own.max() / 3]
-            for own in weights
+            for own in np.square(loadings[:, : len(tags)])
         )
-        return table @ loadings.T, tuple(tuple(self.schema.tags[tag] for tag in own) for own in heaviest)
+        return places / length * radius, tuple(tuple(tags[tag] for tag in own) for own in heaviest)
 
     def _also(self, group: Group) -> tuple[tuple[str, bool], ...]:
         scores = self.oddness.evidence.level.score[group.members] / self.oddness.limit

@@ -11,13 +11,12 @@ from phasewatch.exploration.findings import Shape, Symptom
 from phasewatch.exploration.oddness import Kind, Oddness
 from phasewatch.exploration.parameters import Parameters
 from phasewatch.exploration.reference import reference
-from phasewatch.exploration.shapes import Fit, fit_shape, zone_correlation
+from phasewatch.exploration.shapes import SHOWS, Fit, fit_shape, zone_correlation
 from phasewatch.exploration.tables import centred, mean, median
 
 CLEAR = 0.75  # of the limit, for a tag to be named
 RIVAL = 0.15  # of the strongest score, for a plainer kind of evidence to lead
 TOGETHER = 0.05  # share of the course within which two tags show at once
-SHOWS = 2.5  # spreads
 MOST_RIVALS = 12
 
 

@@ -128,7 +128,7 @@ class Wording:
         found = counted(len(contrast.leads), "lead") if contrast.leads else "No lead"
         margins = {share: score - 0.5 * two_classes for share, score in contrast.held_out.items()}
         share = next(each for each in margins if margins[each] >= (1 - NEARLY) * margins[1.0] or each == 1)
-        when = f"{share:.0%} of the way through" if share else "before the batch starts"
+        when = f"from their first {share:.0%}" if share else "from their conditions alone"
         early = f", and {contrast.held_out[share]:.2f} {when}" * (share < 1 and bool(contrast.leads))
         sentences = [
             f"{found} among {contrast.compared:,} features, from {among}.",

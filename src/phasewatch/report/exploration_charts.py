@@ -54,14 +54,15 @@ def order_chart(found: Exploration) -> Chart:
 
 
 def map_chart(found: Exploration) -> Chart:
-    """Batches that are alike lie together."""
+    """Further out is odder, and batches that depart in the same way lie in one direction."""
     x, y = (
         style.axis(f"Component {number}: mostly {as_text(', '.join(tags), 36)}")
         for number, tags in enumerate(found.map_tags, 1)
     )
     legend = {"x": 1.02, "y": 1, "font": {"size": 11}}
     marks = _marks(found, found.batches, "x", "y")
-    return style.chart(marks, 380, xaxis=x, yaxis=y, showlegend=True, legend=legend)
+    limit = {"type": "circle", "x0": -1, "x1": 1, "y0": -1, "y1": 1, "line": {"color": style.INK, "width": 1}}
+    return style.chart(marks, 380, xaxis=x, yaxis=y, shapes=[limit], showlegend=True, legend=legend)
 
 
 def overlay_chart(
