@@ -1,8 +1,8 @@
 """Exploring histories that have no labels, and finding leads where they have.
 
-python benchmarks/exploring.py [DATA] [--part targets|others|ablation|scale]
+python benchmarks/exploring.py [--data DIR] [--only targets|others|ablation|scale]
 
-DATA is the folder of public sets. Without it, only the simulated rows are measured.
+DIR is the folder of public sets. Without it, only the simulated rows are measured.
 """
 
 import argparse
@@ -119,6 +119,14 @@ def targets(data):
             surveyed(each)["odd"].mean() for each in fermenters(count, faults=0, plant=plant, good=good)
         ]
         row(f"{good} batches, {plant}", [str(count), f"{np.mean(shares):.1%}", f"{max(shares):.1%}"])
+    row("Labels that only follow the calendar", ["Runs with a lead"], True)
+    for plant in ("fouling", "seasons"):
+        runs = [
+            phasewatch.explore(batches, dict.fromkeys(batches.ids[first:], "bad")).leads
+            for batches, _ in fermenters(4, faults=0, plant=plant, good=100)
+            for first in range(30, 90, 12)
+        ]
+        row(f"All bad from some batch on, {plant}", [f"{sum(map(bool, runs))} of {len(runs)}"])
     if data:
         real_targets(data)
 
@@ -210,9 +218,9 @@ def scale(data):
 if __name__ == "__main__":
     parts = {each.__name__: each for each in (targets, others, ablation, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--part", choices=parts, default="targets")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--only", choices=parts, default="targets")
     arguments = parser.parse_args()
-    if arguments.part == "others" and not arguments.data:
-        parser.error("--part others needs DATA")
-    parts[arguments.part](arguments.data)
+    if arguments.only == "others" and not arguments.data:
+        parser.error("--only others needs --data")
+    parts[arguments.only](arguments.data)

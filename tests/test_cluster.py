@@ -44,7 +44,8 @@ def test_losing_a_worker_changes_no_result(cluster):
 
     def job():
         verdicts = phasewatch.fit(history, labels).monitor(new).verdicts
-        return verdicts, phasewatch.evaluate(history, labels, folds=2).summary()
+        explored = phasewatch.explore(history, labels)
+        return verdicts, (phasewatch.evaluate(history, labels, folds=2).summary(), repr(explored))
 
     def kill_one_midway(doing, done, total):
         if done == 1:

@@ -39,7 +39,7 @@ class Parameters:
     # Leads
     false_leads: float = 0.01  # chance of any for the first outcome, and again for all the others together
     shuffles: int = 2000
-    drifting_leads: float = 0.05  # chance of any, where the outcome and the tags merely drift together
+    drifting_leads: float = 0.1  # the same, where the outcome and the tags merely drift together
     folds: int = 10
     broad_powers: tuple[int, ...] = (0, 1)  # of its correlation, that weigh a feature in each regression
     narrow_power: int = 4  # the same in one more, which sees every feature and so must pick

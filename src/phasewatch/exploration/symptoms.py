@@ -17,6 +17,7 @@ from phasewatch.exploration.tables import centred, mean, median
 CLEAR = 0.75  # of the limit, for a tag to be named
 RIVAL = 0.15  # of the strongest score, for a plainer kind of evidence to lead
 TOGETHER = 0.05  # share of the course within which two tags show at once
+NOISY = 3.0  # times its score for roughness that noise alone may give a level
 MOST_RIVALS = 12
 
 
@@ -52,6 +53,10 @@ class Examiner:
         evidence, clear = self.oddness.evidence, CLEAR * self.oddness.limit
         sizes = {kind: np.abs(evidence.of(kind)[batch]) for kind in get_args(Kind)}
         top = max(each.max() for each in sizes.values())
+        # Levels may be off merely because the batch is late, or the tag noisy or stuck.
+        tag = int(sizes["level"].argmax())
+        if clear < sizes["roughness"][tag] >= sizes["level"][tag] / NOISY:
+            return Sign("roughness", tag)
         least = top if sizes["timing"].max() == top else min(max(clear, RIVAL * top), top)
         kind = next(kind for kind in sizes if sizes[kind].max() >= least)
         ranked = np.argsort(-sizes[kind], kind="stable")[:MOST_RIVALS].tolist()

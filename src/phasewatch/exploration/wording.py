@@ -67,7 +67,7 @@ class Wording:
                 "offset": f"{tag} averages {size} {side} normal over the whole batch",
                 "step": f"{tag} steps {way} {size} {at}, {phases}",
                 "ramp": f"{tag} ramps {way}, starting {at}, {phases}, and ends {size} {side} normal",
-                "spell": f"{tag} averages {size} {side} normal {during}, {phases}",
+                "spell": f"{tag} averages {size} {side} normal {during}, {'beginning ' * together}{phases}",
             }.get(shape, f"{tag} goes {size} {side} normal, starting {at}, {phases}")
         return words + f" (in {len(alike)} of the {len(symptoms)})" * (len(alike) < len(symptoms))
 
