@@ -1,12 +1,13 @@
 """What a diagnoser is: it learns from faulty batches, then looks for their faults and names them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.samples import Samples
+from phasewatch.detect.following.standing import Standing
 from phasewatch.detect.protocol import Detection
 from phasewatch.settings import Settings
 
@@ -22,6 +23,9 @@ class Example(NamedTuple):
     samples: Samples
     detection: Detection  # with the score calibrated: 1 is the limit
     alarm: Flags
+
+
+Followed = Mapping[str, Example] | None
 
 
 class Diagnosis(NamedTuple):
@@ -63,16 +67,19 @@ class Diagnoser(Protocol):
         """The faulty batches that it learned from."""
 
     @classmethod
-    def fit(cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings) -> Self:
+    def fit(
+        cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings, followed: Followed = None
+    ) -> Self:
         """Learn from at least one faulty batch, and good ones that their detector was fitted without.
 
-        Each group is oldest first. Muted tags have no readings.
+        Each group is oldest first, and muted tags have no readings. `followed` has the same batches as they
+        looked against a moving baseline.
         """
 
     def landmarks(self) -> Landmarks: ...
 
-    def start(self) -> Any:
-        """The state of a new batch: mutable, and bounded in size."""
+    def start(self, standing: Standing | None = None) -> Any:
+        """The state of a new batch, which may be judged against a baseline: mutable, and bounded in size."""
 
     def search(self, state: Any, samples: Samples, detection: Detection) -> Detection:
         """The detection, with its score raised where the next samples show a taught fault."""

@@ -63,7 +63,7 @@ class Run:
         self._detect: Callable[[Samples], Detection] = (
             self.watch.step if self.watch else partial(judge.detector.step, judge.detector.start())
         )
-        self._diagnosing = judge.diagnoser.start() if judge.diagnoser else None
+        self._diagnosing = judge.diagnoser.start(None if frozen else standing) if judge.diagnoser else None
         self._latch = Latch(judge.hysteresis, judge.schema.period)
         self._stopwatch = Stopwatch(judge.holds)
         self._status = StatusWatch(judge.schema, judge.muted)

@@ -107,7 +107,7 @@ def choose(p: Parameters, good: Sequence[Series], faulty: Sequence[Series], faul
         delays[at], depths[at] = _first(depth > p.trial_depth), np.fmax.reduce(depth, initial=0)
     delay = np.array([_first(each.score[each.start :, None] > 1)[0] for each in faulty], float)
     length = np.array([len(each.score) - each.start for each in faulty])
-    least = p.least_gain * float(np.median([len(each.score) for each in good]))
+    least = p.least_gain * tick
 
     chosen, faults, members = [], [], fault == np.unique(fault)[:, None]
     # Among so many candidates, one would catch a few batches by chance.

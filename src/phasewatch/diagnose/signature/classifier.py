@@ -22,10 +22,16 @@ class ClassifierState(NamedTuple):
     typical: Floats  # likewise
 
 
-class Trial(NamedTuple):
-    """The taught batches and then the good ones, each judged by a discriminant that was fitted without it."""
+class View(NamedTuple):
+    """The taught batches and then the good ones, against the fitted model or against a moving baseline."""
 
-    classifier: "Classifier"  # fitted with all
+    examples: Sequence[Example]
+    deviations: Sequence[Floats]
+
+
+class Trial(NamedTuple):
+    """A view's batches, each judged by a discriminant that was fitted without it."""
+
     opinions: Opinion  # (batches, zones + 1, ...)
     ended: list[Ints]  # for each batch, the zones that had ended by each sample
 
@@ -37,43 +43,35 @@ class Classifier:
     novelty: float  # the excess that halves its say
 
     @classmethod
-    def tried(
-        cls,
-        p: Parameters,
-        examples: Sequence[Example],
-        deviations: Sequence[Floats],
-        classes: Ints,
-        fold: Ints,
-    ) -> Trial:
-        """The good batches are the last class."""
-        faults, tags = int(classes.max()), deviations[0].shape[1]
+    def fit(cls, p: Parameters, views: Sequence[View], classes: Ints, fold: Ints) -> tuple[Self, list[Trial]]:
+        """It learns from the first view alone, in which no batch depends on another. The good are last."""
+        faults, examples = int(classes.max()), views[0].examples
         last = np.array([each.detection.progress.max() for each in examples])
         finish = float(np.quantile(last[classes == faults], p.unfinished, method="lower")) * (1 - 1e-6)
-        states, ended = [ZoneState.new(p.zones, tags) for _ in examples], []
-        present = np.empty((p.zones, len(examples)), bool)
-        for at, (each, own) in enumerate(zip(examples, deviations, strict=True)):
-            ended.append(states[at].step(p, finish, *each.samples[:2], own, each.detection.progress))
-            before = ended[at][each.samples.elapsed < (each.onset or 0)].max(initial=0)
-            present[:, at] = (np.arange(p.zones) >= before) & (np.arange(p.zones) < ended[at][-1])
-        features = np.stack([each.features for each in states], axis=1)
-
-        opinions = _blank((len(examples), p.zones + 1), faults, tags)
+        tables, ended = zip(*(_summaries(p, finish, view) for view in views), strict=True)
+        features, zones = tables[0], np.arange(p.zones)
+        present = np.column_stack(
+            [
+                (zones >= own[each.samples.elapsed < (each.onset or 0)].max(initial=0)) & (zones < own[-1])
+                for each, own in zip(examples, ended[0], strict=True)
+            ]
+        )
+        trials = [
+            Trial(_blank((len(examples), p.zones + 1), faults, features.shape[2] - 1), own) for own in ended
+        ]
         for own in fold == np.unique(fold)[:, None]:
             if (classes[~own] == faults).any():
                 fitted = Discriminant.fit(p, features[:, ~own], classes[~own], present[:, ~own], faults)
-                totals = fitted.start(own.sum())
-                for zone in range(p.zones):
-                    answers = fitted.step(p, totals, zone, features[zone, own])
-                    for column, answer in zip(opinions, answers, strict=True):
-                        column[own, zone + 1] = answer
+                for table, trial in zip(tables, trials, strict=True):
+                    totals = fitted.start(own.sum())
+                    answers = [fitted.step(p, totals, zone, table[zone, own]) for zone in range(p.zones)]
+                    for column, parts in zip(trial.opinions, zip(*answers, strict=True), strict=True):
+                        column[own, 1:] = np.stack(parts, axis=1)
         # A fault's only batch says nothing of how far another would stray.
         fair = (classes == faults) | (np.bincount(classes)[classes] > 1)
-        novelty = max(
-            p.least_novelty, p.novelty * float(np.quantile(opinions.excess[fair, 1:].max(axis=1), 0.9))
-        )
-        return Trial(
-            cls(finish, Discriminant.fit(p, features, classes, present, faults), novelty), opinions, ended
-        )
+        usual = float(np.quantile(trials[0].opinions.excess[fair, 1:].max(axis=1), 0.9))
+        discriminant = Discriminant.fit(p, features, classes, present, faults)
+        return cls(finish, discriminant, max(p.least_novelty, p.novelty * usual)), trials
 
     def typical(self, excess: Floats) -> Floats:
         """From 1 down to 0. What is unlike all its batches is left to the detector and the signature."""
@@ -126,6 +124,16 @@ class Pooling(NamedTuple):
     def apply(self, p: Parameters, confidence: Floats, scores: Floats, typical: Floats, rows: Ints) -> None:
         """In place. `rows` says which of the discriminant's answers goes with each confidence."""
         _pool(*self, p.doubt, confidence, scores, typical, rows)
+
+
+def _summaries(p: Parameters, finish: float, view: View) -> tuple[Floats, list[Ints]]:
+    """(zones, batches, tags + 1, features), and the zones that had ended by each batch's samples."""
+    states = [ZoneState.new(p.zones, each.shape[1]) for each in view.deviations]
+    ended = [
+        state.step(p, finish, each.samples.elapsed, each.samples.values, own, each.detection.progress)
+        for state, each, own in zip(states, *view, strict=True)
+    ]
+    return np.stack([each.features for each in states], axis=1), ended
 
 
 def _blank(shape: tuple[int, ...], faults: int, tags: int) -> Opinion:

@@ -10,8 +10,9 @@ import numpy as np
 from phasewatch.arrays import Flags, Floats, Ints, Singles
 from phasewatch.compiled import kernel
 from phasewatch.data.samples import Samples
+from phasewatch.detect.following.standing import Standing
 from phasewatch.detect.protocol import Detection
-from phasewatch.diagnose.protocol import NO_FAULT, Diagnosis, Example, Landmarks
+from phasewatch.diagnose.protocol import NO_FAULT, Diagnosis, Example, Followed, Landmarks
 from phasewatch.diagnose.signature.classifier import Pooling
 from phasewatch.diagnose.signature.confidence import Confidence
 from phasewatch.diagnose.signature.observer import Observer, State
@@ -41,8 +42,12 @@ class Signature:
             raise ValueError("the parts of its diagnoser disagree")
 
     @classmethod
-    def fit(cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings) -> Self:
-        faults, batches, observer, prototypes, confidence, pooling, held_out = train(faulty, good, settings)
+    def fit(
+        cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings, followed: Followed = None
+    ) -> Self:
+        faults, batches, observer, prototypes, confidence, pooling, held_out = train(
+            faulty, good, settings, followed
+        )
         places = np.empty((len(batches), MOMENTS, 2))
         _place(_anchors(len(faults)), *held_out, places.reshape(-1, 2))
         return cls(faults, batches, observer, prototypes, confidence, pooling, places)
@@ -50,8 +55,8 @@ class Signature:
     def landmarks(self) -> Landmarks:
         return Landmarks(self.places.reshape(-1, 2), np.repeat(self.prototypes.fault, MOMENTS))
 
-    def start(self) -> State:
-        return self.observer.start()
+    def start(self, standing: Standing | None = None) -> State:
+        return self.observer.start(standing)
 
     def search(self, state: State, samples: Samples, detection: Detection) -> Detection:
         return self.observer.search(state, samples, detection)

@@ -1,6 +1,7 @@
 """All that is drawn from a running batch before it is compared with any prototype."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from phasewatch.arrays import Flags, Floats
 from phasewatch.compiled import kernel
 from phasewatch.data.samples import Samples
+from phasewatch.detect.following.drift import measure_drift
+from phasewatch.detect.following.standing import Standing
 from phasewatch.detect.protocol import Detection
-from phasewatch.diagnose.signature.charts import ChartState
-from phasewatch.diagnose.signature.classifier import Classifier, ClassifierState
+from phasewatch.diagnose.signature.classifier import Classifier
 from phasewatch.diagnose.signature.movement import Movement, MovementState
 from phasewatch.diagnose.signature.parameters import Parameters
 from phasewatch.diagnose.signature.search import Search
@@ -20,14 +22,22 @@ FARTHEST = 1e12  # spreads; keeps sums finite when a tag that never varied moves
 
 
 class State:
-    def __init__(self, tags: int, charts: ChartState | None, classifier: ClassifierState | None) -> None:
+    def __init__(self, observer: "Observer", standing: Standing | None) -> None:
+        tags, search, classifier = len(observer.watched), observer.searcher, observer.classifier
         self.movement, self.evidence = MovementState.new(tags), Evidence.none(tags)
-        self.charts, self.classifier = charts, classifier
+        self.charts = search and (search.followed_charts if standing else search.charts)
+        self.averages = self.charts.start() if self.charts else None
+        self.classifier = classifier.start() if classifier else None
+        # A baseline blurs what the discriminant learned, and takes in any faulty batch that was missed. So
+        # the discriminant goes by the fitted model, until the plant has drifted from that.
+        self.drifted = bool(standing and classifier and _has_drifted(standing))
+        fitted = standing.fitted if standing and classifier and not self.drifted else None
+        self.fitted = partial(fitted.step, fitted.start()) if fitted else None
         self.taken_at = np.full(1, -np.inf)  # the time of the latest sample that the search took
         self.has_alarmed = False
         self.zones = 0  # that have ended
-        self.scores = np.zeros(0)  # the discriminant's, by that number
-        self.parts = np.zeros((0, tags))
+        self.scores = np.zeros(observer.parameters.zones + 1)  # the discriminant's, by that number
+        self.parts = self.classifier.opinions.parts if self.classifier else np.zeros((0, tags))
         # Of the latest block, from `search` for `observe`.
         self.deviations = np.zeros((0, tags))
         self.ended = np.zeros(0, np.int64)
@@ -43,39 +53,38 @@ class Observer:
     searcher: Search | None  # likewise
 
     def __post_init__(self) -> None:
-        tags = len(self.watched)  # the kernels trust these
-        columns = self.searcher.charts.columns if self.searcher else np.zeros(0)
-        shape = self.classifier.discriminant.centre.shape if self.classifier else None
-        if ((columns < 0) | (columns >= tags)).any() or (shape and shape[1] != tags + 1):
+        tags, search = len(self.watched), self.searcher  # the kernels trust these
+        columns = {*search.charts.columns, *search.followed_charts.columns} if search else set()
+        expected = (self.parameters.zones, tags + 1)
+        shape = self.classifier.discriminant.centre.shape[:2] if self.classifier else expected
+        if shape != expected or not columns <= set(range(tags)):
             raise ValueError("the parts of its diagnoser disagree")
 
-    def start(self) -> State:
-        charts = self.searcher.charts.start() if self.searcher else None
-        return State(len(self.watched), charts, self.classifier.start() if self.classifier else None)
+    def start(self, standing: Standing | None = None) -> State:
+        return State(self, standing)
 
-    def deviations(self, state: State, samples: Samples, found: Detection) -> Floats:
+    def deviations(self, taken_at: Floats, samples: Samples, found: Detection) -> Floats:
         """(2, samples, tags) In spreads: all that are watched, and those that the search takes."""
         both = np.empty((2, *samples.values.shape))
         seen = (samples.elapsed, samples.values, found.expected, found.spread, found.wild)
-        _deviations(self.watched, self.parameters.soonest * self.period, state.taken_at, *seen, both)
+        _deviations(self.watched, self.parameters.soonest * self.period, taken_at, *seen, both)
         return both
 
     def search(self, state: State, samples: Samples, found: Detection) -> Detection:
-        p, searcher, both = self.parameters, self.searcher, self.deviations(state, samples, found)
-        state.deviations, taken = both[0], both[1]
+        p, search = self.parameters, self.searcher
         if self.classifier and state.classifier:
-            seen = (samples.elapsed, samples.values, taken, found.progress)
-            state.ended = self.classifier.step(p, state.classifier, state.zones, *seen)
-            if searcher and (state.ended[-1] > state.zones or not len(state.scores)):
-                state.scores, state.parts = (
-                    searcher.scores(self.classifier, state.classifier.opinions),
-                    state.classifier.opinions.parts,
-                )
+            own = state.fitted(samples) if state.fitted else found
+            seen = (samples.elapsed, samples.values, self.deviations(state.taken_at.copy(), samples, own)[1])
+            state.ended = self.classifier.step(p, state.classifier, state.zones, *seen, own.progress)
+            if search and state.ended[-1] > state.zones:
+                state.scores = search.scores(self.classifier, state.classifier.opinions, state.drifted)
             state.zones = state.ended[-1]
-        if not (searcher and state.charts):
+        both = self.deviations(state.taken_at, samples, found)
+        state.deviations = both[0]
+        if not (search and state.charts and state.averages):
             return found
-        shares = searcher.charts.step(p, state.charts, taken, found.score)
-        return searcher.raised(found, state.deviations, shares, state.scores, state.parts, state.ended)
+        shares = state.charts.step(p, state.averages, both[1], found.score)
+        return search.raised(found, state.deviations, shares, state.scores, state.parts, state.ended)
 
     def follow(self, state: State, found: Detection, alarm: Flags) -> Floats:
         """Each tag's movements. Until an alarm, there is no more to do."""
@@ -86,6 +95,16 @@ class Observer:
         moves = self.follow(state, found, alarm)
         state.has_alarmed = state.has_alarmed or bool(alarm.any())
         return gather(self.parameters, state.evidence, self.movement.tick, moves, found, alarm, wanted)
+
+
+def _has_drifted(standing: Standing) -> bool:
+    """By a whole limit more than the plant already had at the end of the history."""
+
+    def score(each: Standing) -> float:
+        return float(drift.score.max()) if (drift := measure_drift(each)) else 0.0
+
+    now = score(standing)
+    return now > 1 and now > 1 + score(replace(standing, state=standing.follower.start))
 
 
 @kernel

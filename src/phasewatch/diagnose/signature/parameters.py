@@ -91,7 +91,7 @@ class Parameters:
     complete: float = 0.9  # share of the samples in which a tag must be read, to be combined with others
     significant: float = 2.0  # standard errors that are taken off a fault's mean shift
     trial_depth: float = 2.8  # standard deviations over the median peak: the limit while charts are compared
-    least_gain: float = 0.002  # share of a batch by which a chart must bring a fault's alarms forward
+    least_gain: float = 0.8  # by which a chart must bring a fault's alarms forward
     windup: float = 12.0  # samples within which a chart falls back to its limit, once the fault is gone
 
     # Kernel discriminant

@@ -12,7 +12,7 @@ from phasewatch.compiled import kernel
 from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.protocol import Example
 from phasewatch.diagnose.signature.charts import Charts, Series, choose
-from phasewatch.diagnose.signature.classifier import Classifier, Trial
+from phasewatch.diagnose.signature.classifier import Classifier, Trial, View
 from phasewatch.diagnose.signature.discriminant import Opinion
 from phasewatch.diagnose.signature.limits import limits, room, upper_half
 from phasewatch.diagnose.signature.parameters import Parameters
@@ -26,23 +26,23 @@ class Search:
     sought: Annotated[Flags, "faults"]  # by the discriminant
     first: int  # zones that must have ended before it alarms
     limit: float  # on its margin
+    # The same, with the limits that hold against a moving baseline.
+    followed_charts: Charts
+    followed_limit: float
 
     @classmethod
     def fit(
         cls,
         p: Parameters,
         rate: float,
-        examples: Sequence[Example],
-        deviations: Sequence[Floats],
+        views: Sequence[View],
         fault: Ints,
-        trial: Trial,
+        classifier: Classifier,
+        trials: Sequence[Trial],
         tick: int,
     ) -> Self | None:
-        """The faulty examples come first. None if the detector does as well by itself."""
-        series = [
-            Series(own, each.detection.score, onset_row(each))
-            for each, own in zip(examples, deviations, strict=True)
-        ]
+        """The first view decides, and the last only sets limits. None if the detector does as well."""
+        examples, series, trial = views[0].examples, _series(views[0]), trials[0]
         faulty, good = series[: len(fault)], series[len(fault) :]
         highest = np.array([np.fmax.reduce(each.score[each.start :], initial=0) for each in series])
         charts, peaks, served, caught, followed = choose(p, good, faulty, fault, tick)
@@ -51,7 +51,8 @@ class Search:
         members = fault == np.unique(fault)[:, None]
         lost = ~np.where([bool(each.onset) for each in examples[: len(fault)]], caught, followed)
         sought = members @ lost.astype(float) > p.elusive * members.sum(axis=1)
-        first, margins = _watch(p, trial, sought, sought[fault] & (highest[: len(fault)] < p.marginal))
+        needy = sought[fault] & (highest[: len(fault)] < p.marginal)
+        first = _first_zone(p, _peaks(classifier, trial, sought), needy)
         sought &= first > 0
         charts, peaks = charts.only(np.flatnonzero(~sought[served])), peaks[:, ~sought[served]]
         if not (sought.any() or peaks.size):
@@ -60,16 +61,25 @@ class Search:
         missed = float(np.mean(highest[: len(fault)] <= 1)) * sought.any()
         share = float(p.least_share + (p.most_share - p.least_share) * missed)
         own = rate * share * (p.discriminant_share if peaks.size else 1) * sought.any()
+        # The baseline has already seen the history's batches, so its limits are never the lower ones.
+        on_charts, on_margin = np.zeros((2, peaks.shape[1], 1)), np.zeros(2)
         if peaks.size:
-            charts = replace(charts, limits=np.maximum(limits(peaks, rate * share - own), 1e-6)[:, None])
-        limit = float(limits(margins[:, None], own)[0]) if own else 0.0
-        return cls(share, room(highest[len(fault) :], share), charts, sought, first, limit)
+            tables = peaks, charts.peaks(p, _series(views[-1])[len(fault) :])
+            on_charts[..., 0] = np.maximum.accumulate([limits(each, rate * share - own) for each in tables])
+        if own:
+            margins = [_peaks(classifier, each, sought)[len(fault) :, first - 1, None] for each in trials]
+            on_margin[:] = np.maximum.accumulate([limits(each, own)[0] for each in margins])[[0, -1]]
+        alone, followed_charts = (replace(charts, limits=np.maximum(each, 1e-6)) for each in on_charts)
+        limit, followed_limit = on_margin.tolist()
+        given_up = room(highest[len(fault) :], share)
+        return cls(share, given_up, alone, sought, first, limit, followed_charts, followed_limit)
 
-    def scores(self, classifier: Classifier, opinions: Opinion) -> Floats:
+    def scores(self, classifier: Classifier, opinions: Opinion, followed: bool) -> Floats:
         """The discriminant's, by the number of zones that have ended, with 1 as the limit."""
-        scores = np.exp(classifier.margins(opinions, self.sought) - self.limit) * self.sought.any()
-        scores[: self.first] = 0
-        return scores
+        margins = classifier.margins(opinions, self.sought) - (
+            self.followed_limit if followed else self.limit
+        )
+        return np.exp(margins) * self.sought.any() * (np.arange(len(margins)) >= self.first)
 
     def raised(
         self, found: Detection, deviations: Floats, shares: Floats, scores: Floats, parts: Floats, rows: Ints
@@ -95,23 +105,28 @@ def onset_row(example: Example) -> int:
     return min(int(example.samples.elapsed.searchsorted(example.onset or 0)), len(example.alarm) - 1)
 
 
-def _watch(p: Parameters, trial: Trial, sought: Flags, needy: Flags) -> tuple[int, Floats]:
-    """The number of zones from which the discriminant is to alarm, and the good batches' peaks from then on.
+def _series(view: View) -> list[Series]:
+    return [Series(own, each.detection.score, onset_row(each)) for each, own in zip(*view, strict=True)]
 
-    It is 0 unless the `needy` ones among the faulty batches stand out by more than chance.
-    """
-    margins = trial.classifier.margins(trial.opinions, sought)
-    margins[np.arange(p.zones + 1) > np.array([[each[-1]] for each in trial.ended])] = -np.inf
-    peaks = np.maximum.accumulate(margins[:, :0:-1], axis=1)[:, ::-1].clip(-1, None)
+
+def _peaks(classifier: Classifier, trial: Trial, sought: Flags) -> Floats:
+    """(batches, zones) Each batch's highest margin from the end of each zone on."""
+    margins = classifier.margins(trial.opinions, sought)
+    margins[np.arange(margins.shape[1]) > np.array([[each[-1]] for each in trial.ended])] = -np.inf
+    return np.maximum.accumulate(margins[:, :0:-1], axis=1)[:, ::-1].clip(-1, None)
+
+
+def _first_zone(p: Parameters, peaks: Floats, needy: Flags) -> int:
+    """How many must end before the discriminant alarms; 0 unless the `needy` faulty batches stand out."""
     faulty, good = peaks[: len(needy)][needy], peaks[len(needy) :]
     if len(faulty) < p.fewest_batches:
-        return 0, good[:, 0]
+        return 0
     median, spread = upper_half(good)
     separation = (faulty.mean(axis=0) - median) / spread
     first = int((separation >= p.nearly_best * separation.max()).argmax())
     above = np.mean(faulty[:, first] > np.quantile(good[:, first], 1 - p.chance))
     real = above > p.chance + p.significant * np.sqrt(p.chance * (1 - p.chance) / len(faulty))
-    return (first + 1) * bool(real), good[:, first]
+    return (first + 1) * bool(real)
 
 
 @kernel

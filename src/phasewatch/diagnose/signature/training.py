@@ -9,8 +9,8 @@ import numpy as np
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.detect.alarm import Hysteresis, Latch
 from phasewatch.detect.protocol import Detection
-from phasewatch.diagnose.protocol import Example, number_faults
-from phasewatch.diagnose.signature.classifier import Classifier, Pooling
+from phasewatch.diagnose.protocol import Example, Followed, number_faults
+from phasewatch.diagnose.signature.classifier import Classifier, Pooling, View
 from phasewatch.diagnose.signature.confidence import Confidence
 from phasewatch.diagnose.signature.movement import Movement
 from phasewatch.diagnose.signature.observer import Observer
@@ -31,7 +31,9 @@ class Trained(NamedTuple):
     held_out: tuple[Floats, Floats]  # the distances and confidences of each taught batch's moments
 
 
-def train(faulty: Sequence[Example], good: Sequence[Example], settings: Settings) -> Trained:
+def train(
+    faulty: Sequence[Example], good: Sequence[Example], settings: Settings, followed: Followed
+) -> Trained:
     p = Parameters()
     faulty = _thinned(p, faulty)
     (faults, fault), examples = number_faults(faulty), [*faulty, *good]
@@ -42,15 +44,21 @@ def train(faulty: Sequence[Example], good: Sequence[Example], settings: Settings
     intervals = np.concatenate([np.diff(each.samples.elapsed) for each in good])
     period = float(np.median(intervals[intervals > 0])) if intervals.any() else 1.0
     observer = Observer(p, watched, period, Movement.fit(p, good), None, None)
-    deviations = [observer.deviations(observer.start(), each.samples, each.detection)[1] for each in examples]
-    trial = Classifier.tried(p, examples, deviations, classes, fold)
+    groups = [examples, [followed[each.batch] for each in examples]] if followed else [examples]
+    views = [
+        View(
+            group,
+            [observer.deviations(np.full(1, -np.inf), each.samples, each.detection)[1] for each in group],
+        )
+        for group in groups
+    ]
+    classifier, trials = Classifier.fit(p, views, classes, fold)
     if settings.detector == "trajectory":  # the others are kept as they were published
-        found = Search.fit(
-            p, settings.false_alarms, examples, deviations, fault, trial, observer.movement.tick
+        search = Search.fit(
+            p, settings.false_alarms, views, fault, classifier, trials, observer.movement.tick
         )
-        observer = replace(
-            observer, searcher=found, classifier=trial.classifier if found and found.sought.any() else None
-        )
+        used = search and search.sought.any()
+        observer = replace(observer, classifier=classifier if used else None, searcher=search)
 
     taught, rows = zip(*(_moments(observer, each) for each in faulty), strict=True)
     prototypes, fold = Prototypes.of(p, taught, fault), fold[: len(fault)]
@@ -66,15 +74,15 @@ def train(faulty: Sequence[Example], good: Sequence[Example], settings: Settings
     confidence = Confidence.fit(p, distance[fair], age[fair], truth[fair])
     confidences = confidence.of(p, distance, age)
 
-    at = np.repeat(np.arange(len(fault)), MOMENTS), np.concatenate([*map(np.take, trial.ended, rows)])
+    at = np.repeat(np.arange(len(fault)), MOMENTS), np.concatenate([*map(np.take, trials[0].ended, rows)])
     scores, typical, fair = (
-        trial.opinions.scores[at],
-        trial.classifier.typical(trial.opinions.excess[at]),
+        trials[0].opinions.scores[at],
+        classifier.typical(trials[0].opinions.excess[at]),
         np.repeat(has_fellows, MOMENTS),
     )
     pooling = Pooling.fit(p, confidences[fair], scores[fair], typical[fair], truth[fair], MOMENTS)
     if pooling.gain:
-        observer = replace(observer, classifier=trial.classifier)
+        observer = replace(observer, classifier=classifier)
         pooling.apply(p, confidences, scores, typical, np.arange(len(truth)))
     batches = tuple(each.batch for each in faulty)
     return Trained(faults, batches, observer, prototypes, confidence, pooling, (distance, confidences))

@@ -9,9 +9,10 @@ import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.samples import Samples
+from phasewatch.detect.following.standing import Standing
 from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.deviation import deviation
-from phasewatch.diagnose.protocol import NO_FAULT, Diagnosis, Example, Landmarks, number_faults
+from phasewatch.diagnose.protocol import NO_FAULT, Diagnosis, Example, Followed, Landmarks, number_faults
 from phasewatch.diagnose.unfolded.correction import Correction, Products
 from phasewatch.diagnose.unfolded.discriminant import Discriminant
 from phasewatch.diagnose.unfolded.library import FARTHEST, Completed, Library, Unfolding
@@ -35,7 +36,9 @@ class Unfolded:
     scheme: Scheme
 
     @classmethod
-    def fit(cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings) -> Self:
+    def fit(
+        cls, faulty: Sequence[Example], good: Sequence[Example], settings: Settings, followed: Followed = None
+    ) -> Self:
         faults, fault = number_faults(faulty)
         membership = np.eye(len(faults))[fault]
         library = Library.of(faulty, settings.future)
@@ -53,7 +56,7 @@ class Unfolded:
         kind = "discriminant" if self.scheme in ("kfda", "fda") else "component"
         return Landmarks(self.scores[:, :2], self.fault, (f"First {kind}", f"Second {kind}"))
 
-    def start(self) -> Unfolding:
+    def start(self, standing: Standing | None = None) -> Unfolding:
         return self.library.start()
 
     def search(self, state: Unfolding, samples: Samples, detection: Detection) -> Detection:
