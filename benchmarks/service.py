@@ -4,6 +4,7 @@ Every sender, a unit or a gateway, has its own connection and a fixed schedule.
 A sample's delay runs from when it was due until its verdict is back, so a service that falls behind cannot
 hide it. At the end the service is killed, and the samples in its database are counted.
 With `--postgres URL`, each load is also run on a new database of that server, which is dropped afterwards.
+`--pages` times the page of a very long batch, a very long list of batches, and the furthest correction.
 """
 
 import argparse
@@ -27,16 +28,23 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import psycopg
+from sqlalchemy import func, insert, select
 from uvicorn.loops.auto import auto_loop_factory
 
 import phasewatch
+from phasewatch.live.config import locate
+from phasewatch.live.domain.ledger import HORIZON
+from phasewatch.live.store import history, tables
+from phasewatch.live.store.database import opened
 from phasewatch.simulate import FAULTS, draw_faults, penicillin
 
 TOKEN = "benchmark"
 WATCHED = "/api/units/watched/batches/long"
 COUNTS = "SELECT count(nullif(unit, 'watched')), count(*) FROM {}report_verdicts"
 RAMP = 2.0  # seconds over which the units start; their delays count too
-LONG = 100_000  # samples of the batch that viewers watch
+LONG = 100_000  # samples of the batch that viewers watch, and batches in the list
+GOOD = 72  # batches of the load, before its faulty ones
+LOOKING = 10.0  # seconds at the overview before a batch is opened
 GRACE = 1.0  # seconds; what a unit has not sent by then counts against the rate
 
 
@@ -217,7 +225,9 @@ def postgres_database(server):
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-def measure(db, count_stored, folder, units, batches, load, seconds):
+@contextmanager
+def serving(db, folder):
+    """Yield a function that runs a coroutine, and the port. The service is killed at the end."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     command = [
@@ -229,13 +239,83 @@ def measure(db, count_stored, folder, units, batches, load, seconds):
         f"--port={port}",
         f"--db={db}",
     ]
-    with subprocess.Popen(command, env=os.environ | {"PHASEWATCH_TOKEN": TOKEN}) as service:
+    with (
+        subprocess.Popen(command, env=os.environ | {"PHASEWATCH_TOKEN": TOKEN}) as service,
+        asyncio.Runner(loop_factory=auto_loop_factory()) as runner,
+    ):
         try:
             wait_for(service, port)
-            with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
-                delays, cpu, memory = runner.run(drive(port, units, batches, load, seconds))
+            yield runner.run, port
         finally:
             service.kill()
+
+
+async def timed(client, *paths):
+    began = time.perf_counter()
+    for path in paths:
+        await client.ask("GET", path)
+    return time.perf_counter() - began
+
+
+async def fill(port, batches):
+    """A long batch, and on another unit as many ended ones as a correction reaches."""
+    client = await connect(port)
+    await begin_long_batch(client, batches[0])
+    for number in range(HORIZON):
+        path = f"/api/units/U0/batches/B{number}"
+        await client.ask("POST", f"{path}/samples", f"[{','.join(batches[number % GOOD])}]".encode())
+        await client.ask("POST", f"{path}/end")
+
+
+def add_past_batches(db):
+    """Copies of one batch's record, under other names and on ten units."""
+    with opened(locate(str(db))) as backend, backend.engine.begin() as sql:
+        backend.begin(sql)
+        record = dict(
+            sql.execute(select(tables.batches).where(tables.batches.c.ended > 0)).mappings().first()
+        )
+        first = history.last_id(sql, tables.batches) + 1
+        own = ({"id": at, "unit": f"U{1 + at % 10}", "batch": f"P{at}"} for at in range(first, first + LONG))
+        sql.execute(insert(tables.batches), [record | {"place": None} | each for each in own])
+
+
+async def time_pages(port):
+    """Seconds for the requests that a page makes, in a service that has just started."""
+    client, page = await connect(port), (f"{WATCHED}/summary", f"{WATCHED}/charts")
+    await client.ask("GET", "/")
+    await asyncio.sleep(LOOKING)
+    times = {"A batch's page, at the first look": await timed(client, *page)}
+    await client.ask("POST", f"{WATCHED}/samples", json.dumps([{"time": 400, "values": {"pH": 5}}]).encode())
+    times["The same, after a new sample"] = await timed(client, *page)
+    times["The same, for another tag"] = await timed(client, page[0], f"{page[1]}?tag=volume")
+    for name, query in (
+        ("The list of batches", ""),
+        ("Its oldest page, for one unit", "&unit=U1&before=2000"),
+        ("A search that matches none", "&search=absent&since=2020-01-01T00:00"),
+        ("An outcome that none has", "&outcome=unscored"),
+    ):
+        times[name] = await timed(client, "/api/units", f"/api/batches?limit=101{query}")
+    began = time.perf_counter()
+    await client.ask("PUT", "/api/units/U0/batches/B0/label", b'{"label": "leak"}')
+    while json.loads(await client.ask("GET", "/api/units/U0/baseline"))["backlog"]:
+        await asyncio.sleep(0.1)
+    return times | {f"A correction, {HORIZON} batches back": time.perf_counter() - began}
+
+
+def measure_pages(db, folder, batches):
+    with serving(db, folder) as (run, port):
+        run(fill(port, batches))
+    with opened(locate(str(db))) as backend, backend.engine.connect() as sql:
+        size = sql.scalar(select(func.sum(func.length(tables.baselines.c.content)))) / HORIZON
+    print(f"The baselines take {size / 1000:.0f} kB for each batch.")
+    add_past_batches(db)
+    with serving(db, folder) as (run, port):
+        return run(time_pages(port))
+
+
+def measure(db, count_stored, folder, units, batches, load, seconds):
+    with serving(db, folder) as (run, port):
+        delays, cpu, memory = run(drive(port, units, batches, load, seconds))
     stored, size = count_stored()
     sent = load.units * load.samples * len(delays)
     figures = [f"{1000 * delay:.1f}" for delay in np.percentile(delays, [50, 99, 100])]
@@ -257,19 +337,27 @@ def main():
     parser.add_argument("--folder", help="on the disk to measure; by default the temporary folder")
     parser.add_argument("--postgres", metavar="URL", help="of a user who may create databases")
     parser.add_argument("--load", type=int, action="append", help="only this one, counted from 0")
+    parser.add_argument("--pages", action="store_true", help="time the largest pages in place of the loads")
     options = parser.parse_args()
-    history = penicillin(40, draw_faults(FAULTS, 3, seed=1, onset=(60, 250)), seed=1)
-    batches = penicillin(72, draw_faults(FAULTS, 1, seed=2, onset=(60, 250)), seed=2).batches
+    past = penicillin(40, draw_faults(FAULTS, 3, seed=1, onset=(60, 250)), seed=1)
+    batches = penicillin(GOOD, draw_faults(FAULTS, 1, seed=2, onset=(60, 250)), seed=2).batches
     texts = [as_json(batch, batches.tags) for batch in batches]
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         folder = Path(name)
-        phasewatch.fit(history.batches, history.labels).save(folder / "model.pwm")
+        model = phasewatch.fit(past.batches, past.labels, {"titre": (1.3, None)}, quality=past.quality)
+        model.save(folder / "model.pwm")
         names = ["watched", *(f"U{unit}" for unit in range(options.units))]
         units = (f'[units.{unit}]\nmodel = "model.pwm"\n' for unit in names)
         (folder / "plant.toml").write_text("".join(units))
         databases, rows = {"SQLite": partial(sqlite_file, folder)}, []
         if options.postgres:
             databases["PostgreSQL"] = partial(postgres_database, options.postgres)
+        for kind, new_database in databases.items() if options.pages else ():
+            with new_database() as (db, _):
+                for page, seconds in measure_pages(db, folder, texts).items():
+                    print(f"| {kind} | {page} | {seconds:.3f} s |")
+        if options.pages:
+            return
         for load in (LOADS[number] for number in options.load or range(len(LOADS))):
             for kind, new_database in databases.items():
                 with new_database() as database:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
+from itertools import islice
 from zoneinfo import ZoneInfo
 
 from pydantic_core import to_json
@@ -12,15 +13,19 @@ from phasewatch.live.app.stored import Replayed
 from phasewatch.live.domain.outlook import outlook
 from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.domain.samples import Record
-from phasewatch.live.store import history
+from phasewatch.live.store import history, tables
 from phasewatch.model.summary import NOTABLE
 from phasewatch.report import wording
 from phasewatch.report.batch_charts import TITLES, batch_charts, tags_chart
+from phasewatch.report.course_chart import course_chart
+from phasewatch.report.forecast_charts import forecast_chart
+from phasewatch.report.style import Chart
 from phasewatch.report.timeline import Timeline
 
 KEPT_READINGS = 20_000_000  # numbers, of all the batches that are kept
 KEPT_BATCHES = KEPT_TAGS = 32
 MOST_REASONS = 10
+_TITLES = {"forecasts": "Forecasts", "course": "Its course from here, with a 90% band"} | TITLES
 
 
 @dataclass
@@ -70,6 +75,12 @@ def forecast_rows(sql: Connection, unit: str, name: str, skip: int) -> bytes:
     return table.write_json().encode()
 
 
+def warm_up(sql: Connection) -> None:
+    """Load this module, and the latest batch's model with its kernels."""
+    for record in history.batches_by_id(sql, [history.last_id(sql, tables.batches)]):
+        stored.edition(sql, record.model)
+
+
 def _watch(sql: Connection, unit: str, name: str) -> _Watched | None:
     record = history.known_batch(sql, unit, name)
     if record.stamped is None or record.purged:
@@ -103,6 +114,26 @@ def _known(zone: str) -> tzinfo:
         return UTC
 
 
+def _charts(replayed: Replayed, timeline: Timeline, tag: str | None) -> dict[str, Chart]:
+    trace, schema = replayed.trace, replayed.model.schema
+    own = batch_charts(trace, replayed.model.judge, timeline)
+    forecasts = trace.forecasts and forecast_chart(trace.forecasts, schema, timeline)
+    course = None
+    if tag:
+        own["tags"] = tags_chart(trace, schema, timeline, [at := schema.tags.index(tag)])
+        course = (
+            None if replayed.record.ended else course_chart(trace, schema, at, replayed.run.course()[tag])
+        )
+    # Each stands beside the chart that it goes on from.
+    charts = (
+        {"score": own["score"], "forecasts": forecasts}
+        | dict(islice(own.items(), 3))
+        | {"course": course}
+        | own
+    )
+    return {key: chart | {"title": _TITLES[key]} for key, chart in charts.items() if chart}
+
+
 def _view(replayed: Replayed, first_time: str, tag: str | None, zone: tzinfo) -> Record:
     model, trace, batches = replayed.model, replayed.trace, replayed.batches
     schema, times = model.schema, batches.items[0].time
@@ -113,9 +144,7 @@ def _view(replayed: Replayed, first_time: str, tag: str | None, zone: tzinfo) ->
         )
     else:
         timeline = Timeline(times, batches.time_unit)
-    charts = batch_charts(trace, model.judge, timeline)
-    if tag:
-        charts["tags"] = tags_chart(trace, schema, timeline, [schema.tags.index(tag)])
+    charts = _charts(replayed, timeline, tag)
     last = len(times) - 1
     verdict = trace.row(last).verdicts([0.0])[0]
     units = dict(zip(schema.tags, schema.units, strict=True))
@@ -138,5 +167,5 @@ def _view(replayed: Replayed, first_time: str, tag: str | None, zone: tzinfo) ->
             for each in verdict.readings
         ],
         **_outlook(replayed),
-        "charts": {key: chart | {"title": TITLES[key]} for key, chart in charts.items()},
+        "charts": charts,
     }

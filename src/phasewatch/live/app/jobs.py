@@ -1,6 +1,7 @@
 """Heavy work, such as charts and exports, in a process of lower priority, where it delays no sample."""
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import signal
@@ -35,15 +36,24 @@ class Jobs:
             self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
         return await asyncio.shield(self._under_way[key])
 
+    def prepare(self, job: Callable[..., object]) -> None:
+        """Start the process with this job, unless it runs already, so that the first chart need not wait."""
+        if not self._process:
+            self._started().submit(_work, self._location, job, ())
+
     def close(self) -> None:
         if self._process:
             self._process.shutdown(wait=False, cancel_futures=True)
             self._process = None
 
-    async def _run(self, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
-        process = self._process = self._process or ProcessPoolExecutor(
+    def _started(self) -> ProcessPoolExecutor:
+        self._process = self._process or ProcessPoolExecutor(
             1, multiprocessing.get_context("spawn"), stand_back
         )
+        return self._process
+
+    async def _run(self, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+        process = self._started()
         try:
             return await asyncio.wrap_future(process.submit(_work, self._location, job, arguments))
         except BrokenExecutor:
@@ -54,6 +64,7 @@ class Jobs:
 
 def stand_back(niceness: int = 5) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, which then ends this
+    gc.set_threshold(50_000)  # or the rows of a long batch set off one full collection after another
     if hasattr(os, "nice"):
         os.nice(niceness)
     threading.Thread(target=_end_with_the_service, daemon=True).start()

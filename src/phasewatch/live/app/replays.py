@@ -10,7 +10,7 @@ from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.events import Event, SamplesJudged
 from phasewatch.live.domain.ledger import Entered
 from phasewatch.live.domain.refusals import Unavailable
-from phasewatch.live.store import history, ledger
+from phasewatch.live.store import baselines, history
 from phasewatch.live.store.database import Database
 from phasewatch.model.baseline import Baseline
 
@@ -43,7 +43,9 @@ class Replays:
         if (baseline := _in_use.get(digest)) and baseline.state.model == judge.fingerprint:
             return baseline if baseline.judge is judge else Baseline.of(judge, baseline.state)
         unsaved = (each.content for each in self.unsaved(Entered) if each.entry.baseline == digest)
-        content = next(filter(None, unsaved), None) or await self._database.recall(ledger.content, digest)
+        content = next(filter(None, unsaved), None) or await self._database.recall(
+            baselines.content_of, digest
+        )
         return await asyncio.to_thread(edition.baseline, content)
 
     async def follower(self, edition: Edition, record: BatchRecord) -> Follower:

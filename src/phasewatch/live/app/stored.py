@@ -1,7 +1,9 @@
 """Stored batches and models as the library's own objects, for jobs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -16,7 +18,7 @@ from phasewatch.live.app.models import open_edition
 from phasewatch.live.domain.batch import BatchRecord, start_run
 from phasewatch.live.domain.editions import Edition, step_column
 from phasewatch.live.domain.samples import Judged, Key, Record
-from phasewatch.live.store import history, ledger
+from phasewatch.live.store import baselines, history, ledger
 from phasewatch.model.model import Model
 from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
@@ -61,7 +63,7 @@ class Replayed(NamedTuple):
             (readings := Readings(record, own.model.schema)).update(sql)
         assert readings.last
         batches = readings.as_batches()
-        run = start_run(own.model, record, own.baseline(ledger.content(sql, record.baseline or "")))
+        run = start_run(own.model, record, own.baseline(baselines.content_of(sql, record.baseline)))
         trace = run.step(own.model.schema.samples(batches)[record.batch])
         return cls(record, own.model, batches, run, trace, readings.last)
 
@@ -113,6 +115,25 @@ def _times(positions: pl.Series, record: BatchRecord) -> pl.Expr:
     return pl.when(positions.is_not_null()).then(times).alias(positions.name)
 
 
+def _numbers(readings: Sequence[str], tags: int) -> Floats:
+    """The tags' cells come first, and polars reads them as CSV many times faster than as JSON."""
+    lines = "\n".join([each[1:-1] for each in readings]).encode()
+    schema = dict.fromkeys(map(str, range(tags)), pl.Float64)
+    options: dict[str, Any] = {
+        "null_values": "null",
+        "quote_char": None,
+        "extra_columns": "ignore",
+        "truncate_ragged_lines": True,
+    }
+    return pl.read_csv(lines, has_header=False, schema=schema, **options).to_numpy(order="c", writable=True)
+
+
+@lru_cache(1000)
+def _step(names: str) -> str | None:
+    """From the rest of a sample's readings."""
+    return from_json(f"[{names}")[0]
+
+
 @dataclass
 class Readings:
     """A batch's samples as arrays. `update` reads only those that are new."""
@@ -129,10 +150,10 @@ class Readings:
         tags = len(self.schema.tags)
         while block := history.readings_after(sql, self.record.id, self.last, BLOCK):
             positions, _, texts = zip(*block, strict=True)
-            rows = from_json(f"[{','.join(texts)}]")
-            self._blocks.append(np.array([row[:tags] for row in rows], float))
+            self._blocks.append(_numbers(texts, tags))
             self._times.append(np.array(positions))
-            self._steps += [row[tags] for row in rows] if step_column(self.schema) else []
+            if step_column(self.schema):
+                self._steps += (_step(each.split(",", tags)[tags]) for each in texts)
             self.first = self.first or history.samples_after(sql, self.record.id, None, 1)[0]
             self.last = block[-1][0], block[-1][1]
 

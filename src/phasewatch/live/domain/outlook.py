@@ -9,17 +9,16 @@ from phasewatch.report.wording import percent, quantity
 
 def outlook(verdict: Verdict | None = None, schema: Schema | None = None) -> Record:
     """Without a verdict, nothing is forecast."""
-    if not (verdict and schema and (forecasts := verdict.forecasts)):
+    if not (verdict and schema and (found := verdict.trace.forecasts)):
         return {"forecasts": {}, "time_left": None}
-    units, off_spec = (
-        {DURATION: schema.time_unit, **schema.quality},
-        {each.target for each in verdict.off_spec},
-    )
+    units, forecasts = {DURATION: schema.time_unit, **schema.quality}, verdict.forecasts
+    off_spec, skills = {each.target for each in verdict.off_spec}, found.outlook.forecaster.skills
     left = verdict.time_left
     return {
         "forecasts": {
-            target: each._asdict() | {"unit": units[target] or None, "off_spec": target in off_spec}
-            for target, each in forecasts.items()
+            target: each._asdict()
+            | {"unit": units[target] or None, "off_spec": target in off_spec, "basis": skill.basis}
+            for (target, each), skill in zip(forecasts.items(), skills, strict=True)
         },
         "time_left": {
             "forecast": left.forecast,

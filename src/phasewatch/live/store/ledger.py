@@ -1,23 +1,19 @@
-"""The units' ledgers, and the baselines that they and the batches name."""
+"""The units' ledgers."""
 
-from collections.abc import Iterable
-
-from sqlalchemy import Connection, delete, exists, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from phasewatch.live.domain.ledger import HORIZON, Entered, Entry
 from phasewatch.live.domain.samples import Record
+from phasewatch.live.store import baselines
 from phasewatch.live.store.backend import Backend, put
-from phasewatch.live.store.tables import baselines, batches, ledger, outcomes
+from phasewatch.live.store.tables import batches, ledger, outcomes
 
+WHOLE_EVERY = 16  # entries; the baselines between are stored as differences
 _ENTRIES = select(*ledger.c[Entry._fields])
 
 
 def record(sql: Connection, backend: Backend, events: list[Entered]) -> None:
     """A baseline goes when nothing names it any more: its entry was replaced, or is past the horizon."""
-    if contents := [
-        {"digest": each.entry.baseline, "content": each.content} for each in events if each.content
-    ]:
-        sql.execute(backend.insert(baselines).on_conflict_do_nothing(), contents)
     loose = [each.entry.baseline for each in events]
     for entry in (each.entry for each in events if each.entry.basis):
         own, expired = ledger.c.unit == entry.unit, ledger.c.place < entry.place - HORIZON
@@ -31,21 +27,19 @@ def record(sql: Connection, backend: Backend, events: list[Entered]) -> None:
                 update(ledger).where(own, expired, ledger.c.baseline.is_not(None)).values(baseline=None)
             )
     put(sql, backend, ledger, (each.entry._asdict() for each in events))
-    release(sql, loose)
-
-
-def release(sql: Connection, digests: Iterable[str | None]) -> None:
-    """Delete those that no entry needs, and no batch that can still be replayed."""
-    if named := set(filter(None, digests)):
-        digest = baselines.c.digest
-        needed = exists().where(ledger.c.baseline == digest) | exists().where(
-            batches.c.baseline == digest, batches.c.purged.is_(None)
-        )
-        sql.execute(delete(baselines).where(digest.in_(named), ~needed))
-
-
-def content(sql: Connection, digest: str) -> bytes | None:
-    return sql.scalar(select(baselines.c.content).where(baselines.c.digest == digest))
+    for entry, content in events:
+        if entry.baseline and content:
+            earlier = select(ledger.c.baseline).where(
+                ledger.c.unit == entry.unit, ledger.c.place == entry.place - 1
+            )
+            baselines.add(
+                sql,
+                backend,
+                entry.baseline,
+                content,
+                sql.scalar(earlier) if entry.place % WHOLE_EVERY else None,
+            )
+    baselines.release(sql, loose)
 
 
 def keep_outcome(sql: Connection, backend: Backend, batch_id: int, content: bytes) -> None:

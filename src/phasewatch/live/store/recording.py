@@ -11,7 +11,7 @@ from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.events import BatchChanged, Event, ModelUsed, Rejected, Remembered, SamplesJudged
 from phasewatch.live.domain.ledger import Entered
 from phasewatch.live.domain.samples import Judged, Record
-from phasewatch.live.store import audit, ledger, tables
+from phasewatch.live.store import audit, baselines, ledger, tables
 from phasewatch.live.store.backend import Backend, put
 from phasewatch.live.store.history import last_id
 
@@ -40,7 +40,7 @@ def _models(sql: Connection, _: Backend, events: list[ModelUsed]) -> None:
 
 def _batches(sql: Connection, backend: Backend, events: list[BatchChanged]) -> None:
     put(sql, backend, tables.batches, (vars(event.record) for event in events))
-    ledger.release(sql, (event.record.baseline for event in events if event.record.purged))
+    baselines.release(sql, (event.record.baseline for event in events if event.record.purged))
 
 
 def _samples(sql: Connection, backend: Backend, events: list[SamplesJudged]) -> None:

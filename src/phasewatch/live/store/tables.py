@@ -151,7 +151,12 @@ batches = Table(
 )
 
 baselines = Table(
-    "baselines", metadata, Column("digest", Text, primary_key=True), _required("content", LargeBinary)
+    "baselines",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("content", LargeBinary),
+    Column("base", Text),  # a whole baseline, if `content` is only the difference from that
+    Index("baseline_bases", "base"),
 )
 
 outcomes = Table(  # of batches that have lost their samples, while a correction can still reach them

@@ -6,9 +6,11 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
+from phasewatch.live.app.batch_view import warm_up
 from phasewatch.live.domain.callers import Role
 from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.web.access import needs
+from phasewatch.live.web.answers import TheJobs
 from phasewatch.report import style
 
 STATIC = Path(__file__).with_name("static")
@@ -19,7 +21,8 @@ router = APIRouter()
 
 @router.get("/")
 @needs(Role.VIEWER)
-async def dashboard() -> Response:
+async def dashboard(jobs: TheJobs) -> Response:
+    jobs.prepare(warm_up)
     return HTMLResponse(_files()["index.html"])
 
 

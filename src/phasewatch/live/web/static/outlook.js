@@ -5,6 +5,7 @@ import { percent, reading } from "./format.js";
 
 const MOST_ON_A_CARD = 3;
 const MOST_REASONS = 3;
+const USUAL_RANGE = ["nothing", "untested"]; // the bases of a forecast that knows no more than that
 const LONGER = { ms: ["s", 1000], s: ["min", 60], min: ["h", 60] };
 
 const withUnit = (text, unit) => (unit ? `${text} ${unit}` : text);
@@ -34,6 +35,8 @@ const chance = ({ in_spec: share }) => share != null && `${share > 0.99 ? "over 
 function forecastLine([target, each]) {
   const [value, range] = figures(each);
   const more = [range && ` (${range})`, each.in_spec != null && `, ${chance(each)}`];
+  if (USUAL_RANGE.includes(each.basis) && range && target !== "duration")
+    return h("p", { class: "muted" }, `${target} cannot be forecast; it is usually ${withUnit(range, each.unit)}`);
   const warning = each.off_spec && "◐ Likely off spec: ";
   return h("p", { class: each.off_spec ? "off-spec" : null }, warning, `${target} `, h("b", {}, value), h("span", { class: each.off_spec ? null : "muted" }, more));
 }
@@ -46,10 +49,10 @@ export function outlookLines({ forecasts = {}, time_left: left }) {
   return h("div", { class: "outlook" }, quality.slice(0, MOST_ON_A_CARD).map(forecastLine), more > 0 && h("p", { class: "muted" }, `and ${more} more`), left && h("p", {}, timeLeft(left)));
 }
 
-function reasonRow({ kind, name, effect, phase, value, usual, unit }, target) {
+function reasonRow({ name, effect, phase, value, usual, unit }, target) {
   const width = Math.abs(value - usual) || Math.abs(value) / 100 || 1;
   const text = (given) => (typeof given === "number" ? reading(given, width) : given);
-  const what = kind === "lab" ? "The lab's recent results" : phase ? `${name}, in phase ${phase}` : name;
+  const what = phase ? `${name}, in phase ${phase}` : name;
   const against = value != null && h("div", { class: "muted" }, withUnit(text(value), unit), usual != null && `, usually ${text(usual)}`);
   const size = withUnit(`${effect > 0 ? "+" : "−"}${Number(Math.abs(effect).toPrecision(2))}`, target.unit);
   return row([h("div", {}, what, against), h("span", { class: "figure" }, size)]);
