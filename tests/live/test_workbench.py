@@ -86,7 +86,7 @@ def test_it_is_tested_beside_the_units_model_on_the_later_batches(plant):
     facts = plant.client.read(f"{ROOT}/candidates/{plant.candidate['id']}/parts/facts.json")
     assert facts["test"]["sides"] == ["This model", "The model in use"]
     assert [each["batch"] for each in facts["test"]["batches"]] == [f"G{n}" for n in range(12, 24)]
-    assert all(line.endswith("caught 2 of 2 faulty batches.") for line in facts["test"]["headlines"])
+    assert all("caught 2 of 2 faulty batches" in line for line in facts["test"]["headlines"])
 
 
 def test_a_report_can_use_neither_the_session_nor_the_network(plant):
@@ -138,6 +138,27 @@ def test_a_colleagues_label_is_not_erased_unawares(plant):
     given, taken = [each for each in trail(plant.client, "data set labelled") if each["batch"] == "G1"]
     assert (given["old"], given["why"], taken["new"]) == (None, "the log book", None)
     assert given["new"] == taken["old"] == {"label": "leak", "onset": 12}
+
+
+def test_a_table_of_labels_follows_the_data_but_undoes_nothing_done_by_hand(plant):
+    def labels():
+        return {each["batch"]: (each["label"], each["onset"]) for each in client.read(dataset)["labels"]}
+
+    def log(batch, day):
+        return "batch,time,a\n" + "".join(f"{batch},2024-03-{day} 10:0{n},{n}\n" for n in range(9))
+
+    client, dataset = plant.client, new_dataset(plant.client, "Growing")
+    done(upload(client, dataset, "A.csv", log("A", 21)))
+    table = "batch,label,onset\nA,leak,2024-03-21 10:02\nB,leak,2024-03-22 10:03\n"
+    done(upload(client, dataset, "labels.csv", table, holds="labels"))
+    bench.read(client, dataset)
+    assert labels() == {"A": ("leak", 120)}
+    done(client.put(f"{dataset}/labels", json={"labels": {"A": {"label": "foam", "onset": 60}}}))
+    done(upload(client, dataset, "B.csv", log("B", 22)))
+    bench.read(client, dataset, options={"time_zone": "Asia/Kolkata"})
+    assert labels() == {"A": ("foam", 60), "B": ("leak", 180)}
+    bench.read(client, dataset, options={"time": "none"})
+    assert labels()["A"] == ("foam", None)
 
 
 def test_the_later_of_a_placement_and_a_model_file_holds(plant):

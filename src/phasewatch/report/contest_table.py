@@ -29,7 +29,8 @@ def contest_words(contest: Contest, schema: Schema) -> dict[str, Any]:
     cells = [_cells(row, unit, length) for row in figures]
     return {
         "headlines": [
-            f"{side} {_flagged_and_caught(row)}." for side, row in zip(sides, figures, strict=True)
+            f"{side} {_flagged_and_caught(row, unit, length)}."
+            for side, row in zip(sides, figures, strict=True)
         ],
         "notes": _notes(contest, figures[0]),
         "sides": list(sides),
@@ -54,10 +55,13 @@ def _figures(outcomes: list[Outcome]) -> Row:
     return counts | fault_figures([each for each in outcomes if each.label != NORMAL])
 
 
-def _flagged_and_caught(row: Row) -> str:
+def _flagged_and_caught(row: Row, unit: str | None, length: float) -> str:
     parts = [f"flagged {row['flagged']} of {counted(row['good'], 'good batch')}"] * bool(row["good"])
     parts += [f"caught {row['caught']} of {counted(row['faulty'], 'faulty batch')}"] * bool(row["faulty"])
-    return " and ".join(parts) or "could score none of the batches"
+    delay = (
+        f", with a mean delay of {quantity(row['delay'] / length, unit)}" if row["caught"] and unit else ""
+    )
+    return " and ".join(parts) + delay or "could score none of the batches"
 
 
 def _cells(row: Row, unit: str | None, length: float) -> dict[str, str]:

@@ -24,7 +24,8 @@ NEAREST = 12
 def overlay(batches: Batches, tag: str, chosen: Sequence[str], labels: Labels, near: bool = False) -> Chart:
     """The range is of the other batches that are good or have no label, by the time since their start.
 
-    With `near` it is only of those that ran nearest to the last one chosen, so that drift does not widen it.
+    Onsets count from there too. With `near` the range is only of those that ran nearest to the last one
+    chosen, so that drift does not widen it.
     """
     if tag not in batches.tags:
         raise InputError(f"there is no tag {tag[:100]!r}")
@@ -48,7 +49,7 @@ def overlay(batches: Batches, tag: str, chosen: Sequence[str], labels: Labels, n
         colour = style.FAULT_COLOURS[index % len(style.FAULT_COLOURS)]
         data.append(_line(batch, column, length, colour, dashed=index >= len(style.FAULT_COLOURS)))
         if (label := labels.get(batch.id)) and label.onset is not None:
-            onset = (label.onset - batch.time.item(0)) / length
+            onset = label.onset / length
             shapes.append(style.band(onset, onset, colour))
     time = Timeline(np.array([0, span / length]), unit).axis(elapsed=True)
     value = style.axis(style.as_text(batches.units.get(tag, ""), 30))

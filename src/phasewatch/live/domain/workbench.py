@@ -89,14 +89,19 @@ class Upload:
     failed: bool = False
     names: tuple[str, ...] = ()  # of the attributes in a table of quality or conditions
 
+    @property
+    def was_used(self) -> bool:
+        return self.note is not None and not self.failed
+
 
 @dataclass(frozen=True)
 class Labelled:
     dataset: str
     batch: str
     label: str
-    onset: float | None  # on the scale of `Batch.time`
+    onset: float | None  # from the batch's start
     labelled_by: str
+    by_hand: bool  # and not from a table
 
 
 @dataclass(frozen=True)

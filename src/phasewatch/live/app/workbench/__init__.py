@@ -1,7 +1,7 @@
 """The workbench: from past batches to a model on a unit, without a terminal.
 
-`datasets`, `candidates` and `placing` make its changes, which `shelf` stores. Whatever takes long is a
-function in `work/`, which `running` calls in a process of its own.
+`datasets`, `labelling`, `candidates` and `placing` make its changes, which `shelf` stores. Whatever takes
+long is a function in `work/`, which `running` calls in a process of its own.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from phasewatch.live.app.jobs import Jobs
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.app.workbench.candidates import Candidates
 from phasewatch.live.app.workbench.datasets import Datasets
+from phasewatch.live.app.workbench.labelling import Labelling
 from phasewatch.live.app.workbench.placing import Placing
 from phasewatch.live.app.workbench.running import Runner
 from phasewatch.live.app.workbench.shelf import Shelf
@@ -24,6 +25,7 @@ class Workbench:
         self.shelf = Shelf(plant.database)
         self.runner = Runner(self.shelf)
         self.placing = Placing(self.shelf, plant)
+        self.labelling = Labelling(self.shelf)
         self.datasets = Datasets(self.shelf, self.runner, plant, plant_file)
         self.candidates = Candidates(self.shelf, self.runner, self.placing)
         self.trials = Trials(plant, self.placing)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from phasewatch.errors import InputError
-from phasewatch.live.app.workbench.datasets import labels_of
+from phasewatch.live.app.workbench.labelling import Labelling
 from phasewatch.live.app.workbench.placing import Placing
 from phasewatch.live.app.workbench.running import Call, Job, Runner
 from phasewatch.live.app.workbench.shelf import Shelf, audited
@@ -18,7 +18,6 @@ from phasewatch.live.domain.workbench import (
     Candidate,
     Dataset,
     Holds,
-    Labelled,
     Recipe,
     Upload,
     new_id,
@@ -68,7 +67,7 @@ class Candidates:
             raise Conflict("this data set has not been read yet")
         uploads = await self._shelf.find(Upload, dataset=dataset_id)
         tables = [each for each in uploads if each.holds in (Holds.QUALITY, Holds.CONDITIONS)]
-        labels = labels_of(await self._shelf.find(Labelled, dataset=dataset_id))
+        labels = await Labelling(self._shelf).of(dataset_id)
         return dataset, Study(dataset.parts["batches"], labels, tables)
 
     async def _rival(self, unit: str) -> Rival:

@@ -1,4 +1,4 @@
-"""Data sets: their files, how they are read, and their labels."""
+"""Data sets: their files, and how they are read."""
 
 import time
 from dataclasses import replace
@@ -6,31 +6,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from phasewatch.data.labels import NORMAL, UNKNOWN, Label, Labels
 from phasewatch.data.names import listed
-from phasewatch.data.reading.lists.rows import spellings
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.errors import InputError
 from phasewatch.live.app.plant import Plant
+from phasewatch.live.app.workbench.labelling import Labelling
 from phasewatch.live.app.workbench.questions import options_for, question
 from phasewatch.live.app.workbench.running import Call, Job, Runner
 from phasewatch.live.app.workbench.shelf import Shelf, audited
 from phasewatch.live.app.workbench.work import reading
 from phasewatch.live.domain import workbench as limits
-from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.refusals import Conflict, NotFound, TooMany
 from phasewatch.live.domain.workbench import Dataset, Holds, Labelled, Origin, Upload, new_id
 from phasewatch.live.store.workbench import records
 
 GB = 1 << 30
-MOST_ENTRIES = 50  # in the audit trail for one change of labels; more would hold up the samples' commits
+OF_TIME = ("time", "time_unit", "time_format")  # the options that can change how long a batch lasts
 
 
 class Datasets:
     def __init__(self, shelf: Shelf, runner: Runner, plant: Plant, plant_file: Path | None) -> None:
         self._shelf = shelf
         self._runner = runner
+        self._labelling = Labelling(shelf)
         self._plant = plant
         self._plant_file = plant_file and plant_file.resolve()
 
@@ -60,9 +59,12 @@ class Datasets:
     async def delete(self, dataset_id: str, by: Caller) -> None:
         async with self._shelf.turn:
             dataset = await self._idle(dataset_id)
-            uploads, labels = await self.uploads(dataset_id), await self._labels(dataset_id)
+            uploads, labels = (
+                await self.uploads(dataset_id),
+                await self._shelf.find(Labelled, dataset=dataset_id),
+            )
             gone = audited(by, "data set deleted", dataset.name, old={"id": dataset.id})
-            await self._shelf.change(remove=[dataset, *uploads, *labels.values()], events=[gone])
+            await self._shelf.change(remove=[dataset, *uploads, *labels], events=[gone])
 
     async def uploads(self, dataset_id: str) -> list[Upload]:
         return sorted(await self._shelf.find(Upload, dataset=dataset_id), key=lambda each: each.name)
@@ -123,34 +125,20 @@ class Datasets:
             steps = partial(self._read, dataset, options, by)
             return self._runner.start("read", dataset_id, f"Reading {dataset.name}", by, steps)
 
-    async def label(
-        self,
-        dataset_id: str,
-        wanted: dict[str, Label | None],
-        seen: dict[str, Label | None],
-        why: str | None,
-        by: Caller,
-    ) -> None:
-        """`seen` is what the caller took these batches' labels to be, so that none is erased unawares."""
-        async with self._shelf.turn:
-            dataset, known = await self._shelf.get(Dataset, dataset_id), await self._labels(dataset_id)
-            for batch, label in seen.items():
-                if (own := known.get(batch)) and Label(own.label, own.onset) != label:
-                    raise Conflict(
-                        f"{own.labelled_by} has just labelled {batch} as {own.label}, so nothing was saved"
-                    )
-            await self._shelf.change(*_relabelled(dataset, known, wanted, why, by))
-
     async def _read(self, dataset: Dataset, options: dict[str, Any] | None, by: Caller, call: Call) -> None:
         if dataset.origin == Origin.SAMPLE and not await self.uploads(dataset.id):
             await self._write_sample(dataset, call)
-        if options is not None or dataset.batches is None:
-            dataset = await self._read_batches(
-                dataset, dataset.options if options is None else options, by, call
-            )
-        beside = [each for each in await self.uploads(dataset.id) if not each.holds.shapes_batches]
-        if dataset.batches and (unread := [each for each in beside if each.note is None or each.failed]):
-            for upload, outcome in zip(unread, await call(reading.attach, dataset, unread), strict=True):
+        if anew := options is not None or dataset.batches is None:
+            options = dataset.options if options is None else options
+            dataset = await self._read_batches(dataset, options, by, call)
+        # Other batches may match other rows of a table. Specs are of tags, and may have been edited since.
+        due = [
+            each
+            for each in await self.uploads(dataset.id)
+            if not each.holds.shapes_batches and (not each.was_used or (anew and each.holds != Holds.SPECS))
+        ]
+        if dataset.batches and due:
+            for upload, outcome in zip(due, await call(reading.attach, dataset, due), strict=True):
                 await self._attach(upload, outcome, by)
 
     async def _write_sample(self, dataset: Dataset, call: Call) -> None:
@@ -175,35 +163,36 @@ class Datasets:
             read = await call(reading.read_files, dataset, uploads)
         async with self._shelf.storing(call.out) as parts, self._shelf.turn:
             dataset = replace(dataset, batches=read.batches, question=read.question, parts=parts)
-            known = await self._labels(dataset.id)
-            put, remove, events = _relabelled(dataset, known, dict(read.labels or {}), "a true cause", by)
+            if read.labels:
+                put, _, events = await self._labelling.from_table(
+                    dataset, read.labels, "true causes", True, by
+                )
+            elif any(options.get(name) != old.options.get(name) for name in OF_TIME):
+                put, _, events = await self._labelling.without_onsets(dataset, by)
+            else:
+                put, events = [], []
             if options != old.options:
                 events.append(audited(by, "reading changed", dataset.name, old=old.options, new=options))
-            await self._shelf.change([dataset, *put], remove, events)
+            await self._shelf.change([dataset, *put], events=events)
         return dataset
 
     async def _attach(self, upload: Upload, outcome: reading.Attached, by: Caller) -> None:
         async with self._shelf.turn:
-            dataset, known = (
-                await self._shelf.get(Dataset, upload.dataset),
-                await self._labels(upload.dataset),
+            dataset, why = await self._shelf.get(Dataset, upload.dataset), f"from {upload.name}"
+            put, _, events = await self._labelling.from_table(
+                dataset, outcome.labels or {}, upload.name, upload.was_used, by
             )
-            why = f"from {upload.name}"
-            put, remove, events = _relabelled(dataset, known, dict(outcome.labels or {}), why, by)
             if outcome.specs:
                 old = dataset.recipe.get("specs", {})
                 new = old | {name: list(spec) for name, spec in outcome.specs.items()}
                 dataset = replace(dataset, recipe=dataset.recipe | {"specs": new})
                 events.append(audited(by, "specs changed", dataset.name, old=old, new=new, why=why))
             upload = replace(upload, note=outcome.note, failed=outcome.failed, names=outcome.names)
-            await self._shelf.change([dataset, upload, *put], remove, events)
+            await self._shelf.change([dataset, upload, *put], events=events)
 
     async def _idle(self, dataset_id: str) -> Dataset:
         self._runner.require_idle(dataset_id)
         return await self._shelf.get(Dataset, dataset_id)
-
-    async def _labels(self, dataset_id: str) -> dict[str, Labelled]:
-        return {each.batch: each for each in await self._shelf.find(Labelled, dataset=dataset_id)}
 
     async def _check_room(self, dataset: Dataset, upload: Upload) -> None:
         limits.check_file_name(upload.name)
@@ -235,10 +224,6 @@ class Datasets:
                     raise Conflict(f"{other.name} holds the {upload.holds.replace('_', ' ')} already")
 
 
-def labels_of(labelled: list[Labelled]) -> Labels:
-    return {each.batch: Label(each.label, each.onset) for each in labelled}
-
-
 def _without(dataset: Dataset, changed: Holds) -> Dataset:
     """What was read of other files must not pass for what these hold."""
     return replace(dataset, batches=None, question=None, parts={}) if changed.shapes_batches else dataset
@@ -251,30 +236,3 @@ def _check_options(dataset: Dataset, options: dict[str, Any]) -> None:
         ReadOptions.of(options)
     except InputError as error:
         raise InputError(question(str(error))["message"]) from None
-
-
-def _relabelled(
-    dataset: Dataset, known: dict[str, Labelled], wanted: dict[str, Label | None], why: str | None, by: Caller
-) -> tuple[list[Labelled], list[Labelled], list[Audited]]:
-    """What to put, to remove and to enter in the trail. A label takes the spelling that it already has."""
-    others = (each.label for each in known.values() if each.batch not in wanted)
-    usual = spellings((each.name for each in wanted.values() if each), (NORMAL, UNKNOWN, *others))
-    put, remove, before, after = [], [], {}, {}
-    for batch, label in wanted.items():
-        if label:
-            name = NORMAL if label.name.lower() in ("good", "ok") else usual[label.name]
-            label = Label(name, None if name in (NORMAL, UNKNOWN) else label.onset)
-        old = Label(own.label, own.onset) if (own := known.get(batch)) else None
-        if label == old:
-            continue
-        if label:
-            put.append(Labelled(dataset.id, batch, label.name, label.onset, by.name))
-        else:
-            remove.append(known[batch])
-        before[batch], after[batch] = (
-            each and {"label": each.name, "onset": each.onset} for each in (old, label)
-        )
-    entry = partial(audited, by, "data set labelled", dataset.name, why=why)
-    if len(after) > MOST_ENTRIES:
-        return put, remove, [entry(old=before, new=after)]
-    return put, remove, [entry(batch=batch, old=before[batch], new=after[batch]) for batch in after]

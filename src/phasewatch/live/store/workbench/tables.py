@@ -62,6 +62,7 @@ dataset_labels = Table(
     _required("label", Text),
     Column("onset", Double),
     _required("labelled_by", Text),
+    _required("by_hand", Boolean),
 )
 
 candidates = Table(

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, FiniteFloat
 
 from phasewatch.data.labels import Label
-from phasewatch.live.app.workbench.datasets import labels_of
 from phasewatch.live.app.workbench.questions import Answers, options_for
 from phasewatch.live.app.workbench.work import views
 from phasewatch.live.domain.callers import Role
@@ -138,7 +137,7 @@ async def label(bench: TheBench, dataset_id: str, given: Labelling, caller: TheC
     )
     onsets = tuple((batch, own and own.onset) for batch, own in wanted.items())
     await bench.views.run(views.check_labels, await _batches(bench, dataset_id), onsets)
-    await bench.datasets.label(dataset_id, wanted, seen, given.reason, caller)
+    await bench.labelling.by_hand(dataset_id, wanted, seen, given.reason, caller)
     return Json({})
 
 
@@ -151,7 +150,7 @@ async def chart(
     batch: Annotated[list[str], Query(default_factory=list, max_length=MOST_CHARTED)],
     near: bool = False,
 ) -> Response:
-    labels = tuple(labels_of(await bench.shelf.find(Labelled, dataset=dataset_id)).items())
+    labels = tuple((await bench.labelling.of(dataset_id)).items())
     batches = await _batches(bench, dataset_id)
     return Json(await bench.views.run(views.tag_view, batches, tag, tuple(batch), labels, near))
 

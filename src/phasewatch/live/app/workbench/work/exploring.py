@@ -13,7 +13,7 @@ from phasewatch.report.exploration_page import NO_PROOF
 def explore_batches(desk: Desk, study: Study, recipe: Recipe) -> None:
     desk.begin("Loading the batches")
     batches = batches_of(desk, study.batches)
-    labels = {batch: study.labels[batch] for batch in batches.ids if batch in study.labels}
+    labels = study.labels_for(batches)
     quality, conditions = (table if table.names else None for table in tables_of(desk, study, batches))
     known = {*batches.tags, *(quality.names if quality else ())}
     specs = {name: spec for name, spec in recipe.specs.items() if name in known}

@@ -33,8 +33,16 @@ class Study(NamedTuple):
     """A data set as it was when a job was asked for."""
 
     batches: str  # their blob
-    labels: Labels
+    labels: Labels  # with onsets from each batch's start
     tables: list[Upload]  # of quality and conditions
+
+    def labels_for(self, batches: Batches) -> Labels:
+        """As the library takes them."""
+        known = ((batch, self.labels[batch.id]) for batch in batches if batch.id in self.labels)
+        return {
+            batch.id: Label(name, None if onset is None else batch.time.item(0) + onset)
+            for batch, (name, onset) in known
+        }
 
 
 class Rival(NamedTuple):
@@ -51,7 +59,7 @@ def make_candidate(desk: Desk, study: Study, recipe: Recipe, rival: Rival | None
     desk.begin("Loading the batches")
     batches = batches_of(desk, study.batches)
     current = load(rival.name, rival.content) if rival else None
-    labels = {batch: study.labels[batch] for batch in batches.ids if batch in study.labels}
+    labels = study.labels_for(batches)
     if recipe.unlabelled_are_good:
         labels = dict.fromkeys(batches.ids, Label(NORMAL)) | labels
     if not labels:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from phasewatch.data.attributes import Spec
-from phasewatch.data.batches import Batches
+from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.labelling import Reviews, assign_labels
 from phasewatch.data.labels import UNKNOWN, Label, Labels
 from phasewatch.data.names import counted, some
@@ -135,7 +135,7 @@ def _reading(desk: Desk, reader: Callable[[], Batches]) -> Read:
     stamps = time_column(starts, batches.timestamps, batches.time_zone)
     began = stamps.dt.strftime("%Y-%m-%d %H:%M").to_list() if batches.timestamps else [None] * len(starts)
     summary["batches"] = [
-        rows[batch.id] | {"first_time": batch.time.item(0), "began": stamp, "campaign": batch.campaign}
+        rows[batch.id] | {"began": stamp, "campaign": batch.campaign}
         for batch, stamp in zip(ordered, began, strict=True)
     ]
     desk.keep_json("summary.json", summary)
@@ -176,4 +176,11 @@ def _labels(path: Path, batches: Batches) -> Attached:
     late = [batch for batch, label in labels.items() if not label and names[batch] != UNKNOWN]
     notes = [f"Labels for {len(names) - len(late):,} of {counted(len(batches), 'batch')}.", *reviews.notes()]
     notes += [f"The onset is after the last sample of {some(late)}, now labelled unknown."] * bool(late)
-    return Attached(" ".join(notes), labels={batch: own or Label(UNKNOWN) for batch, own in labels.items()})
+    return Attached(
+        " ".join(notes),
+        labels={batch: _from_start(own or Label(UNKNOWN), batches[batch]) for batch, own in labels.items()},
+    )
+
+
+def _from_start(label: Label, batch: Batch) -> Label:
+    return label if label.onset is None else label._replace(onset=label.onset - batch.time.item(0))

@@ -30,7 +30,7 @@ def check_labels(sql: Connection, blob: str, onsets: tuple[tuple[str, float | No
     batches = _batches(sql, blob)
     for name, onset in onsets:
         time = batches[name].time
-        if onset is not None and not time[0] <= onset <= time[-1]:
+        if onset is not None and not 0 <= onset <= time[-1] - time[0]:
             raise InputError(f"the onset is not within batch {name}, from its first sample to its last")
 
 

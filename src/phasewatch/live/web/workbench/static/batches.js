@@ -5,7 +5,7 @@ import { h, row, show, table } from "../dom.js";
 import { showCharts } from "../plot.js";
 import { explorationOf } from "./exploration.js";
 import { clockOf, editorOf, tallyOf, wordsFor } from "./labelling.js";
-import { choice, field, flag, link, note, number, once, section, send, slots } from "./parts.js";
+import { choice, field, flag, link, note, number, once, section, send, slots, startJob } from "./parts.js";
 
 const MOST_CHARTED = 12;
 const PAGE = 100;
@@ -36,9 +36,9 @@ export function batchesStep(body, path) {
     const { unit, length } = clockOf(summary);
     const box = (batch) => h("input", { type: "checkbox", "data-do": "choose", "data-with": JSON.stringify({ batch }), checked: flag(chosen.has(batch)) });
     const oddCell = ({ odd, oddness, finding } = {}) => h("span", { class: odd ? "error" : "", title: finding }, oddness == null ? odd && "odd" : number(oddness, 2));
-    const labelCell = (own, start) => {
+    const labelCell = (own) => {
       if (!own) return h("span", { class: "muted" }, "none");
-      const onset = own.onset != null && h("span", { class: "muted" }, ` after ${number((own.onset - start) / length)} ${unit}`);
+      const onset = own.onset != null && h("span", { class: "muted" }, ` after ${number(own.onset / length)} ${unit}`);
       return h("span", { title: `By ${own.labelled_by}` }, h("span", { class: wordsFor(own.label) === own.label ? "error" : "" }, wordsFor(own.label)), onset);
     };
     return [
@@ -47,7 +47,7 @@ export function batchesStep(body, path) {
       summary.campaigns.length > 0 && ["Campaign", ({ campaign }) => campaign],
       ["Lasted", ({ duration }) => `${number(duration / length)} ${unit}`],
       found && ["Oddness", ({ batch }) => oddCell(findings.get(batch))],
-      ["Label", ({ batch, first_time }) => labelCell(labels.get(batch), first_time)],
+      ["Label", ({ batch }) => labelCell(labels.get(batch))],
     ].filter(Boolean);
   }
 
@@ -83,9 +83,8 @@ export function batchesStep(body, path) {
   }
 
   async function save(label, onset) {
-    const starts = new Map(summary.batches.map(({ batch, first_time }) => [batch, first_time]));
-    const cause = (batch) => (label ? { label, onset: onset ? starts.get(batch) + onset * clockOf(summary).length : null } : null);
-    const wanted = Object.fromEntries([...chosen.keys()].map((batch) => [batch, cause(batch)]));
+    const cause = label ? { label, onset: onset ? onset * clockOf(summary).length : null } : null;
+    const wanted = Object.fromEntries([...chosen.keys()].map((batch) => [batch, cause]));
     try {
       await send("PUT", `${path}/labels`, { labels: wanted, seen: Object.fromEntries(chosen), reason: control("reason").value || null });
     } catch (error) {
@@ -130,7 +129,7 @@ export function batchesStep(body, path) {
     }),
     label: ({ label }) => save(label),
     fault: () => save(control("label").value, control("onset").value),
-    explore: () => send("POST", `${path}/explore`),
+    explore: () => startJob(`${path}/explore`),
     draft() {
       const bare = found.batches.filter(({ batch }) => !labels.has(batch));
       const each = (cause) => Object.fromEntries(bare.map(({ batch, label }) => [batch, cause(label)]));

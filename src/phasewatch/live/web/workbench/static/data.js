@@ -3,7 +3,7 @@
 import { Refusal } from "../api.js";
 import { h, row, show, table } from "../dom.js";
 import { UNNAMED } from "./home.js";
-import { ROOT, attempt, button, choice, counted, facts, field, flag, link, note, number, once, section, send, sentence, slots } from "./parts.js";
+import { ROOT, attempt, button, choice, counted, facts, field, flag, link, note, number, once, section, send, sentence, slots, startJob } from "./parts.js";
 import { HOLDS, guessed, limitsOf, size, stemOf, upload } from "./uploading.js";
 
 const MOST_FILES = 30; // that are listed, of those with data
@@ -15,7 +15,7 @@ export function dataStep(body, path) {
   body.append(asking, files, result, options);
   let dataset, bench, stopping;
 
-  const read = (answers) => send("POST", `${path}/read`, answers ? { options: answers } : {});
+  const read = (answers) => startJob(`${path}/read`, answers ? { options: answers } : {});
 
   async function add(chosen) {
     if (stopping) return;

@@ -3,7 +3,7 @@
 import { h, row, show, table } from "../dom.js";
 import { moment } from "../format.js";
 import { tallyOf } from "./labelling.js";
-import { ROOT, choice, counted, field, flag, link, note, number, once, place, section, send, slots, tick } from "./parts.js";
+import { ROOT, choice, counted, field, flag, link, note, number, once, place, section, slots, startJob, tick } from "./parts.js";
 
 const USUAL = { unit: null, learn: false, mute: [], hold: [], specs: {}, false_alarms: 0.05, detector: "trajectory", diagnoser: "signature" };
 const DETECTORS = [["trajectory", "Trajectory (recommended)"], ["subperiod", "Sub-period nearest neighbours"], ["mpca", "Multiway PCA"]];
@@ -53,8 +53,7 @@ export function fitStep(body, path) {
     },
     async fit() {
       const { name, reason } = Object.fromEntries(new FormData(form));
-      ({ id: started } = await send("POST", `${ROOT}/candidates`, { dataset: dataset.id, name, reason: reason || null, recipe: recipeOf() }));
-      scrollTo(0, 0);
+      ({ id: started } = await startJob(`${ROOT}/candidates`, { dataset: dataset.id, name, reason: reason || null, recipe: recipeOf() }));
     },
   };
   const ended = ({ id, result }) => id === started && result && (location.hash = place({ model: result }));

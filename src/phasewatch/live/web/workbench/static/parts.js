@@ -5,6 +5,7 @@ import { address, h, show } from "../dom.js";
 
 export const ROOT = "/api/workbench";
 export const send = (method, path, body) => sendWithin(method, path, body, 120); // a model may have to be loaded first
+export const startJob = (path, body) => send("POST", path, body).then((job) => (scrollTo(0, 0), job)); // its progress is at the top
 export const place = (query) => address("workbench", query);
 export const link = (text, query, attributes = {}) => h("a", { href: place(query), ...attributes }, text);
 export const note = (...words) => h("p", { class: "muted" }, ...words);
