@@ -41,7 +41,7 @@ def send(port, tags, rows, stop, results):
             time.sleep(max(0, (due := begun + number / RATE) - time.time()))
             batch, row = divmod(number, len(rows))
             sample = {"time": row + 1, "values": dict(zip(tags, rows[row], strict=True))}
-            client.post(f"/api/units/default/batches/{batch}/samples", json=sample).raise_for_status()
+            client.post(f"/api/units/default/batches/{batch}/samples", json=[sample]).raise_for_status()
             delays.append((due, time.time() - due))
             if row == len(rows) - 1:
                 client.post(f"/api/units/default/batches/{batch}/end").raise_for_status()
@@ -119,7 +119,7 @@ def main():
             for name in steps(client, folder):
                 spans.append((name, begun, begun := time.time()))
             stop.set()
-            due, delays = np.array(results.get()).T
+            due, delays = np.array(results.get(timeout=30)).T
     print("| Meanwhile | Seconds | Delay, ms: median | 99th percentile | Longest |\n|---|---|---|---|---|")
     for name, start, end in spans:
         figures = np.percentile(1000 * delays[(start <= due) & (due < end)], [50, 99, 100])

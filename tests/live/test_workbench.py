@@ -12,7 +12,7 @@ from connectors.servers import moment, write_sqlite
 from live import bench
 from live.bench import ROOT, done, model_of, new_dataset, place, refused, upload
 from live.people import trail
-from live.serving import eventually, in_thread, one_database, samples_of
+from live.serving import batch_path, eventually, in_thread, one_database, samples_of
 from plants import TAGS, make_batches
 
 import phasewatch
@@ -207,6 +207,25 @@ def test_a_unit_with_a_source_and_no_model_gets_one_from_its_own_history(plant):
     assert client.read("/api/status")["troubles"] == []
     write_sqlite(plant.folder / "plant.db", samples=logged(NEW["N0"], time.time() - 60, 5))
     eventually(lambda: len(client.verdicts("N0", "Polled")) == 5)
+
+
+def test_reviewed_batches_bring_their_lab_results_to_the_model(plant):
+    client, batches = plant.client, make_batches(6, seed=6, prefix="R")
+    done(place(client, "Reviewed", plant.candidate["digest"]))
+    for number, batch in enumerate(batches.ids):
+        client.add(batch, samples_of(batches, batch), "Reviewed")
+        done(client.post(f"{(path := batch_path(batch, 'Reviewed'))}/end"))
+        done(client.put(f"{path}/label", json={"label": "normal"}))
+        done(client.put(f"{path}/quality", json={"values": {"purity": 90 + number}}))
+    bench.read(client, dataset := new_dataset(client, origin="reviewed", unit="Reviewed"))
+    learned = bench.fit(client, dataset, unit="Reviewed", learn=True, specs={"purity": [91, None]})
+    model = phasewatch.load(
+        "learned", client.get(f"{ROOT}/candidates/{learned['id']}/parts/model.pwm").content
+    )
+    assert (model.targets, model.faults) == (("duration", "purity"), ("leak",))
+    assert set(batches.ids) < set(model.provenance.good)
+    # The recipe has all that is wanted, so the parent's muted tag and spec are gone.
+    assert (model.settings.mute, model.schema.specs) == ((), {"purity": (91, None)})
 
 
 def test_a_job_that_fails_says_why_and_one_that_is_cancelled_leaves_nothing(plant):

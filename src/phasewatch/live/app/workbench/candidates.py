@@ -66,7 +66,10 @@ class Candidates:
         if not dataset.batches:
             raise Conflict("this data set has not been read yet")
         uploads = await self._shelf.find(Upload, dataset=dataset_id)
-        tables = [each for each in uploads if each.holds in (Holds.QUALITY, Holds.CONDITIONS)]
+        # Reviewed batches bring their own, and a table that was uploaded takes the place of that one.
+        own = {holds: f"{holds}.csv" for holds in (Holds.QUALITY, Holds.CONDITIONS)}
+        tables = {holds: (dataset.parts[name], name) for holds, name in own.items() if name in dataset.parts}
+        tables |= {each.holds: (each.id, each.name) for each in uploads if each.holds in own}
         labels = await Labelling(self._shelf).of(dataset_id)
         return dataset, Study(dataset.parts["batches"], labels, tables)
 

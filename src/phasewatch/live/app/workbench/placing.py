@@ -237,6 +237,5 @@ def _described(edition: Edition, name: str) -> Record:
         "columns": edition.columns,
         "tags": schema.tags,
         "timestamps": schema.timestamps,
-        "faults": edition.model.faults,
         "recipe": recipe | {"specs": schema.specs},
     }

@@ -18,7 +18,7 @@ from phasewatch.errors import InputError
 from phasewatch.evaluation.contest import contest
 from phasewatch.live.app.workbench.work.process import Desk
 from phasewatch.live.app.workbench.work.reading import batches_of
-from phasewatch.live.domain.workbench import Holds, Recipe, Upload
+from phasewatch.live.domain.workbench import Holds, Recipe
 from phasewatch.model.fitting import fit
 from phasewatch.model.forecasting import Tables, fit_forecaster
 from phasewatch.model.learning import learn
@@ -34,7 +34,7 @@ class Study(NamedTuple):
 
     batches: str  # their blob
     labels: Labels  # with onsets from each batch's start
-    tables: list[Upload]  # of quality and conditions
+    tables: dict[Holds, tuple[str, str]]  # of quality and conditions: each one's blob and name
 
     def labels_for(self, batches: Batches) -> Labels:
         """As the library takes them."""
@@ -95,7 +95,7 @@ def make_candidate(desk: Desk, study: Study, recipe: Recipe, rival: Rival | None
 
 
 def tables_of(desk: Desk, study: Study, batches: Batches) -> Tables:
-    paths = {each.holds: desk.fetch(each.id, Path(each.name)) for each in study.tables}
+    paths = {holds: desk.fetch(blob, Path(name)) for holds, (blob, name) in study.tables.items()}
     return Tables.read(paths.get(Holds.QUALITY), paths.get(Holds.CONDITIONS), batches.ids)
 
 

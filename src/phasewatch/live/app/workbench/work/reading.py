@@ -24,6 +24,8 @@ from phasewatch.live.app import exports, stored
 from phasewatch.live.app.workbench.questions import question
 from phasewatch.live.app.workbench.work.packing import pack, unpack
 from phasewatch.live.app.workbench.work.process import Desk
+from phasewatch.live.domain.attributes import Sheet
+from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.domain.workbench import DATASET_READINGS, Dataset, Holds, Upload
 from phasewatch.live.store import history
 from phasewatch.model.sequence import in_order
@@ -83,13 +85,16 @@ def read_source(desk: Desk, dataset: Dataset, uploads: list[Upload], plant_file:
 
 
 def read_reviewed(desk: Desk, unit: str) -> Read:
-    """By way of the two files that the service exports, so that it is what `learn` would be given."""
+    """By way of the files that the service exports, so that it is what `learn` would be given."""
     desk.begin(f"Gathering the reviewed batches of {unit}")
     data, labels = Path("reviewed batches.csv"), Path("true causes.csv")
     with desk.connected() as sql:
         with data.open("w", encoding="utf-8", newline="") as file:
             file.writelines(exports.batches_text(sql, unit))
         labels.write_text(exports.labels_csv(sql, unit), "utf-8")
+        for sheet in Sheet:
+            with suppress(NotFound):
+                (desk.out / f"{sheet}.csv").write_text(exports.sheet_csv(sql, unit, sheet), "utf-8")
         model = stored.edition(sql, history.labelled(sql, unit)[-1].model).model
     batches = read(data, **model.reading)
     return _reading(desk, lambda: batches)._replace(labels=_labels(labels, batches).labels)

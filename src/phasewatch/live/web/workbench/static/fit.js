@@ -97,7 +97,7 @@ function settingsOf(recipe, { tags, steps }, { files }) {
     section(
       "Tags",
       note("A muted tag is charted but raises no alarm: mute those that say nothing of the batch, such as the weather. A reading outside a spec always alarms."),
-      h("div", { class: tags.length > 20 ? "long" : "" }, table(["Tag", "Read", "Mute", "Low spec", "High spec"], [...rows, ...others.map((name) => row([name, lab.includes(name) ? "by the lab" : "not in this data", "", ...bounds(name)]))])),
+      h("div", { class: tags.length > 20 ? "long" : "" }, table(["Tag", "Read", "Mute", "Low spec", "High spec"], [...rows, ...others.map((name) => row([name, lab.includes(name) ? "by the lab" : "not a tag of this data", "", ...bounds(name)]))])),
     ),
     holds.length > 0 && section("Holds", note("Tick the recipe steps in which a batch only waits. Its clock stops during them."), h("div", { class: "choices" }, holds)),
     section(

@@ -62,10 +62,10 @@ function modelRow(each, current) {
 
 function sendingOf(unit, { columns, timestamps }) {
   const sample = { time: timestamps ? "2024-03-01T08:00:00Z" : 0, values: Object.fromEntries(columns.slice(0, 40).map((name) => [name, 0])) };
-  const request = `POST ${location.origin}${unitPath(unit)}/batches/B-1/samples\nAuthorization: Bearer TOKEN\n\n${JSON.stringify(sample)}`;
+  const request = `POST ${location.origin}${unitPath(unit)}/batches/B-1/samples\nAuthorization: Bearer TOKEN\n\n${JSON.stringify([sample], null, 1).replace(/\s*\n\s*/g, " ")}`;
   return section(
     "How samples reach it",
-    note("A gateway posts each sample, or a list of them. The first one starts the batch, and a post to /end in place of /samples ends it."),
+    note("A gateway posts a list of one or more samples, with a token that an administrator makes under Accounts. The first sample starts the batch, and a post to /end in place of /samples ends it."),
     h("pre", {}, request),
     note("To take them from OPC UA, MQTT, SQL or PI, give a unit of this name that source in plant.toml, and no model. It keeps this one."),
   );
