@@ -1,6 +1,7 @@
 """What the workbench costs the samples that arrive meanwhile: `python benchmarks/workbench.py`.
 
 Another process sends one unit's samples on a fixed schedule, and a delay runs from when its sample was due.
+A second service, whose workbench is not used, gets the same samples: it shows what the machine itself adds.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from phasewatch.data.writing import tidy, write_table
 from phasewatch.simulate import FAULTS, draw_faults, penicillin
 
 TOKEN = "benchmark"
-RATE = 100  # samples a second
+RATE = 20  # samples a second
 PART = 512 << 10  # bytes, as the browser sends them
 
 
@@ -36,9 +37,9 @@ def send(port, tags, rows, stop, results):
     delays, begun = [], time.time()
     with client_of(port) as client:
         for number in count():
-            if stop.is_set():
+            if (due := begun + number / RATE) > stop.value:
                 return results.put(delays)
-            time.sleep(max(0, (due := begun + number / RATE) - time.time()))
+            time.sleep(max(0, due - time.time()))
             batch, row = divmod(number, len(rows))
             sample = {"time": row + 1, "values": dict(zip(tags, rows[row], strict=True))}
             client.post(f"/api/units/default/batches/{batch}/samples", json=[sample]).raise_for_status()
@@ -48,10 +49,10 @@ def send(port, tags, rows, stop, results):
 
 
 @contextmanager
-def serving(folder):
+def serving(folder, db):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    line = [sys.executable, "-m", "phasewatch", "serve", "model.pwm", "--port", str(port)]
+    line = [sys.executable, "-m", "phasewatch", "serve", "model.pwm", "--port", str(port), "--db", db]
     with subprocess.Popen(line, cwd=folder, env=os.environ | {"PHASEWATCH_TOKEN": TOKEN}) as service:
         try:
             while service.poll() is None:
@@ -105,24 +106,29 @@ def main():
     parser.add_argument("--batches", type=int, default=500)
     history = penicillin(parser.parse_args().batches, draw_faults(FAULTS, 2), seed=1)
     past, context = penicillin(40, seed=2).batches, multiprocessing.get_context("spawn")
-    stop, results, spans = context.Event(), context.Queue(), []
+    stop, queues, spans = context.Value("d", np.inf), [context.Queue(), context.Queue()], []
     with tempfile.TemporaryDirectory() as scratch:
         write_table(tidy(history.batches), (folder := Path(scratch)) / "batches.csv")
         rows = (f"{batch},{label.name},{label.onset or ''}\n" for batch, label in history.labels.items())
         (folder / "labels.csv").write_text("batch,label,onset\n" + "".join(rows))
         phasewatch.fit(past).save(folder / "model.pwm")
-        with serving(folder) as port, client_of(port) as client:
+        with serving(folder, "a.db") as port, serving(folder, "b.db") as other, client_of(port) as client:
             readings = past.items[0].values.tolist()
-            context.Process(target=send, args=(port, past.tags, readings, stop, results), daemon=True).start()
+            for each, results in zip((port, other), queues, strict=True):
+                context.Process(
+                    target=send, args=(each, past.tags, readings, stop, results), daemon=True
+                ).start()
             time.sleep(5)
             begun = time.time()
             for name in steps(client, folder):
                 spans.append((name, begun, begun := time.time()))
-            stop.set()
-            due, delays = np.array(results.get(timeout=30)).T
-    print("| Meanwhile | Seconds | Delay, ms: median | 99th percentile | Longest |\n|---|---|---|---|---|")
+            stop.value = time.time()
+            measured = [np.array(results.get(timeout=120)).T for results in queues]
+    print("| Meanwhile | Seconds | Median | Longest | Second service: median | Longest |")
+    print("|---" * 6 + "|")
     for name, start, end in spans:
-        figures = np.percentile(1000 * delays[(start <= due) & (due < end)], [50, 99, 100])
+        own = (1000 * delays[(start <= due) & (due < end)] for due, delays in measured)
+        figures = [figure for delays in own for figure in np.percentile(delays, [50, 100])]
         print(f"| {name} | {end - start:.0f} | {' | '.join(f'{each:.0f}' for each in figures)} |")
 
 

@@ -259,6 +259,32 @@ def test_a_standby_has_it_all(plant):
 
 
 @one_database
+def test_a_unit_joins_a_brokers_connection_and_its_neighbour_loses_nothing(
+    broker, plant_file, db, penicillin_model_file, good
+):
+    def on_broker(unit, model=""):
+        return f"[units.{unit}]\nsource = 'mqtt.site'\ntopic = 'site/{unit}'\n{model}\n"
+
+    def publish(unit, samples):
+        with broker.client() as sender:
+            sender.tell(f"site/{unit}", [sample | {"batch": "B"} for sample in samples])
+
+    digest, with_model = digest_of(penicillin_model_file), f"model = '{penicillin_model_file}'"
+    with in_thread(plant_file(f"units.R2.{with_model}"), db) as client:
+        client.add("Earlier", good[:1], "R2")
+        done(client.post(f"{batch_path('Earlier', 'R2')}/end"))
+    with in_thread(plant_file(broker.section + on_broker("R1", with_model) + on_broker("R2")), db) as client:
+        eventually(lambda: not client.entry("R1")["silence"])
+        publish("R1", good[:5])
+        done(place(client, "R2", digest))
+        publish("R1", good[5:10])
+        eventually(lambda: not client.entry("R2")["silence"])
+        publish("R2", good[:3])
+        eventually(lambda: [len(client.verdicts("B", unit)) for unit in ("R1", "R2")] == [10, 3])
+        assert client.rejects() == client.alarms("loss") == []
+
+
+@one_database
 def test_an_empty_plant_does_not_end_another_plants_batches(db, penicillin_model_file, good):
     with in_thread(penicillin_model_file, db) as client:
         client.add("B1", good[:2])

@@ -50,14 +50,17 @@ def unfinished_since(sql: Connection, time: float) -> list[int]:
     )
 
 
-def labelled(sql: Connection, unit: str) -> list[BatchRecord]:
-    """Those to learn from. One with a lab result and no alarm counts as normal, as it does for a baseline."""
+def to_learn_from(unit: str) -> Select:
+    """A batch with a lab result and no alarm counts as normal, as it does for a baseline."""
     quiet = batches.c.quality.is_not(None) & (batches.c.alarmed == 0) & (batches.c.scored > 0)
     told = batches.c.label.is_not(None) | (quiet & batches.c.ended.is_not(None))
-    query = select(batches).where(
-        batches.c.unit == unit, told, batches.c.samples > 0, batches.c.purged.is_(None)
-    )
-    return [replace(each, label=each.label or NORMAL) for each in records(sql, query.order_by(batches.c.id))]
+    kept = (batches.c.samples > 0, batches.c.purged.is_(None))
+    return select(batches).where(batches.c.unit == unit, told, *kept)
+
+
+def labelled(sql: Connection, unit: str) -> list[BatchRecord]:
+    found = records(sql, to_learn_from(unit).order_by(batches.c.id))
+    return [replace(each, label=each.label or NORMAL) for each in found]
 
 
 def last_namesake(sql: Connection, unit: str, name: str) -> str | None:

@@ -37,6 +37,6 @@ class Workbench:
         """While this instance is the active one."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.shelf.sweep())
-            tasks.create_task(self.placing.follow_files())
+            tasks.create_task(self.placing.watch())
             tasks.create_task(self.trials.run())
             await self.runner.run()

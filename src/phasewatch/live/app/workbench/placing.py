@@ -50,6 +50,7 @@ class Placing:
         self._shelf = shelf
         self._plant = plant
         self._placed: dict[str, Placed] = {}
+        self._in_doubt = False  # a commit that got no answer may have landed
 
     async def restore(self) -> None:
         """Give the plant the units and models that the database has, before its sources are wired."""
@@ -112,16 +113,19 @@ class Placing:
             last = self._placed[unit].placement
             gone = await self._after(last, model=None, former=last.model, reason=why, placed_by=by.name)
             old = {"model": last.model, "name": last.name}
-            await self._shelf.change(
-                [gone], events=[audited(by, "unit removed", None, old=old, why=why, unit=unit)]
-            )
+            await self._store(gone, [audited(by, "unit removed", None, old=old, why=why, unit=unit)])
             del self._placed[unit]
             await self._plant.remove(unit)
 
-    async def follow_files(self) -> NoReturn:
+    async def watch(self) -> NoReturn:
         """Record that a new file has displaced a model, or the old file would bring that model back."""
         while True:
             await asyncio.sleep(LOOK_EVERY)
+            if self._in_doubt:
+                with suppress(InputError, Unavailable):
+                    async with self._shelf.turn:
+                        await self.restore()
+                        self._in_doubt = False
             for unit in [name for name, placed in self._placed.items() if placed.file]:
                 with suppress(InputError, Unavailable):
                     async with self._shelf.turn:
@@ -208,11 +212,18 @@ class Placing:
         events: list[Event] = [ModelUsed(each) for each in (old, edition) if each]
         action = "unit created" if made and not old else "model placed"
         events.append(audited(by, action, None, old=before, new=after, why=why, unit=unit))
-        await self._shelf.change([placement], events=events)
+        await self._store(placement, events)
         self._placed[unit] = placed = Placed(placement, edition, file)
         self._plant.give(unit, placed, edition)
         log.info("%s: %s put the model %s on it", unit, by.name, edition.digest[:12])
         return placement
+
+    async def _store(self, placement: Placement, events: list[Event]) -> None:
+        try:
+            await self._shelf.change([placement], events=events)
+        except Unavailable:
+            self._in_doubt = True
+            raise
 
     async def _after(self, placement: Placement, **changes: object) -> Placement:
         last = await self._shelf.database.read(history.last_id, tables.placements)

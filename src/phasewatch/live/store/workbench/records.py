@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Table, bindparam, delete, func, select
 from phasewatch.live.domain.events import Event
 from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.domain.workbench import Candidate, Dataset, Labelled, Placement, Upload
-from phasewatch.live.store import recording
+from phasewatch.live.store import history, recording
 from phasewatch.live.store.backend import Backend
 from phasewatch.live.store.tables import batches
 from phasewatch.live.store.workbench import tables
@@ -79,8 +79,7 @@ def model_uses(sql: Connection, unit: str) -> dict[str, Use]:
 
 
 def reviewed_count(sql: Connection, unit: str) -> int:
-    kept = (batches.c.label.is_not(None), batches.c.samples > 0, batches.c.purged.is_(None))
-    return sql.execute(select(func.count()).where(batches.c.unit == unit, *kept)).scalar_one()
+    return sql.execute(select(func.count()).select_from(history.to_learn_from(unit).subquery())).scalar_one()
 
 
 def busy_units(sql: Connection) -> set[str]:
