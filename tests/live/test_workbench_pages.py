@@ -80,7 +80,7 @@ def test_from_an_empty_plant_to_a_unit_that_learns_and_back(tmp_path, db):
         page = visit.page
         page.set_default_timeout(PATIENCE)
         with in_thread(None, db, port) as client:
-            sign_in(page, client.url, "Maria", TOKEN)
+            sign_in(page, client.url, "day shift", TOKEN)
             fits_every_screen(page, "text=From past batches to a monitored unit")
             page.click("text=Upload exports")
             page.set_input_files("[name=files]", export)
@@ -144,12 +144,12 @@ def test_from_an_empty_plant_to_a_unit_that_learns_and_back(tmp_path, db):
                 (each["who"], each["old"]["model"], each["why"]) for each in trail(client, "model placed")
             ]
             assert story == [
-                ("Maria", first, "it knows the surge"),
-                ("Maria", second, "QA has not approved it"),
+                ("day shift", first, "it knows the surge"),
+                ("day shift", second, "QA has not approved it"),
             ]
 
-            with person(client, "Olu", "operator"):
-                sign_in(page, f"{client.url}/#workbench", "Olu", PASSWORD)
+            with person(client, "night", "operator"):
+                sign_in(page, f"{client.url}/#workbench", "night", PASSWORD)
             fits_every_screen(page, "text=Changing it needs the role engineer")
             expect(page.locator(".workbench button:visible")).to_have_count(0)
         assert [error for error in visit.errors if "Failed to load resource" not in error] == []

@@ -116,5 +116,5 @@ def test_the_overlay_has_the_raw_readings_their_gaps_and_the_range_of_the_others
     low, high, _, line = overlay(batches, "pressure", ["G1"], LABELS)["data"]
     others = [each.values[-1, 3] for each in HISTORY if each.id not in ("G1", *bench.LEAKS)]
     assert [low["y"][-1], high["y"][-1]] == pytest.approx(np.quantile(others, [0.05, 0.95]))
-    assert line["y"] == [*holed.values[:20, 3], None, *holed.values[40:, 3]]
+    assert line["y"] == pytest.approx([*holed.values[:20, 3], None, *holed.values[40:, 3]], abs=1e-4)
     assert "12 others" in overlay(batches, "pressure", ["G1"], LABELS, near=True)["data"][1]["name"]

@@ -38,7 +38,7 @@ export function batchesStep(body, path) {
     const oddCell = ({ odd, oddness, finding } = {}) => h("span", { class: odd ? "error" : "", title: finding }, oddness == null ? odd && "odd" : number(oddness, 2));
     const labelCell = (own) => {
       if (!own) return h("span", { class: "muted" }, "none");
-      const onset = own.onset != null && h("span", { class: "muted" }, ` after ${number(own.onset / length)} ${unit}`);
+      const onset = own.onset != null && h("span", { class: "muted" }, ` after\u00a0${number(own.onset / length)}\u00a0${unit}`);
       return h("span", { title: `By ${own.labelled_by}` }, h("span", { class: wordsFor(own.label) === own.label ? "error" : "" }, wordsFor(own.label)), onset);
     };
     return [

@@ -1,9 +1,10 @@
 // What stands out among a data set's batches, with a way from each finding to the batches and their labels.
 
 import { h } from "../dom.js";
-import { button, counted, note, section, sentence } from "./parts.js";
+import { button, counted, note, section } from "./parts.js";
 
 const MOST_LEADS = 3; // of each outcome; the report has the rest
+const ended = (text) => text.replace(/[^.]$/, "$&."); // with no capital, as it may begin with a tag
 
 // `drafted` counts the batches that have no label yet.
 export function explorationOf(found, path, drafted, plots) {
@@ -16,15 +17,15 @@ export function explorationOf(found, path, drafted, plots) {
   const finding = (title, text, ...more) => h("li", {}, h("span", {}, h("b", {}, title), " ", text), ...more);
   const grouped = new Set(problems.flatMap(({ members }) => members));
   const alone = batches.filter(({ odd, batch }) => odd && !grouped.has(batch));
-  const leadsOf = ({ outcome, description, leads }) => finding(`${outcome}:`, [description, ...leads.slice(0, MOST_LEADS).map((lead) => lead.description)].map(sentence).join(" "));
+  const leadsOf = ({ outcome, description, leads }) => finding(`${outcome}:`, [description, ...leads.slice(0, MOST_LEADS).map((lead) => lead.description)].map(ended).join(" "));
   const report = h("a", { class: "button", href: `${path}/parts/exploration.html`, target: "_blank" }, "Full report");
   const odd = [
-    ...problems.map(({ name, description, members, tag }) => finding(`${name}:`, sentence(description), pick(members, tag))),
+    ...problems.map(({ name, description, members, tag }) => finding(`${name}:`, ended(description), pick(members, tag))),
     alone.length > 0 && finding("On their own:", `${counted(alone.length, "odd batch")} that fit no recurring problem.`, pick(alone.map(({ batch }) => batch), alone[0].tag)),
   ];
   const changes = [
-    ...(campaigns.length > 1 ? campaigns : []).map(({ name, description }) => finding(`Campaign ${name}:`, sentence(description))),
-    ...drifts.map(({ description }) => finding("Drift:", sentence(description))),
+    ...(campaigns.length > 1 ? campaigns : []).map(({ name, description }) => finding(`Campaign ${name}:`, ended(description))),
+    ...drifts.map(({ description }) => finding("Drift:", ended(description))),
   ];
   const led = contrasts.filter(({ leads }) => leads.length);
   const fold = (title, items, ...more) => items.length > 0 && h("details", {}, h("summary", {}, title), h("ul", { class: "found" }, items), ...more);
