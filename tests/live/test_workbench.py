@@ -230,6 +230,9 @@ def test_reviewed_batches_bring_their_lab_results_to_the_model(plant):
 
 def test_a_job_that_fails_says_why_and_one_that_is_cancelled_leaves_nothing(plant):
     client, before = plant.client, plant.client.read(ROOT)["candidates"]
+    refused(
+        bench.start_fit(client, plant.dataset, specs={"feed": [5, 1]}), 422, "low spec of feed, 5, is above"
+    )
     failed = bench.ended(client, bench.start_fit(client, plant.dataset, mute=["levle"]))
     assert failed["error"] == "mute: there is no tag 'levle' (the data has 'level')"
 

@@ -4,9 +4,9 @@ import re
 import secrets
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from phasewatch.data.connectors.urls import is_plant_file
 from phasewatch.errors import InputError
@@ -60,6 +60,13 @@ class Recipe(BaseModel):
     false_alarms: float = Settings.false_alarms
     detector: DetectorName = Settings.detector
     diagnoser: DiagnoserName = Settings.diagnoser
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        for name, (low, high) in self.specs.items():
+            if low is not None and high is not None and low > high:
+                raise ValueError(f"the low spec of {name}, {low:g}, is above its high spec, {high:g}")
+        return self
 
 
 @dataclass(frozen=True)

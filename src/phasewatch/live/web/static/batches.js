@@ -61,5 +61,6 @@ function exportLinks(unit, batches) {
   if (!unit) return note("Choose a unit to export its labelled batches.");
   const link = (file) => h("a", { class: "button", href: `${unitPath(unit)}/export/${file}`, download: file }, file);
   const sheets = ["quality", "conditions"].filter((sheet) => batches.some((each) => each[sheet] && (each.label || (each.quality && each.alarmed === 0))));
-  return [note(`Batches with a true cause${sheets.length ? ", or a lab result and no alarm" : ""}, for phasewatch learn:`), ...["batches", "labels", ...sheets].map((name) => link(`${name}.csv`))];
+  const teach = h("a", { class: "button", href: address("workbench", { unit }) }, "Teach its model");
+  return [teach, note(`Batches with a true cause${sheets.length ? ", or a lab result and no alarm" : ""}, for phasewatch learn:`), ...["batches", "labels", ...sheets].map((name) => link(`${name}.csv`))];
 }

@@ -69,7 +69,7 @@ class Desk:
 
 
 def work_for(pipe: Any, location: Location) -> None:
-    stand_back(15)
+    stand_back(10)
     with suppress(OSError):  # if memory runs out, Linux is to end this process and not the service
         Path("/proc/self/oom_score_adj").write_text("1000")
     backend = backend_at(location)

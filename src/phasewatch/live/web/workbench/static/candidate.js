@@ -43,7 +43,7 @@ export function candidateView(root, { model: id }) {
       const text = had
         ? `It takes the place of ${had.name} from the unit's next batch.${tested ? "" : " It was not tested beside that model."} A running batch keeps its model, and you can go back.`
         : "It judges the unit's batches from now on.";
-      confirmed({ title: `Put ${candidate.name} on ${unit}?`, text, verb: "Put it on", ask: reasonField() }, async (reason) => {
+      confirmed({ title: `Put ${candidate.name} on ${unit}?`, text, verb: "Put it on", input: reasonField() }, async (reason) => {
         await send("PUT", `${ROOT}/units/${encodeURIComponent(unit)}/model`, { model: candidate.digest, seen: had?.digest, reason });
         location.hash = place({ unit });
       });

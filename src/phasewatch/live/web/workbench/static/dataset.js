@@ -41,8 +41,8 @@ export function datasetView(root, query, jobs) {
 
   const actions = {
     rename() {
-      const ask = field("Name", h("input", { name: "answer", value: dataset.name, required: "", maxlength: 100, autocomplete: "off" }));
-      confirmed({ title: "Rename this data set", verb: "Rename", ask }, (wanted) => send("PUT", path, { name: wanted }));
+      const input = field("Name", h("input", { name: "answer", value: dataset.name, required: "", maxlength: 100, autocomplete: "off" }));
+      confirmed({ title: "Rename this data set", verb: "Rename", input }, (wanted) => send("PUT", path, { name: wanted }));
     },
     delete() {
       const text = "Its files and labels are deleted for good. Models that were made of it stay.";

@@ -1,6 +1,7 @@
 // What the workbench's pages are built of.
 
 import { Refusal, explain, send as sendWithin } from "../api.js";
+import { ask } from "../ask.js";
 import { address, h, show } from "../dom.js";
 
 export const ROOT = "/api/workbench";
@@ -50,7 +51,7 @@ const underWay = new WeakSet();
 export async function attempt(source, work) {
   if (underWay.has(source)) return;
   underWay.add(source);
-  const home = source.closest("section, dialog, .workbench");
+  const home = source.closest("section, .workbench");
   for (const old of document.querySelectorAll(".refusal")) old.remove();
   try {
     await work();
@@ -59,7 +60,6 @@ export async function attempt(source, work) {
     const said = h("p", { class: "error refusal", role: "alert" }, sentence(explain(error)));
     const block = [...home.children].find((child) => child.contains(source));
     if (block && home.localName === "section") block.after(said);
-    else if (home.localName === "dialog") home.append(said);
     else home.prepend(said);
     said.scrollIntoView({ block: "nearest" });
   } finally {
@@ -70,23 +70,8 @@ export async function attempt(source, work) {
 
 export const reasonField = () => field("Why", h("input", { name: "answer", maxlength: 1000, required: "", autocomplete: "off" }), "It goes into the audit trail.");
 
-// Ask before a change. `work(answer)` runs while the question is still open, so that a refusal shows in it.
-export function confirmed({ title, text, verb, ask }, work) {
-  const leave = h("button", { type: "button" }, "Cancel");
-  const form = h("form", { class: "stack" }, h("h2", {}, title), h("p", {}, text), ask, h("div", { class: "buttons" }, leave, h("button", { class: "primary" }, verb)));
-  const dialog = h("dialog", { class: "workbench-question" }, form);
-  leave.onclick = () => dialog.close();
-  dialog.onclose = () => dialog.remove();
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    attempt(form, async () => {
-      await work(form.elements.answer?.value);
-      dialog.close();
-    });
-  };
-  document.body.append(dialog);
-  dialog.showModal();
-}
+// Ask before a change. `work` gets the answer to the `input`, if there is one.
+export const confirmed = ({ title, text, verb, input }, work) => ask(title, [text && h("p", {}, text), input].filter(Boolean), verb, ({ answer }) => work(answer));
 
 // A form is filled once, so that no refresh takes away what is being typed.
 export function once(slot, key, build) {

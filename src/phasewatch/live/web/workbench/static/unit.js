@@ -39,11 +39,11 @@ export function unitView(root, { unit }) {
     },
     back({ digest, name }) {
       const [text, seen] = [`It takes the place of ${entry.model?.name ?? "no model"} from the next batch.`, entry.model?.digest];
-      confirmed({ title: `Put ${name} back on ${unit}?`, text, verb: "Go back to it", ask: reasonField() }, (reason) => send("PUT", `${path}/model`, { model: digest, seen, reason }));
+      confirmed({ title: `Put ${name} back on ${unit}?`, text, verb: "Go back to it", input: reasonField() }, (reason) => send("PUT", `${path}/model`, { model: digest, seen, reason }));
     },
     remove() {
       const text = "It takes no more samples. Its batches and alarms stay in the record.";
-      confirmed({ title: `Remove ${unit}?`, text, verb: "Remove", ask: reasonField() }, async (reason) => {
+      confirmed({ title: `Remove ${unit}?`, text, verb: "Remove", input: reasonField() }, async (reason) => {
         await send("DELETE", `${path}?${new URLSearchParams({ reason })}`);
         location.hash = place({});
       });
