@@ -101,6 +101,7 @@ def _report(sql: Connection, record: BatchRecord) -> Record:
             "good_batches": len(model.provenance.good),
             "history_digest": fitted.digest,
             "baseline_digest": record.baseline,
+            "frozen": record.frozen,
         },
         "verdicts": {
             name: getattr(counted, name) for name in ("scored", "held", "alarmed", "peak_score", "fault")

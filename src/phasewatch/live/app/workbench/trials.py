@@ -9,7 +9,9 @@ from phasewatch.live.app.intake import Intake
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.app.simulated import run_batch
 from phasewatch.live.app.workbench.placing import Placing
+from phasewatch.live.app.workbench.shelf import audited
 from phasewatch.live.app.workbench.work.reading import SAMPLE_FAULTS
+from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.refusals import Conflict, Unavailable
 from phasewatch.live.store import history, tables
 from phasewatch.simulate import draw_faults
@@ -25,13 +27,20 @@ class Trials:
         self._asked: asyncio.Queue[tuple[Intake, bool]] = asyncio.Queue()
         self._busy: set[str] = set()
 
-    async def start(self, unit: str, faulty: bool) -> None:
+    async def start(self, unit: str, faulty: bool, by: Caller) -> None:
         intake = self._plant.unit(unit)
         if not await self._placing.is_for_trials(unit):
             raise Conflict(f"{unit} was not made of the sample data, so it takes no simulated batch")
         if unit in self._busy:
             raise Conflict(f"{unit} is running a simulated batch; let it end, or end it")
         self._busy.add(unit)
+        try:
+            await self._plant.committer.submit(
+                [audited(by, "batch simulated", None, new={"faulty": faulty}, unit=unit)]
+            )
+        except BaseException:
+            self._busy.discard(unit)
+            raise
         self._asked.put_nowait((intake, faulty))
 
     async def run(self) -> NoReturn:

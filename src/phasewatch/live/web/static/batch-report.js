@@ -6,7 +6,7 @@ import { changeOf, who } from "./audit.js";
 import { outcome } from "./batches.js";
 import { badge } from "./condition.js";
 import { $, address, h, row, show, table } from "./dom.js";
-import { ZONE, moment, score, stampOf } from "./format.js";
+import { ZONE, moment, percent, score, stampOf } from "./format.js";
 
 const ENDINGS = { call: "by a call", tag: "by its batch tag", silence: "as it fell silent", removal: "as its unit was removed" };
 
@@ -62,7 +62,8 @@ function sectionsOf({ report, digest, signatures }, path) {
     section("Outcome", facts([
       ["First heard of", [moment(batch.started), batch.joined ? ", when it was already running" : ""]],
       ["Ended", batch.ended ? [moment(batch.ended), `, ${ENDINGS[batch.ended_by] ?? batch.ended_by}`] : "It is still running."],
-      ["Samples", `${data.samples}: ${verdicts.scored} judged, ${verdicts.alarmed} in alarm`],
+      ["Samples", `${data.samples}: ${verdicts.scored} judged, ${verdicts.held ? `${verdicts.held} in a hold, ` : ""}${verdicts.alarmed} in alarm`],
+      ["Not seen", verdicts.unseen ? `${percent(verdicts.unseen)} of its time` : null],
       ["Peak score", `${score(verdicts.peak_score)}, where the limit is 1`],
       ["Diagnosis", verdicts.fault],
       ["True cause", cause.label ? `${cause.label}${cause.onset == null ? "" : `, from ${timeOf(cause.onset)}`}, recorded by ${cause.labelled_by}` : "None is recorded."],
@@ -79,7 +80,7 @@ function sectionsOf({ report, digest, signatures }, path) {
       ["Model", `${model.detector}, fitted ${timeOf(model.fitted)} on ${model.good_batches} good batches`],
       ["Model file", code(model.digest)],
       ["Its history", code(model.history_digest)],
-      ["Unit's baseline", code(model.baseline_digest) ?? "The model's own"],
+      ["Unit's baseline", model.frozen ? "None: it was judged against the fitted model alone." : (code(model.baseline_digest) ?? "The model's own")],
     ]), h("p", { class: "muted" }, "The digests are SHA-256.")),
   ];
 }

@@ -65,8 +65,8 @@ async def place(bench: TheBench, unit: Name, new: NewModel, caller: TheCaller) -
 
 @router.post(f"{UNIT}/trial")
 @needs(Role.ENGINEER)
-async def trial(bench: TheBench, unit: str, kind: Trial) -> Response:
-    await bench.trials.start(unit, kind.faulty)
+async def trial(bench: TheBench, unit: str, kind: Trial, caller: TheCaller) -> Response:
+    await bench.trials.start(unit, kind.faulty, caller)
     return Json({})
 
 
