@@ -14,6 +14,7 @@ from live.serving import TOKEN, batch_path, eventually, free_port, in_thread, on
 from phasewatch.errors import InputError
 from phasewatch.live.app import accounts, passwords
 from phasewatch.live.app.passwords import COST
+from phasewatch.live.app.workbench.placing import Placing
 from phasewatch.live.domain.accounts import Directory, Session
 from phasewatch.live.domain.refusals import TooMany
 from phasewatch.live.domain.throttle import WINDOW, Attempt, Throttle
@@ -244,6 +245,17 @@ def test_people_sign_in_and_out_while_the_disk_is_full_and_it_is_recorded_afterw
         assert (status(old), status(ida)) == (401, 200)
         for odd in ("search=%00", "unit=%00", "since=nan", "until=inf", "search=%5C"):
             assert ida.get(f"/api/audit?{odd}").status_code == 200
+
+
+@one_database
+def test_a_simulated_batch_is_recorded(config, db, monkeypatch):
+    monkeypatch.setattr(Placing, "is_for_trials", lambda *_: asyncio.sleep(0, True))
+    with in_thread(config, db) as service:
+        service.post("/api/workbench/units/default/trial", json={"faulty": True}).raise_for_status()
+        assert [(each["unit"], each["new"]) for each in trail(service, "simulated")] == [
+            ("default", {"faulty": True})
+        ]
+        eventually(lambda: service.read("/api/batches"))
 
 
 def test_the_export_can_be_checked_on_its_own_and_an_edit_in_the_database_shows(config, db, monkeypatch):
