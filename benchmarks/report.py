@@ -1,6 +1,5 @@
 """The size of a report of 1,000 batches, and how soon it opens. Needs Chromium on PATH."""
 
-import argparse
 import sys
 import tempfile
 import time
@@ -29,17 +28,6 @@ def seconds_to_open(report):
     return loaded, drawn
 
 
-def take_picture(model, report, picture):
-    new = penicillin(2, draw_faults(["feed_step", "agitator_ramp"], seed=3, onset=(110, 180)), seed=3)
-    write_report(model.monitor(new.batches), report)
-    with browser.opened(report.as_uri(), width=1100, height=2000) as visit:
-        visit.page.wait_for_selector("#batch-1 .pair figure:last-child .point")
-        box = visit.page.locator("#batch-1").bounding_box()
-        visit.page.screenshot(
-            path=picture, clip={"x": 0, "y": 0, "width": 1100, "height": box["y"] + box["height"] - 2}
-        )
-
-
 def measure(model, report):
     new = penicillin(904, draw_faults(FAULTS, 12, seed=2, onset=(60, 250)), seed=2)
     results = model.monitor(new.batches)
@@ -61,16 +49,10 @@ def measure(model, report):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--picture", metavar="FILE.png", help="only take the picture for the README")
-    picture = parser.parse_args().picture
     history = penicillin(60, draw_faults(FAULTS, 5, seed=1, onset=(60, 250)), seed=1)
     model = phasewatch.fit(history.batches, history.labels)
     with tempfile.TemporaryDirectory() as folder:
-        if picture:
-            take_picture(model, Path(folder) / "report.html", picture)
-        else:
-            measure(model, Path(folder) / "report.html")
+        measure(model, Path(folder) / "report.html")
 
 
 if __name__ == "__main__":

@@ -181,7 +181,7 @@ CLAIMS = {
     r"and it alarmed again at TIME, in phase (\d+)": P.rose,
     r"TAG is SIZE": P.outside,
     r"TAG is briefly SIZE": lambda p, *words: p.outside(*words, briefly=True),
-    r"TAG keeps about SIZE": P.keeps,
+    r"TAG stays about SIZE": P.keeps,
     r"then mostly about SIZE": lambda p, *size: p.lasting(None, *size, slice(p.row, p.end), 0.5),
     r"TAG is stuck at VALUE": P.stuck,
     r"TAG is within its expected range, but does not move as in good batches": (

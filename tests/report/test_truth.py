@@ -28,6 +28,7 @@ UPSETS = {  # each changes a good batch's readings, whose scatter is 0.1
     "holes": lambda values: np.where(
         ROWS[:, None] % 3, values + np.outer(ROWS > 30, [2, 0, 0, 0, 0, 0]), np.nan
     ),
+    "growing": lambda values: values + np.outer(np.maximum(ROWS - 10, 0), [0, 0.3, 0, 0, 0, 0]),
     "good": lambda values: values,
 }
 
@@ -63,7 +64,8 @@ def test_each_kind_of_upset_is_told_truly(long_named_model, tmp_path):
     assert re.search(
         rf"{TAGS[2]} is briefly 2\d% below normal, then mostly about [\d.]+% above", told["dip, then high"]
     )
-    assert f"{TAGS[3]} keeps about" in told["slight"]
+    assert ["then mostly" in told[kind] for kind in ("growing", "step")] == [True, False]
+    assert f"{TAGS[3]} stays about" in told["slight"]
     assert f"largest lasting deviation is in {TAGS[5]}" in told["then far worse"]
     titles = [each.text for each in figures(results, items[4].id)["tags"].layout.annotations]
     assert titles[:2] == [TAGS[0], TAGS[5]]

@@ -63,7 +63,7 @@ def test_not_scored_never_reads_as_healthy():
         (0, -5 * np.array(ALARM) + NOISE - 0.1, "bar", "is 5 bar below normal"),
         (100, 20 * (np.arange(20) == 12), "L/h", "is briefly 20% above normal"),
         (100, NOISE * (np.arange(20) < 8), "L/h", "is stuck at 100 L/h"),
-        (100, NOISE - 2, "L/h", "keeps about 2% below normal"),
+        (100, NOISE - 2, "L/h", "stays about 2% below normal"),
         (100, NOISE, "L/h", "is within its expected range, but does not move as in good batches"),
     ],
 )

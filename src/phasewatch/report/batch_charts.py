@@ -27,7 +27,7 @@ MOST_LANDMARKS = 160
 
 TITLES = {
     "score": "Score against its limit",
-    "contributions": "Contributions by tag",
+    "contributions": "Contributions by tag: orange above normal, blue below",
     "tags": "Leading tags, and their expected range",
     "diagnosis": "Diagnosis over time",
     "plane": "Path among the taught faults",
@@ -141,10 +141,12 @@ def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[
         resolution = _quantile(reach, 0.05) / 5
         x, y = timeline.at(rows), style.readings(picked(values, rows), resolution)
         outside = trace.alarm & ((values < low) | (values > high))
-        parts = [
-            line(x, numbers(picked(low, rows), resolution), FAINT, 0, name="expected, from"),
+        parts = [  # plotly fills wrongly between broken lines, so the range is joined, and blanked in gaps
+            line(
+                x, numbers(picked(low, rows), resolution), FAINT, 0, name="expected, from", connectgaps=True
+            ),
             line(x, numbers(picked(high, rows), resolution), FAINT, 0, name="expected, to")
-            | {"fill": "tonexty", "fillcolor": style.ENVELOPE},
+            | {"connectgaps": True, "fill": "tonexty", "fillcolor": style.ENVELOPE},
             line(
                 x, y, INK, 1.2, name=as_text(schema.tags[tag]), **_marked_if_sparse(picked(values, rows), INK)
             ),

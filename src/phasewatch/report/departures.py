@@ -66,10 +66,11 @@ def sequel(trace: Trace, opening: Departure, end: int) -> Departure | None:
     """Where the opening tag spent most of the alarm, if the opening would give a false idea of that."""
     gaps, z = _deviations(trace, opening.tag)
     later = opening.row + np.flatnonzero(~np.isnan(z[opening.row : end]))
-    side = np.sign(opening.gap)
-    for sign in (-side, side) if opening.shape == Shape.BRIEF else (-side,):
-        if len(rows := later[sign * z[later] > RANGE_WIDTH]) >= max(LASTING, len(later) / 2):
-            return _lasting(opening.tag, rows, later, gaps)
+    for side in (1, -1) if opening.gap else ():
+        if len(rows := later[side * z[later] > RANGE_WIDTH]) >= max(LASTING, len(later) / 2):
+            found = _lasting(opening.tag, rows, later, gaps)
+            alike = opening.shape != Shape.BRIEF and 0 < found.gap / opening.gap < FAR_LARGER
+            return None if alike else found
     return None
 
 

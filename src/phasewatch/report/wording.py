@@ -1,6 +1,7 @@
 """Findings in plain words. They are text, not markup: whoever shows them escapes them."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,8 +69,8 @@ def beyond_spec(tag: str, value: float, schema: Schema) -> str:
 
 
 def evidence(trace: Trace, schema: Schema, timeline: Timeline) -> list[str]:
-    """The sentences that back a finding."""
-    score = trace.detection.score
+    """The sentences that back a finding. They name many times, so they leave the clock to the finding."""
+    score, timeline = trace.detection.score, replace(timeline, start=None)
     if np.isnan(score).all():
         return []
     peak = int(np.nanargmax(score))
@@ -143,7 +144,7 @@ def _cause(trace: Trace, schema: Schema, alarm: _Told) -> str:
         return f"{name} is stuck at {_figure(trace, schema, found)}"
     if found.shape == Shape.UNUSUAL:
         return f"{name} is within its expected range, but does not move as in good batches"
-    verb = {Shape.OUTSIDE: "is", Shape.BRIEF: "is briefly", Shape.ONE_SIDED: "keeps about"}[found.shape]
+    verb = {Shape.OUTSIDE: "is", Shape.BRIEF: "is briefly", Shape.ONE_SIDED: "stays about"}[found.shape]
     then = f", then mostly about {_size(trace, schema, alarm.sequel)}" if alarm.sequel else ""
     return f"{name} {verb} {_size(trace, schema, found)}{then}"
 

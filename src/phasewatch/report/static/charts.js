@@ -155,12 +155,13 @@ function widthOf(text, family) {
   return ruler.measureText(text.replace(/&#?\w+;/g, "%")).width;
 }
 
-// Broken after a separator near the middle, if there is one.
+// Broken between words near the middle, if it has any there.
 function inTwoLines(text) {
   const letters = lettersOf(text);
   const middle = Math.ceil(letters.length / 2);
   const near = [0, 1, -1, 2, -2, 3, -3, 4, -4].map((step) => middle + step);
-  const at = near.find((index) => /^[\s._:/…-]$/.test(letters[index - 1] ?? "")) ?? middle;
+  const around = (index) => `${letters[index - 1] ?? ""}${letters[index] ?? ""}`;
+  const at = near.find((index) => /^[\s._:/…-].|^[a-z][A-Z]/.test(around(index))) ?? middle;
   return `${letters.slice(0, at).join("")}<br>${letters.slice(at).join("")}`;
 }
 

@@ -80,7 +80,7 @@ function showStatus() {
   document.body.classList.toggle("lost", lost);
   document.title = lost ? "NO CONNECTION · phasewatch" : `${unacknowledged ? `▲ ${unacknowledged} · ` : ""}phasewatch`;
   show($("#banners"), banners.map((text) => h("p", {}, text)));
-  show($("#clock"), status.time && `${lost ? "Frozen at" : "Updated"} ${clock(lastUpdate / 1000)}, ${ZONE} time`);
+  show($("#clock"), status.time && `${lost ? "Frozen at" : "Updated"} ${clock(lastUpdate / 1000)} (${ZONE})`);
   show($("#operator"), status.operator);
   show($("#alarm-count"), unacknowledged + acknowledged + returned || null);
   $("#alarm-count").classList.toggle("urgent", unacknowledged > 0);
