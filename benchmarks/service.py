@@ -77,6 +77,7 @@ class Client:
 
     async def ask(self, method, path, body=b"", status=b"200"):
         head = f"{method} {path} HTTP/1.1\r\nHost: plant\r\nAuthorization: Bearer {TOKEN}\r\n"
+        head += "Content-Type: application/json\r\n" * (method == "PUT")
         self.writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         head = await self.reader.readuntil(b"\r\n\r\n")
         answer = await self.reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))

@@ -88,6 +88,7 @@ def test_late_and_corrected_labels_and_restarts_leave_it_as_a_replay_would(serve
     assert drifts == pytest.approx(model.monitor(later, labels).summary["drift"].to_list())
 
 
+@one_database
 def test_correcting_a_label_undoes_it_and_what_it_let_through(serve, config, db):
     later = numbered(make_batches(5, 7, offset=SERVICED))
     client = serve(config + config.replace("default", "twin"))
@@ -104,6 +105,7 @@ def test_correcting_a_label_undoes_it_and_what_it_let_through(serve, config, db)
     assert client.read(f"{batch_path('N4')}/charts")["finding"] is None  # as it was judged at the time
 
 
+@one_database
 def test_a_sudden_change_is_told_once_and_one_action_accepts_it(serve, config, model):
     later, client = numbered(make_batches(7, 7, offset=SERVICED)), serve(config)
     assert client.post(f"{BASELINE}/accept").status_code == 409
@@ -232,6 +234,7 @@ def test_samples_are_judged_while_a_correction_is_worked_out(serve, config, mode
     assert_agrees(client, model.monitor(later, {"N0": "leak"}), ["N6"])
 
 
+@one_database
 def test_a_batch_that_states_its_elapsed_time_is_placed_there_after_a_restart_too(serve, config, model):
     samples = samples_of(later := make_batches(1, 4), later.ids[0])
     late = [each | {"time": each["time"] - samples[30]["time"]} for each in samples[30:]]

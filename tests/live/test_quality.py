@@ -14,6 +14,8 @@ from plants import TAGS, gather, make_batch
 from playwright.sync_api import expect
 
 import phasewatch
+from phasewatch.live.domain.events import BatchChanged
+from phasewatch.live.store import recording
 from phasewatch.model.verdicts import COLUMNS
 
 FEED, LEVEL = TAGS.index("feed"), TAGS.index("level")
@@ -122,6 +124,19 @@ def test_the_forecast_follows_corrected_conditions_at_once_and_is_back_after_a_r
     told = client.read(f"{batch_path(FIRST)}/outlook?tag=feed")
     assert told["forecasts"]["assay"]["reasons"][0] == pytest.approx(run.reasons("assay")[0]._asdict())
     assert told["course"]["high"] == pytest.approx(run.course()["feed"].high.tolist())
+
+
+@one_database
+def test_conditions_that_could_not_be_stored_do_not_count(serve, config, monkeypatch):
+    client = serve(config)
+    client.add(FIRST, sent(FIRST)[:20])
+    before = assay(client, FIRST)
+    with monkeypatch.context() as patch:
+        patch.setitem(recording._RECORDERS, BatchChanged, lambda sql, *_: sql.exec_driver_sql("nonsense"))
+        assert put(client, FIRST, "conditions", {"charge": 80}).status_code == 503
+    eventually(lambda: client.get("/health").is_success)
+    client.add(FIRST, sent(FIRST)[:20])
+    assert assay(client, FIRST) == before
 
 
 @one_database
@@ -247,6 +262,7 @@ def test_in_a_browser_results_are_entered_and_a_sudden_change_is_accepted(serve,
         assert [error for error in visit.errors if "401" not in error] == []
 
 
+@one_database
 def test_a_hold_is_no_silence_and_what_went_unseen_is_told(serve, tmp_path):
     (model := phasewatch.fit(made(30, 1)[0], hold="wait")).save(tmp_path / "held.pwm")
     config, own = f"units.default.model = '{tmp_path}/held.pwm'", NEW[FIRST]

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from phasewatch.data.labelling import as_label
-from phasewatch.errors import InputError
 from phasewatch.live.app.models import stored_edition
 from phasewatch.live.app.replays import BLOCK, Replays
 from phasewatch.live.domain.attributes import Sheet
@@ -80,20 +79,21 @@ class Following:
         await self.catch_up()
         for batch, record in self._to_rehearse():
             assert batch.edition
-            batch.rehearsal = await self._rehearsed(batch.edition, record, batch, batch.totals.samples)
+            with suppress(Exception):  # the same is met, and logged, when its entry is worked out
+                batch.rehearsal = await self._rehearsed(batch.edition, record, batch, batch.totals.samples)
 
     async def purge(self, name: str, ended_before: float) -> BatchRecord:
         """Before a batch gives up its samples, what a correction would need of them is stored."""
         await self.catch_up()
         async with self._working:
-            database, ledger = self._database, self._ledger
-            record = await database.recall(history.known_batch, self._keeper.name, name)
-            if not record.purged and ledger.reaches(record):
-                with suppress(InputError):  # then it cannot be replayed now either
-                    edition = await stored_edition(database, record.model)
-                    outcome = await self._outcome(edition, await self._as_replayed(ledger, record))
-                    content = await asyncio.to_thread(outcome.to_bytes)
-                    await database.write(stored.keep_outcome, database.backend, record.id, content)
+            record = await self._database.recall(history.known_batch, self._keeper.name, name)
+            try:
+                if not record.purged and self._ledger.reaches(record):
+                    await self._keep_outcome(record)
+            except StoreFailure:
+                raise
+            except Exception:  # one batch must not keep all later ones from being purged
+                log.exception("%s: batch %s can no longer move the baseline", record.unit, name)
             return await self._keeper.change(self._keeper.purge, name, ended_before)
 
     async def latest(self) -> Baseline | None:
@@ -102,6 +102,12 @@ class Following:
             return None
         edition = await stored_edition(self._database, (await self._record(head.batch_id)).model)
         return await self._replays.baseline(edition, head.baseline)
+
+    async def _keep_outcome(self, record: BatchRecord) -> None:
+        edition = await stored_edition(self._database, record.model)
+        outcome = await self._outcome(edition, await self._as_replayed(self._ledger, record))
+        content = await asyncio.to_thread(outcome.to_bytes)
+        await self._database.write(stored.keep_outcome, self._database.backend, record.id, content)
 
     def _to_rehearse(self) -> list[tuple[Batch, BatchRecord]]:
         head, behind = self._ledger.marks.head, []

@@ -126,7 +126,7 @@ class Intake(Keeper):
         """Bring a running batch's run back before its next sample does, so that its forecasts show."""
         async with self._lanes.setdefault(name, asyncio.Lock()):
             if (batch := self.unit.running.get(name)) and batch.latest:
-                with suppress(InputError, Unavailable):  # its next sample meets that again, and is told
+                with suppress(Exception):  # its next sample meets the same, and its sender is told
                     await self._catch_up(batch)
 
     async def _fetch(self, name: str, samples: list[Sample]) -> _Fetched | None:

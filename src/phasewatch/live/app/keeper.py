@@ -238,7 +238,8 @@ class Keeper:
         for batch in state.running:
             old = self.unit.running.get(batch.name)
             if old and (old.record.id, old.totals.samples) == (batch.record.id, batch.totals.samples):
-                batch.edition, batch.follower = old.edition, old.follower
+                batch.edition = old.edition
+                batch.follower = old.follower if old.follower and old.follower.fits(batch.record) else None
         self.restore(state)
         self._spoilt = bool(
             troubled or self._committer.trouble
