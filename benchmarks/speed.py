@@ -1,6 +1,6 @@
 """Speed at default settings, through the library and the command line, beside the peers.
 
-    python benchmarks/speed.py --data DIR [--only peers|commands|scaling|largest]
+    python benchmarks/speed.py --data DIR [--released CHECKOUT] [--only PART]
 
 Needs the `bench` dependency group, and Linux for the memory figures.
 """
@@ -15,7 +15,9 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -53,9 +55,14 @@ def versus(work, ours, peer, theirs):
     row(work, shown(ours), peer, shown(theirs), f"{theirs / ours:.1f}x")
 
 
-def taught_fermenter():
+def taught_fermenter(forecasts=False):
     history = penicillin(60, draw_faults(FAULTS, 5, seed=21, onset=(60, 250)), seed=21)
-    return history, phasewatch.fit(history.batches, history.labels)
+    if not forecasts:
+        return history, phasewatch.fit(history.batches, history.labels)
+    quality = {
+        batch.id: dict(zip("abc", batch.values[-1, [3, 10, 13]], strict=True)) for batch in history.batches
+    }
+    return history, phasewatch.fit(history.batches, history.labels, quality=quality)
 
 
 def aligned(batches):
@@ -81,15 +88,21 @@ def live_updates():
     history, model = taught_fermenter()
     (batch,) = new = penicillin(0, draw_faults(["feed_step"], onset=50), seed=22).batches
     rows = [dict(zip(new.tags, values, strict=True)) for values in batch.values.tolist()]
-    costs = np.empty((20, len(rows)))
-    for repeat in costs:
-        run = model.start()
-        for index, values in enumerate(rows):
-            begun = time.perf_counter()
-            verdict = run.update(values, time=float(index))
-            repeat[index] = time.perf_counter() - begun
-    assert verdict.fault is not None
-    early, late = np.median(costs[:, 60:110]), np.median(costs[:, -50:])
+
+    def costs(start):
+        """Early in the batch, and late."""
+        taken = np.empty((20, len(rows)))
+        for repeat in taken:
+            run = start()
+            for index, values in enumerate(rows):
+                begun = time.perf_counter()
+                verdict = run.update(values, time=float(index))
+                repeat[index] = time.perf_counter() - begun
+        assert verdict.fault is not None
+        return np.median(taken[:, 60:110]), np.median(taken[:, -50:])
+
+    (early, late), (_, following) = costs(model.start), costs(lambda: model.start(baseline=model.baseline))
+    _, forecasting = costs(taught_fermenter(forecasts=True)[1].start)
 
     good = history.batches.select(model.provenance.good)
     references = np.concatenate([each.values for each in good])
@@ -101,6 +114,8 @@ def live_updates():
     online = best(lambda: [pca.predict_online(frame, upto) for upto in range(20, 400, 40)]) / 10
     versus("`run.update` with diagnosis, early in a batch", early, "PyOD kNN, one row", pyod)
     versus("The same, late in the batch", late, "PyOD kNN, one row", pyod)
+    versus("The same, with a baseline", following, "PyOD kNN, one row", pyod)
+    versus("The same, with three forecasts of quality", forecasting, "PyOD kNN, one row", pyod)
     versus("The same, late in the batch", late, "process-improve, one step", online)
 
 
@@ -129,7 +144,7 @@ def finished_batches(nylon):
         # pyphi's public replay also draws charts; its pass that sets the limits replays without them.
         replays = {
             "process-improve": best(lambda: [improve.monitor(frame) for frame in frames.values()], 2),
-            "pyphi": best(lambda: pyphi.monitor(phi, stacked, shush=True), 2),
+            "pyphi, its pass that sets the limits": best(lambda: pyphi.monitor(phi, stacked, shush=True), 2),
         }
     for work, ours, theirs in (
         ("Fit with limits, nylon", best(lambda: phasewatch.fit(nylon)), fits),
@@ -139,40 +154,73 @@ def finished_batches(nylon):
             versus(work, ours, peer, seconds)
 
 
-def peers(data):
+def peers(arguments):
     table("Work", "phasewatch", "Peer", "Its time", "Faster by")
     live_updates()
-    finished_batches(phasewatch.read(data / "nylon" / "batches.csv"))
+    finished_batches(phasewatch.read(arguments.data / "nylon" / "batches.csv"))
 
 
-def commands(data):
-    def command(*words, **environment):
-        line = [sys.executable, "-m", "phasewatch", *map(str, words)]
-        subprocess.run(line, check=True, capture_output=True, env=os.environ | environment)
+def command(*words, **environment):
+    line = [sys.executable, "-m", "phasewatch", *map(str, words)]
+    subprocess.run(line, check=True, capture_output=True, env=os.environ | environment)
 
+
+def common_work(data):
+    """Seconds for what the released version can do too, by whichever phasewatch is imported."""
+    nylon, (_, model) = phasewatch.read(data / "nylon" / "batches.csv"), taught_fermenter()
+    fitted, many = phasewatch.fit(nylon), penicillin(1000, seed=23).batches
+    times = {"Fit, nylon": best(lambda: phasewatch.fit(nylon))}
+    for shape in ((30, 200, 50), (30, 200, 500), (300, 200, 5), (30, 20_000, 5)):
+        times[f"Fit, {dimensions(shape)}"] = best(partial(phasewatch.fit, plant(*shape)), 2)
+    times["Replay of nylon's batches"] = best(lambda: fitted.monitor(nylon))
+    times["Replay of 1,000 fermenter batches"] = best(lambda: model.monitor(many), 2)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        model.save(folder / "model.pwm")
+        write_table(tidy(many), folder / "many.csv")
+        write_table(tidy(many.select(many.ids[:1])), folder / "one.csv")
+        times["Reading them from a CSV file"] = best(lambda: phasewatch.read(folder / "many.csv"))
+        monitor = partial(command, "monitor", folder / "model.pwm", folder / "one.csv")
+        times["`monitor`, one batch"] = best(monitor, 5)
+        demo = partial(command, "demo", "--out", folder / "demo", NUMBA_CACHE_DIR=str(folder / "cache"))
+        times["`demo`, the first run ever"] = best(demo, 1)
+    return times
+
+
+def released(arguments):
+    def times_of(source):
+        with (
+            patch.dict(os.environ, PYTHONPATH=str(source)),
+            patch.object(sys, "path", [str(source), *sys.path]),
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        ):
+            return pool.submit(common_work, arguments.data).result()
+
+    if arguments.released:
+        new, old = times_of(Path(phasewatch.__file__).parents[1]), times_of(arguments.released / "src")
+        table("Work", "Now", "0.1.0", "Faster by")
+        for work, seconds in new.items():
+            row(work, shown(seconds), shown(old[work]), f"{old[work] / seconds:.2g}x")
+
+
+def commands(arguments):
+    data = arguments.data
     table("Command", "Time")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         taught_fermenter()[1].save(folder / "model.pwm")
-        for name, count in (("one", 0), ("many", 999)):
-            write_table(
-                tidy(penicillin(count, draw_faults(["feed_step"]), seed=23).batches), folder / f"{name}.csv"
-            )
+        write_table(tidy(penicillin(999, draw_faults(["feed_step"]), seed=23).batches), folder / "many.csv")
         monitor = ("monitor", folder / "model.pwm", "--out", folder / "verdicts.csv")
         for title, words in {
             "`--help`": ["--help"],
-            "`monitor`, one batch": [*monitor, folder / "one.csv"],
             "`monitor`, 1,000 batches": [*monitor, folder / "many.csv"],
             "`inspect`, 1,000 batches": ["inspect", folder / "many.csv"],
             "`fit`, nylon": ["fit", data / "nylon" / "batches.csv", "--out", folder / "nylon.pwm"],
+            "`explore`, nylon": ["explore", data / "nylon" / "batches.csv"],
             "`demo`": ["demo", "--out", folder / "demo"],
         }.items():
             row(title, shown(best(lambda words=words: command(*words))))
         row("`evaluate`, nylon", shown(best(lambda: command("evaluate", data / "nylon" / "batches.csv"), 1)))
-        first = best(
-            lambda: command("demo", "--out", folder / "demo", NUMBA_CACHE_DIR=str(folder / "cache")), 1
-        )
-        row("`demo`, the first run ever", shown(first))
 
 
 def plant(batches, samples, tags):
@@ -187,12 +235,22 @@ def plant(batches, samples, tags):
     return cube
 
 
+def dimensions(shape):
+    return " x ".join(f"{length:,}" for length in shape)
+
+
+def peak():
+    """Of this process's memory. getrusage would start from the parent's."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def each_in_a_process(work, tasks):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for cells in pool.map(work, tasks):
+            row(*cells)
+
+
 def fit_and_replay(shape):
-    """Run in a process of its own, so that its peak memory is this job's."""
-
-    def peak():  # getrusage would start from the parent's peak
-        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
     phasewatch.fit(plant(8, 30, 3)).monitor(plant(2, 30, 3))
     idle, cube = peak(), plant(*shape)
     begun = time.perf_counter()
@@ -202,7 +260,7 @@ def fit_and_replay(shape):
         model.save(file := Path(folder) / "model.pwm")
         size = file.stat().st_size
     return (
-        " x ".join(f"{length:,}" for length in shape),
+        dimensions(shape),
         f"{cube.nbytes / 1e6:.0f} MB",
         shown(fitting),
         f"{memory / 1e6:.0f} MB",
@@ -213,9 +271,18 @@ def fit_and_replay(shape):
 
 def sizes(*shapes):
     table("Batches x samples x tags", "Data", "Fit", "Fit's memory, data included", "Replay", "Model file")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for cells in pool.map(fit_and_replay, shapes):
-            row(*cells)
+    each_in_a_process(fit_and_replay, shapes)
+
+
+def with_quality(call):
+    def work(cube):
+        batches = phasewatch.read(cube)
+        quality = {each.id: dict(zip("abc", each.values[-1, :3], strict=True)) for each in batches}
+        return getattr(phasewatch, call)(batches, quality=quality)
+
+    work(plant(20, 30, 3))
+    idle, cube = peak(), plant(1000, 1000, 50)
+    return f"`{call}`", shown(best(partial(work, cube), 1)), f"{(peak() - idle) / cube.nbytes:.1f}x"
 
 
 def scaling(_):
@@ -225,16 +292,21 @@ def scaling(_):
 
 def largest(_):
     sizes((1000, 1000, 50), (20, 50_000, 14))
+    table(
+        "1,000 x 1,000 x 50, with three quality attributes", "Time", "Memory, data included, over the data's"
+    )
+    each_in_a_process(with_quality, ["fit", "explore"])
 
 
 def main():
-    parts = {part.__name__: part for part in (peers, commands, scaling, largest)}
+    parts = {part.__name__: part for part in (peers, released, commands, scaling, largest)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser.add_argument("--released", type=Path, help="a checkout of 0.1.0, to time beside this one")
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
     for name in [arguments.only] if arguments.only else parts:
-        parts[name](arguments.data)
+        parts[name](arguments)
 
 
 if __name__ == "__main__":
