@@ -76,7 +76,7 @@ class Settings:
 
 
 # The settings that only some choices of another have any use for.
-_NEEDS = {
+_NEEDS: dict[str, dict[str, tuple[str, ...]]] = {
     "false_alarms": {"limit": ("batch",)},
     "alpha": {"detector": ("subperiod", "mpca")},
     "dimensions": {"projection": ("dense", "sparse")},

@@ -85,9 +85,8 @@ def _landmarks(arrival: Floats, tracker: Tracker) -> Ints:
     products = late.T @ late / len(late)
     variance = np.diagonal(products) + np.diagonal(products)[:, None] - 2 * products + tracker.cell_time**2
     lap = usual[:, None] - usual
-    return np.where((lap > 0) & (cells < cells[:, None]), variance / np.maximum(lap, 1e-300), np.inf).argmin(
-        axis=1
-    )
+    earlier = (lap > 0) & (cells < cells[:, None])
+    return np.divide(variance, lap, out=np.full(lap.shape, np.inf), where=earlier).argmin(axis=1)
 
 
 def _grace(delay: Floats) -> Floats:
