@@ -91,6 +91,11 @@ def test_a_batch_is_found_by_name_and_the_printout_says_what_it_lacks(tab, repor
     expect(page.get_by_text("has the charts of 1 of the 3 alarmed batches")).to_be_visible()
     expect(page.locator("summary:visible")).to_have_count(3)
     page.emulate_media(media="screen")
+    for tag in TAGS[:4]:
+        page.select_option("#batch-1 select", tag)
+    expect(page.locator(".js-plotly-plot")).to_have_count(10)
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(page.locator(".continued")).to_have_text([f"{name(0)}, continued"])
 
 
 def test_a_name_that_promises_another_format_is_refused(long_named_model, tmp_path):

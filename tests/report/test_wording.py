@@ -85,7 +85,13 @@ def test_timestamps_read_as_time_since_the_start_across_a_clock_change():
 
 @pytest.mark.parametrize(
     ("value", "scale", "text"),
-    [(298.1234, 0.05, "298.123"), (27512.3, 140, "27,512"), (-0.001, 5, "0"), (0.04216, None, "0.0422")],
+    [
+        (298.1234, 0.05, "298.123"),
+        (27512.3, 140, "27,512"),
+        (-0.001, 5, "0"),
+        (0.04216, None, "0.0422"),
+        (1.25671e-5, 3e-8, "1.2567e-05"),
+    ],
 )
 def test_numbers_have_the_digits_that_matter(value, scale, text):
     assert quantity(value, "", scale) == text

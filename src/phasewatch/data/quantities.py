@@ -10,7 +10,12 @@ def quantity(value: float, unit: str | None = "", scale: float | None = None) ->
     size, digits = (abs(value), 2) if scale is None else (scale, 1)
     decimals = digits - math.floor(math.log10(size)) if 0 < size < math.inf else 0
     if decimals > 8 or abs(value) >= 1e12:
-        return f"{value:.3g} {unit or ''}".rstrip()
+        shown = (
+            min(max(3, decimals + 1 + math.floor(math.log10(abs(value)))), 10)
+            if 0 < abs(value) < math.inf
+            else 3
+        )
+        return f"{value:.{shown}g} {unit or ''}".rstrip()
     text = f"{round(value, max(decimals, 0)) + 0.0:,.{max(decimals, 0)}f}"
     return f"{text.rstrip('0').rstrip('.') if '.' in text else text} {unit or ''}".rstrip()
 

@@ -59,13 +59,25 @@ function find(input) {
   if (text) named.find(({ dataset, localName }) => localName === "details" && dataset.name.toLowerCase() === text)?.setAttribute("open", "");
 }
 
+// No chart is parted from its batch's name: a batch is shrunk a little to fit its page, or names itself again.
+function paginate(batch) {
+  const shrink = Math.max(0.8, Math.min(1, PAGE_HEIGHT / batch.offsetHeight));
+  batch.style.setProperty("--shrink", shrink);
+  let top = batch.offsetTop;
+  for (const part of [...batch.children].filter(({ offsetHeight }) => offsetHeight)) {
+    if (shrink * (part.offsetTop + part.offsetHeight - top) <= PAGE_HEIGHT + 1) continue;
+    const heading = Object.assign(document.createElement("h2"), { className: "continued", textContent: `${batch.dataset.name}, continued` });
+    part.before(heading);
+    top = heading.offsetTop;
+  }
+}
+
 function prepareForPrint() {
   for (const input of document.querySelectorAll(".finder input")) find(Object.assign(input, { value: "" }));
   document.body.classList.add("printing");
   fitTables();
   shownCharts().forEach(draw);
-  // A batch that is a little too long for its page is shrunk, so that no chart is parted from its name.
-  for (const batch of document.querySelectorAll(".batch[open]")) batch.style.setProperty("--shrink", Math.max(0.6, Math.min(1, PAGE_HEIGHT / batch.offsetHeight)));
+  document.querySelectorAll(".batch[open]").forEach(paginate);
   const note = document.getElementById("unprinted");
   const [alarmed, open] = [Number(note?.dataset.alarmed), document.querySelectorAll(".batch.alarmed[open]").length];
   if (note) note.textContent = open < alarmed ? `This printout has the charts of ${open} of the ${alarmed} alarmed batches: those that were open on the screen.` : "";
@@ -76,7 +88,10 @@ addEventListener("load", drawAtLeisure);
 addEventListener("change", ({ target }) => target.closest(".chooser") && addChosen(target));
 addEventListener("toggle", ({ target }) => target.open && unpack(target), { capture: true });
 addEventListener("beforeprint", prepareForPrint);
-addEventListener("afterprint", () => document.body.classList.remove("printing"));
+addEventListener("afterprint", () => {
+  document.body.classList.remove("printing");
+  document.querySelectorAll(".continued").forEach((heading) => heading.remove());
+});
 addEventListener("click", ({ target }) => {
   reveal(target.closest("a")?.hash ?? "");
   if ("open" in target.dataset) {
