@@ -39,6 +39,16 @@ def shape(db):
         }
 
 
+def test_batches_of_version_1_gain_their_own_start_and_end(version_1):
+    version_1.rows("UPDATE samples SET time = strftime('%Y-%m-%dT%H:%M:%SZ', position, 'unixepoch')")
+    ends = version_1.rows(
+        "SELECT min(position), max(position) FROM samples GROUP BY batch_id ORDER BY batch_id"
+    )
+    shape(version_1)
+    found = version_1.rows("SELECT first_at, last_at, zoned FROM batches ORDER BY id")
+    assert found == [(*ends[0], True), (ends[1][0], None, True)]
+
+
 def test_a_database_of_version_1_opens_whole_and_its_batch_resumes(version_1, db, penicillin_model_file):
     stored = version_1.rows(f"SELECT {', '.join(VERDICT)} FROM samples ORDER BY batch_id, position")
     if isinstance(db, SqliteFile):
