@@ -1,6 +1,6 @@
 """Exploring histories that have no labels, and finding leads where they have.
 
-python benchmarks/exploring.py [--data DIR] [--only targets|others|ablation|scale]
+python benchmarks/exploring.py [--data DIR] [--only scale|problems|clean|real|others|ablation]
 
 DIR is the folder of public sets. Without it, only the simulated rows are measured.
 """
@@ -100,7 +100,7 @@ def multiway_pls(batches, labels):
     return [max(score(folds, components) for components in (1, 2, 3)) for folds in splits]
 
 
-def targets(data):
+def problems(data):
     row("Fermenter", ["Histories", "Adjusted Rand index, mean", "Lowest", "Faulty batches alone"], True)
     for title, histories in (
         ("Four faults", fermenters(30)),
@@ -109,11 +109,14 @@ def targets(data):
     ):
         whole, faulty = rand_indices(histories).T
         row(title, [str(len(whole)), *(f"{each:.2f}" for each in (whole.mean(), whole.min(), faulty.mean()))])
+
+
+def clean(data):
     row("Clean fermenter", ["Histories", "Called odd", "In the worst history"], True)
     for plant, good, count in (
-        ("steady", 70, 20),
+        ("steady", 70, 10),
         ("steady", 10, 20),
-        *((each, 100, 4) for each in list(PLANTS)[1:]),
+        *((each, 100, 2) for each in list(PLANTS)[1:]),
     ):
         shares = [
             surveyed(each)["odd"].mean() for each in fermenters(count, faults=0, plant=plant, good=good)
@@ -123,15 +126,13 @@ def targets(data):
     for plant in ("fouling", "seasons"):
         runs = [
             phasewatch.explore(batches, dict.fromkeys(batches.ids[first:], "bad")).leads
-            for batches, _ in fermenters(4, faults=0, plant=plant, good=100)
+            for batches, _ in fermenters(2, faults=0, plant=plant, good=100)
             for first in range(30, 90, 12)
         ]
         row(f"All bad from some batch on, {plant}", [f"{sum(map(bool, runs))} of {len(runs)}"])
-    if data:
-        real_targets(data)
 
 
-def real_targets(data):
+def real(data):
     row("Real data", ["Result"], True)
     dupont, etch = surveyed(public(data / "dupont")), surveyed(public(data / "etch"))
     last = dupont.filter(pl.col("batch").cast(int) >= 49)
@@ -154,7 +155,7 @@ def real_targets(data):
         np.random.default_rng(0),
         ["normal" if each == "normal" else "poor" for each in labels.values()],
     )
-    shuffles = [dict(zip(labels, random.permutation(names).tolist(), strict=True)) for _ in range(100)]
+    shuffles = [dict(zip(labels, random.permutation(names).tolist(), strict=True)) for _ in range(40)]
     found = [phasewatch.explore(batches, each).contrasts[0] for each in shuffles]
     with_leads, mean = sum(bool(each.leads) for each in found), np.mean([each.score for each in found])
     row("dryer, shuffled labels: runs with a lead; mean AUC", [f"{with_leads} of {len(found)}; {mean:.2f}"])
@@ -185,7 +186,7 @@ def others(data):
 
 
 def ablation(data):
-    sets = fermenters(8), fermenters(8, small=True), fermenters(8, small=True, plant="seasons", good=100)
+    sets = fermenters(4), fermenters(4, small=True), fermenters(4, small=True, plant="seasons", good=100)
     real = [public(data / name) for name in ("etch", "dupont")] if data else []
     header = ["Faults", "Small faults", "Small faults, seasons"] + [
         "etch faults",
@@ -216,11 +217,13 @@ def scale(data):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (targets, others, ablation, scale)}
+    parts = {each.__name__: each for each in (scale, problems, clean, real, others, ablation)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--only", choices=parts, default="targets")
+    parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
-    if arguments.only == "others" and not arguments.data:
-        parser.error("--only others needs --data")
-    parts[arguments.only](arguments.data)
+    for name in [arguments.only] if arguments.only else parts:
+        if arguments.data or name not in ("real", "others"):
+            parts[name](arguments.data)
+        else:
+            print(f"\nThe part {name!r} needs --data.")

@@ -23,9 +23,7 @@ class Parameters:
     brevity: float = 3.0  # a window that is 1/k of the course forfeits sqrt(brevity * ln k) of its z-score
     ridge: float = 0.1  # added to the tags' correlations before one is predicted from the others
     core: float = 0.6  # share of each campaign that the search starts from; just under the two thirds assumed
-    admitted: float = (
-        0.75  # oddness up to which others join it; at 1, slight faults creep in and hide the rest
-    )
+    admitted: float = 0.75  # oddness up to which others join; at 1, slight faults creep in and hide the rest
     chance: float = 0.0002  # that one of a good batch's whole-course z-scores passes the limit, if normal
     least_freedom: int = 5  # of that t distribution; the floors make a spread steadier than few batches would
     raggedness: float = 1.5  # k in a further limit of q60 (q60 / q30)^k, from quantiles of the largest scores
@@ -38,8 +36,8 @@ class Parameters:
 
     # Leads
     false_leads: float = 0.01  # chance of any for the first outcome, and again for all the others together
-    shuffles: int = 2000
     drifting_leads: float = 0.1  # the same, where the outcome and the tags merely drift together
+    shuffles: int = 2000
     folds: int = 10
     broad_powers: tuple[int, ...] = (0, 1)  # of its correlation, that weigh a feature in each regression
     narrow_power: int = 4  # the same in one more, which sees every feature and so must pick
