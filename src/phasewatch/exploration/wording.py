@@ -45,7 +45,9 @@ class Wording:
         starts, ends = ([getattr(each, edge) for each in alike] for edge in ("start", "end"))
         at, together = self._when(starts), " to " not in self._times(starts) + self._times(ends)
         during = (
-            self._when([starts[0], ends[0]], "from {} to {}") if together else f"for a while, starting {at}"
+            self._when([starts[0], ends[0]], "from {} to {}")
+            if together
+            else f"over a stretch that starts {at}"
         )
         phases = _phases(alike)
         if shape == "duration":
