@@ -6,6 +6,7 @@ import tracemalloc
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -25,7 +26,7 @@ SETS = ("cmp", "bosch", "tablet", "sbr", "dryer", "fermenter")
 SHARES = (0.25, 0.5, np.inf)  # of the usual duration; the last is each batch's own last sample
 FITTED = 0.7
 OFF_SPEC = 0.15  # of the fitted batches lie below the spec that their first attribute is given
-SHUFFLES = 30
+SHUFFLES = 12
 ABLATIONS = {
     "As it is": {},
     "No trend": {"stale": 0, "short_memory": 1e-9, "long_memory": 1e-9, "jump": np.inf},
@@ -99,7 +100,7 @@ def row_at(batch, elapsed):
     return min(np.searchsorted(batch.time - batch.time[0], elapsed), len(batch) - 1)
 
 
-def ours(study):
+def ours(study, courses=40):
     """(shares, batches, attributes, 3) forecasts, the results, counts of flags, and the course's hits."""
     tables, counts, inside = [], Counter(), []
     for fitted, later in study.splits:
@@ -113,14 +114,14 @@ def ours(study):
             tables.append(found.table()[[row_at(batch, share * usual) for share in SHARES]][:, columns, :3])
             if first in (known := study.quality.of(batch.id)):
                 counts[known[first] < model.schema.specs[first].low, bool(found.off_spec().any())] += 1
-        for batch in study.batches.select(later[:40]):
+        for batch in study.batches.select(later[:courses]):
             for tag, (elapsed, _, low, high) in results.run(batch.id, len(batch) // 2).course().items():
                 ran = elapsed <= batch.time[-1] - batch.time[0]
                 rows = [row_at(batch, each - model.schema.period / 2) for each in elapsed[ran]]
                 truth = batch.values[rows, study.batches.tags.index(tag)]
                 inside += ((low[ran] <= truth) & (truth <= high[ran]))[np.isfinite(truth)].tolist()
     truth = results_of(study, [batch for _, later in study.splits for batch in later])
-    return np.swapaxes(tables, 0, 1), truth, counts, np.mean(inside)
+    return np.swapaxes(tables, 0, 1), truth, counts, np.mean(inside or 0)
 
 
 def theirs(study, share):
@@ -223,7 +224,7 @@ def ablation(studies):
     row("Q² at 50% and 100%", list(studies), True)
     for title, changes in ABLATIONS.items():
         with patch("phasewatch.model.forecasting.Parameters", partial(Parameters, **changes)):
-            found = [ours(study)[:2] for study in studies.values()]
+            found = [ours(study, 0)[:2] for study in studies.values()]
         row(
             title,
             [", ".join(f"{q2(own[..., 0], truth):.2f}" for own in tables[1:]) for tables, truth in found],
@@ -251,14 +252,17 @@ def speed(seed):
     }
     specs = {"final titre": (1.3, None)}
     model = phasewatch.fit(made.batches, made.labels, specs, quality=results, conditions=made.conditions)
-    baseline, costs = model.baseline, []
-    for batch in made.batches.items[-24:]:  # each has a fault; only the time matters here
-        rows = [dict(zip(tags, values, strict=True)) for values in batch.values.tolist()]
-        run = model.start(batch.id, baseline=baseline, conditions=made.conditions[batch.id])
-        costs.append(
-            cpu(lambda run=run, rows=rows: [run.update(each).forecasts for each in rows]) / len(rows)
-        )
-        baseline = baseline.after(run).with_results(batch.id, results[batch.id])
+
+    def per_sample(ask):
+        """Over batches that each have a fault, with the baseline moving on after each."""
+        baseline, costs = model.baseline, []
+        for batch in made.batches.items[-24:]:
+            rows = [dict(zip(tags, values, strict=True)) for values in batch.values.tolist()]
+            run = model.start(batch.id, baseline=baseline, conditions=made.conditions[batch.id])
+            costs.append(cpu(lambda run=run, rows=rows: [ask(run.update(each)) for each in rows]) / len(rows))
+            baseline = baseline.after(run).with_results(batch.id, results[batch.id])
+        return np.median(costs)
+
     references = np.concatenate([batch.values for batch in made.batches.items[:60]])
     references = (references - references.mean(axis=0)) / references.std(axis=0)
     knn = KNN(n_neighbors=3).fit(references)
@@ -266,12 +270,11 @@ def speed(seed):
         min(cpu(lambda: [knn.decision_function(each[None]) for each in references[:400:4]]) for _ in range(5))
         / 100
     )
-    own = np.median(costs)
     row("CPU time of a sample, over whole batches", ["phasewatch", "PyOD kNN, one row", "Ratio"], True)
-    row(
-        "Verdict, diagnosis and three forecasts",
-        [f"{own * 1e6:.0f} µs", f"{pyod * 1e6:.0f} µs", f"{pyod / own:.1f}x"],
-    )
+    asks = {"A verdict with diagnosis": "fault", "The same, and three forecasts": "forecasts"}
+    for title, name in asks.items():
+        own = per_sample(attrgetter(name))
+        row(title, [f"{own * 1e6:.0f} µs", f"{pyod * 1e6:.0f} µs", f"{pyod / own:.1f}x"])
 
 
 def large(seed):

@@ -17,7 +17,9 @@ def test_the_chain_equals_a_gaussian_process_solved_whole():
     inputs, share = process.Inputs.room(count, split + 2, 1), np.r_[np.full(split, 1 / split), 0.5, 0.5]
     inputs.put(0, x, np.arange(30.0), process.Scaling(np.zeros(split + 2), np.ones(split + 2), share), 6.0)
     variances, earlier = rng.uniform(0.1, 1, process.TERMS), rng.normal(size=split + 2)
-    regression = process.Regression(0.0, 1.0, variances, np.array([3]), np.array([0.7]), 6.0, earlier)
+    regression = process.Regression(
+        0.0, 1.0, variances, np.array([3]), np.array([0.7]), np.array([[-6.0, 0, 0, 6]]), earlier
+    )
 
     def linear_and_smooth(own):
         distance = np.sqrt(1.5 * ((own[:, None] - own) ** 2).mean(axis=2))

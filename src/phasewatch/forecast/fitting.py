@@ -224,12 +224,12 @@ def _judged(
             centre, low, high = in_units(found[shared][:, [CENTRE if target else MEDIAN, LOW, HIGH]]).T
             trials[stage] = Trial(in_units(results[tested[shared]]), centre, low, high, others)
     skill = Skill.of(trials, study.p)
-    if target and skill.basis in ("nothing", "untested"):
+    if target and not skill.useful:
         plain = simpler["usual"].regressions[0]
-        variances = plain.variances.copy()
-        variances[process.LONG] = study.p.wander * variances[process.NOISE]
-        slow = plain._replace(variances=variances)
-        return skill, dict.fromkeys(whole, simpler["usual"]._replace(regressions=(slow, slow)))
+        variances = np.zeros(process.TERMS)  # ready for a trend that later results may show
+        variances[[process.NOISE, *_TREND]] = plain.variances[process.NOISE] * np.array(study.p.wander)
+        wandering = plain._replace(variances=variances)
+        return skill, dict.fromkeys(whole, simpler["usual"]._replace(regressions=(plain, wandering)))
     return skill, whole
 
 

@@ -23,7 +23,7 @@ class Regressions(NamedTuple):
     variances: Annotated[Floats, "2 stages 8"]
     chosen: Annotated[Ints, "2 stages chosen"]
     strengths: Annotated[Floats, "2 stages chosen"]
-    reach: Annotated[Floats, "2 stages"]
+    bends: Annotated[Floats, "2 stages chosen 4"]
     earlier: Floats  # (2, stages, inputs or 0)
 
     def at(self, following: bool, stage: int) -> Regression:

@@ -8,6 +8,7 @@ import numpy as np
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.compiled import kernel
 from phasewatch.data.samples import Samples
+from phasewatch.forecast.answers import Forecast
 from phasewatch.forecast.forecaster import Forecaster
 from phasewatch.forecast.ledger import Entry, Ledger
 from phasewatch.forecast.posterior import Question, forecast
@@ -34,6 +35,7 @@ class Outlook:
         self._durations = np.empty((stages, CENTRE + 1))
         self._table = np.empty((stages, targets, 4))
         self._off_spec = np.zeros((stages, targets), np.bool_)
+        self._latest: tuple[int, Floats, list[Forecast]] = (-1, self._durations[0], [])
 
     def step(self, samples: Samples, elapsed: Floats, phase: Ints) -> "Forecasts":
         """`samples` are in the batch's own time, and `elapsed` counts its holds too."""
@@ -67,7 +69,19 @@ class Outlook:
         _by_sample(self._table, self._durations, stages, own, elapsed, table)
         return table
 
-    def off_spec(self, stages: Ints) -> Flags:
+    def at(self, stage: int, own: float, elapsed: float) -> list[Forecast]:
+        """One sample's row of the table. Only the duration's changes within a stage."""
+        if self._latest[0] != stage:
+            self.catch_up()
+            rows = self._table[stage, 1:].tolist()
+            quality = [
+                Forecast(*row[:IN_SPEC], None if math.isnan(row[IN_SPEC]) else row[IN_SPEC]) for row in rows
+            ]
+            self._latest = (stage, self._durations[stage], quality)
+        _, durations, quality = self._latest
+        return [Forecast(*_duration(durations, own, elapsed), None), *quality]
+
+    def off_spec(self, stages: Ints | int) -> Flags:
         if self.forecaster.off_spec:
             self.catch_up()
         return self._off_spec[stages]
@@ -105,6 +119,9 @@ class Forecasts(NamedTuple):
         """(samples, targets, 4) The forecast, low, high and in_spec, which is NaN with no spec."""
         return self.outlook.table(self.stages, self.own, self.elapsed)
 
+    def at(self, row: int) -> list[Forecast]:
+        return self.outlook.at(self.stages.item(row), self.own.item(row), self.elapsed.item(row))
+
     def off_spec(self) -> Flags:
         """(samples, targets)"""
         return self.outlook.off_spec(self.stages)
@@ -114,14 +131,22 @@ class Forecasts(NamedTuple):
 def _by_sample(
     by_stage: Floats, durations: Floats, stages: Ints, own: Floats, elapsed: Floats, table: Floats
 ) -> None:
-    """Each sample rules out the durations that have passed. Past nearly all, the overrun sets the scale."""
     for row in range(len(stages)):
-        table[row], quantiles, now = by_stage[stages[row]], durations[stages[row], :CENTRE], own[row]
-        passed = 0.0 if now <= quantiles[0] else _between(now, quantiles, LEVELS)
-        overrun = max(now - quantiles[HIGH], 0.0)
-        for column, (level, least) in enumerate(((0.5, 0.3), (0.05, 0.0), (0.95, 3.0))):
-            end = _between(passed + level * (1 - passed), LEVELS, quantiles)
-            table[row, 0, column] = elapsed[row] + max(end - now, least * overrun)
+        table[row] = by_stage[stages[row]]
+        table[row, 0, :IN_SPEC] = _duration(durations[stages[row]], own[row], elapsed[row])
+
+
+@kernel
+def _duration(found: Floats, own: float, elapsed: float) -> tuple[float, float, float]:
+    """The median, low and high of the durations still possible. Past nearly all, the overrun counts."""
+    quantiles = found[:CENTRE]
+    passed = 0.0 if own <= quantiles[0] else _between(own, quantiles, LEVELS)
+    overrun = max(own - quantiles[HIGH], 0.0)
+    return (
+        elapsed + max(_between(0.5 + 0.5 * passed, LEVELS, quantiles) - own, overrun),
+        elapsed + max(_between(0.05 + 0.95 * passed, LEVELS, quantiles) - own, 0.0),
+        elapsed + max(_between(0.95 + 0.05 * passed, LEVELS, quantiles) - own, 5 * overrun),
+    )
 
 
 @kernel

@@ -12,7 +12,7 @@ class Parameters:
     # The ledger, in batches
     measured: int = 160  # the most with a lab result
     waiting: int = 200  # for which a batch with no result yet is kept
-    timed: int = 96  # the most that the duration is forecast from
+    timed: int = 128  # the most that the duration is forecast from
     block: int = 32  # that are dropped at once
     stale: int = 80  # after which a result no longer tells of the plant's present level
     pause: int = 10  # taken to lie between the history and a unit's first batch
@@ -32,19 +32,27 @@ class Parameters:
     doubt: float = 4.0  # intervals widen by this over the number of results, as the tuning saw those
 
     # Tuning
-    prior_weight: float = 0.5  # of the prior on each variance
+    prior_weight: float = 0.15  # of the prior on each variance
+    prior_trend: float = 0.3  # of the prior variance of any other term
     rounds: int = 10
     effects: int = 3  # single inputs that may stand out
     effect_chance: float = 0.2  # that each of them exists
     effect_variance: float = 0.3
-    chosen: int = 12  # inputs that are kept for them
+    abnormal: float = 4.0  # robust spreads beyond which an input may explain outlying results
+    chosen: int = 16  # inputs that are kept for them
     least_trend: float = 0.3  # of the noise's variance, for a forecast without the trend to be tuned too
     cuts: tuple[float, ...] = (0.4, 0.6, 0.8)  # shares of the history after which it is tested in order
     timed_cuts: tuple[float, ...] = (0.5,)  # the same for the duration, which every fit pays for
     least_gain: float = 0.05  # share of a simpler forecast's loss, for a richer one to count as better
     sure: float = 1.65  # standard errors of that gain
     sure_lasting: float = 1.0  # the same, for a gain that lasts over most of the later stages
-    wander: float = 0.03  # of its variance, that the level of a target with no skill may still move by
+    # A target with no skill keeps its usual range, until the unit's own results overturn these odds.
+    wander: tuple[float, ...] = (
+        0.5,
+        0.25,
+        0.5,
+    )  # shares of its variance: noise, and the short and long trend
+    wander_odds: float = -2.0  # their logarithm
 
     likely: float = 0.4  # the most that the chance of meeting a spec can be, when it is likely to be missed
 

@@ -108,7 +108,7 @@ class _Posterior:
             if trends and follows:
                 steady = self._chain(regressions, (target, stage, False), known)
                 other = steady.forecast(inputs, *known, strange=question.strange)[0]
-                own = other + self._belief(known.rows[:-1], steady.surprises - chain.surprises) * (
+                own = other + self._belief(target, known.rows[:-1], steady.surprises - chain.surprises) * (
                     own - other
                 )
             found[target] = own if target else np.exp(np.minimum(own, 100)) - model.period
@@ -123,9 +123,10 @@ class _Posterior:
         self._chains[key] = chain, known
         return chain
 
-    def _belief(self, rows: Ints, gains: Floats) -> float:
+    def _belief(self, target: int, rows: Ints, gains: Floats) -> float:
         """In the trend, from how much it has helped on the unit's own batches."""
-        evidence = float(self._recency[rows] @ gains)
+        odds = self.model.parameters.wander_odds * (target > 0 and not self.model.skills[target].useful)
+        evidence = odds + float(self._recency[rows] @ gains)
         return 0.5 + 0.5 * math.tanh(evidence / 2)
 
     def _known_of(self, target: int) -> _Known:

@@ -73,7 +73,7 @@ class Regression(NamedTuple):
     variances: Floats  # (terms,)
     chosen: Ints  # single inputs with a linear term of their own
     strengths: Floats  # the variances of those
-    reach: float  # at which they are clipped
+    bends: Floats  # (chosen, 4) each is clipped to the outer two, and has no effect between the inner two
     earlier: Floats  # the weights of a ridge regression on batches too old for the ledger, or none
 
 
@@ -219,7 +219,7 @@ def _forecast(
     variances: Floats,
     chosen: Ints,
     strengths: Floats,
-    reach: float,
+    bends: Floats,
     earlier: Floats,
     rules: tuple,
     rows: Ints,
@@ -236,11 +236,12 @@ def _forecast(
     for row in range(first, len(rows)):
         batch, unknown = rows[row], 0.0
         for at in range(len(chosen)):
-            value = np.float64(scaled[batch, chosen[at]])
-            unknown += strengths[at] * np.isnan(value)
-            singles[row, at] = (
-                0 if np.isnan(value) else min(max(value, -reach), reach) * math.sqrt(strengths[at])
-            )
+            value, (least, low, high, most) = np.float64(scaled[batch, chosen[at]]), bends[at]
+            if np.isnan(value):
+                singles[row, at], unknown = 0, unknown + strengths[at] * (low == high)
+            else:
+                value = min(max(value, least), most)
+                singles[row, at] = (value - min(max(value, low), high)) * math.sqrt(strengths[at])
         singles[row, -1] = _dot(earlier, clipped[batch]) * math.sqrt(variances[EARLIER])
         jumps, bias, unrest, volatility = 0.0, 0.0, 0.0, 1.0
         if row:

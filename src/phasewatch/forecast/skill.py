@@ -74,6 +74,10 @@ class Skill(NamedTuple):
     useful_from: int | None = None  # the stage from which the readings do
     points: tuple[Point, ...] = ()
 
+    @property
+    def useful(self) -> bool:
+        return self.basis not in ("nothing", "untested")
+
     @classmethod
     def of(cls, trials: dict[int, Trial], p: Parameters) -> Self:
         if 0 not in trials:

@@ -6,11 +6,12 @@ import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.forecast.parameters import Parameters
-from phasewatch.forecast.process import EARLIER, NOISE, TERMS, Inputs, Regression
+from phasewatch.forecast.process import EARLIER, LONG, NOISE, SHORT, TERMS, Inputs, Regression
 
 LEAST_NOISE = 1e-4
 PRIOR_NOISE = 0.3
 NEARLY_ALL = 0.7  # of a target's variance
+FEWEST_FAULTS = 2
 FAR_RESULT = 8.0  # typical deviations
 
 
@@ -46,29 +47,28 @@ def tune(problem: Problem, terms: Flags, candidates: Flags, p: Parameters) -> Re
     y, used = (problem.results - centre) / scale, np.flatnonzero(terms)
     stacked = problem.terms[used].reshape(len(used), -1)
     prior = np.where(used == NOISE, PRIOR_NOISE if len(used) > 1 else 1, 1 / max(len(used) - 1, 4))
-    steps = np.diff(np.unique(y))
-    least = max(
-        LEAST_NOISE, float(np.median(steps)) ** 2 / 12 if len(steps) else 1
-    )  # a lab rounds its results
+    prior[(used == SHORT) | (used == LONG)] *= p.prior_trend
+    steps = np.diff(np.unique(y))  # a lab rounds its results, which is noise too
+    least = max(LEAST_NOISE, float(np.median(steps)) ** 2 / 12 if len(steps) else 1)
     own, extra, precision = _maximise(stacked, y, prior, prior, np.zeros(len(y)), least, p.rounds, p)
-    chosen, strengths, reach = np.zeros(p.chosen, np.int64), np.zeros(p.chosen), p.clip
-    if len(among := np.flatnonzero(candidates)):
-        x = np.nan_to_num(problem.inputs.scaled[problem.rows][:, among].astype(float)).clip(-p.clip, p.clip)
+    chosen, strengths, bends = np.zeros(p.chosen, np.int64), np.zeros(p.chosen), np.zeros((p.chosen, 4))
+    if candidates.any():
+        x, among, shapes, spans = _candidates(problem, np.flatnonzero(candidates), y, p)
         for _ in range(2):
-            weights, squares = _single_effects(x, y, precision, p)
+            weights, squares = _single_effects(x, y, precision, spans, p)
             rest = y - x @ weights
-            left = min(1.0, usual(rest)[1] ** 2)
-            if left > 0.95:
+            if (left := min(1.0, usual(rest)[1] ** 2)) > 0.95:
                 break
-            own, extra, precision = _maximise(
-                stacked, rest, prior * max(left, 1e-3), own, extra, least, p.rounds // 2, p
-            )
-        best = np.argsort(-squares, kind="stable")[: p.chosen]
-        chosen[: len(best)], strengths[: len(best)] = among[best], squares[best]
-        reach = p.far_clip if left < 1 - NEARLY_ALL else p.clip
+            start = (prior * max(left, 1e-3), own, extra)
+            own, extra, precision = _maximise(stacked, rest, *start, least, p.rounds // 2, p)
+        if left < 1 - NEARLY_ALL:
+            shapes[shapes[:, 1] == shapes[:, 2]] = (-p.far_clip, 0, 0, p.far_clip)
+        best = np.argsort(-squares * (x**2).mean(axis=0), kind="stable")[: p.chosen]
+        for whole, part in ((chosen, among), (strengths, squares), (bends, shapes)):
+            whole[: len(best)] = part[best]
     variances = np.zeros(TERMS)
     variances[used] = own
-    return Regression(centre, scale, variances, chosen, strengths, reach, problem.earlier)
+    return Regression(centre, scale, variances, chosen, strengths, bends, problem.earlier)
 
 
 def earlier_weights(inputs: Inputs, rows: Ints, results: Floats) -> Floats:
@@ -120,11 +120,35 @@ def _maximise(
     return variances, extra, precision
 
 
-def _single_effects(x: Floats, y: Floats, precision: Floats, p: Parameters) -> tuple[Floats, Floats]:
+def _candidates(
+    problem: Problem, among: Ints, y: Floats, p: Parameters
+) -> tuple[Floats, Ints, Floats, Floats]:
+    """For single effects: their values, their inputs, their bends and the prior variances of their weights.
+
+    A fault moves an input and the result far beyond their usual scatter, at another slope than within it. So
+    where results are outlying, an input's excess over its usual zone is a candidate too, as far as seen.
+    """
+    x = np.nan_to_num(problem.inputs.scaled[problem.rows][:, among].astype(float)).clip(-p.clip, p.clip)
+    bends, spans = np.tile([-p.clip, 0, 0, p.clip], (len(among), 1)), np.full(len(among), p.effect_variance)
+    if np.count_nonzero(outlying := np.abs(y) > p.outlier) < FEWEST_FAULTS:
+        return x, among, bends, spans
+    middle = np.median(x, axis=0)
+    reach = p.abnormal * 1.483 * np.median(np.abs(x - middle), axis=0) + 1e-3
+    excess = x - x.clip(middle - reach, middle + reach)
+    used = np.count_nonzero(excess[outlying], axis=0) >= FEWEST_FAULTS
+    hinges = np.column_stack([x.min(axis=0), middle - reach, middle + reach, x.max(axis=0)])[used]
+    excess = excess[:, used]
+    wide = (y[outlying] ** 2).mean() / (excess**2).max(axis=0)
+    return np.c_[x, excess], np.r_[among, among[used]], np.r_[bends, hinges], np.r_[spans, wide]
+
+
+def _single_effects(
+    x: Floats, y: Floats, precision: Floats, spans: Floats, p: Parameters
+) -> tuple[Floats, Floats]:
     """The posterior mean and mean square of each input's weight, under a sum of single effects."""
     whitened = precision @ x
-    variance = 1 / (np.einsum("ij,ij->j", x, whitened) + 1 / p.effect_variance)
-    penalty = 0.5 * np.log(variance / p.effect_variance) + np.log(p.effect_chance / len(variance))
+    variance = 1 / (np.einsum("ij,ij->j", x, whitened) + 1 / spans)
+    penalty = 0.5 * np.log(variance / spans) + np.log(p.effect_chance / len(variance))
     means, squares = np.zeros((2, p.effects, len(variance)))
     for effect in [*range(p.effects)] * 3:
         means[effect] = 0

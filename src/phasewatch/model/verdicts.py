@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -248,12 +248,12 @@ class Verdict:
         Example:
             >>> forecast, low, high, in_spec = verdict.forecasts["titre"]
         """
-        if not (found := self._forecasts):
-            return {}
-        rows = zip(self._trace.names.targets, found.table()[0].tolist(), strict=True)
-        return {
-            target: Forecast(mean, low, high, _known(chance)) for target, (mean, low, high, chance) in rows
-        }
+        trace = self._trace
+        return (
+            dict(zip(trace.names.targets, trace.forecasts.at(self._row), strict=True))
+            if trace.forecasts
+            else {}
+        )
 
     @property
     def time_left(self) -> Forecast:
@@ -264,19 +264,16 @@ class Verdict:
     @property
     def off_spec(self) -> tuple[OffSpec, ...]:
         """The quality attributes that are likely to miss their spec. It is apart from `alarm`."""
-        if not (found := self._forecasts) or not (flags := found.off_spec()[0]).any():
+        if not (found := self._trace.forecasts) or not found.outlook.forecaster.off_spec:
             return ()
         likely = []
-        for at in np.flatnonzero(flags).tolist():
-            mean, _, _, chance = found.table()[0, at].tolist()
+        for at in found.outlook.off_spec(found.stages.item(self._row)).nonzero()[0].tolist():
+            mean, _, _, chance = found.at(self._row)[at]
             low, high = found.outlook.forecaster.specs[:, at].tolist()
             target, under = self._trace.names.targets[at], mean - low < high - mean
-            likely.append(OffSpec(target, "low" if under else "high", low if under else high, mean, chance))
+            side: Literal["low", "high"] = "low" if under else "high"
+            likely.append(OffSpec(target, side, low if under else high, mean, chance or 0.0))
         return tuple(likely)
-
-    @property
-    def _forecasts(self) -> Forecasts | None:
-        return self._trace.forecasts and self._trace.forecasts.rows(slice(self._row, self._row + 1))
 
     @property
     def _diagnosis(self) -> Diagnosis | None:

@@ -111,9 +111,7 @@ def forecast_findings(results: Results) -> list[str]:
     if flagged := results.summary.drop_nulls("off_spec").select("batch", "off_spec").rows():
         names = some([f"{batch} ({targets})" for batch, targets in flagged])
         findings.append(f"Likely off spec at some point: {counted(len(flagged), 'batch')}: {names}.")
-    if usual := [
-        name for name, own in zip(schema.quality, skills[1:], strict=True) if own.basis in USUAL_RANGE
-    ]:
+    if usual := [name for name, own in zip(schema.quality, skills[1:], strict=True) if not own.useful]:
         findings.append(f"The model cannot forecast {some(usual)}, and gives the usual range.")
     return findings
 
