@@ -51,7 +51,7 @@ def test_what_follows_nothing_is_said_to_and_gets_its_usual_range(model, results
     assert any(re.match("noise cannot be forecast.*usual range", text) for _, text in model_facts(model))
     found = results.forecasts.filter(target="noise")
     assert found.group_by("batch").agg(pl.col("forecast").n_unique())["forecast"].max() == 1
-    assert found["forecast"].is_between(4.2, 5.8).all()
+    assert (found["forecast"] - 5).abs().mean() < 0.25
     assert held(at(results, 60, "noise"), later.results("noise")) >= 0.8
 
 

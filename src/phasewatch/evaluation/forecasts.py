@@ -74,6 +74,7 @@ def ridge(inputs: Floats, series: Floats, fitted: int) -> Floats:
     rows = np.flatnonzero(np.isfinite(series[:fitted]))
     known = np.ma.masked_invalid(inputs)
     x = np.ma.filled((known - known[rows].mean(axis=0)) / known[rows].std(axis=0), 0).clip(-6, 6)
+    x -= x[rows].mean(axis=0)  # again, since clipping has moved it
     mean, (left, sizes, right) = series[rows].mean(), np.linalg.svd(x[rows], full_matrices=False)
     along, shrunk = left.T @ (series[rows] - mean), sizes**2 / (sizes**2 + PENALTIES[:, None])
     errors = (series[rows] - mean - (shrunk * along) @ left.T) / (1 - 1 / len(rows) - shrunk @ left.T**2)
