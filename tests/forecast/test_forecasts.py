@@ -209,6 +209,13 @@ def test_learn_keeps_quality_and_conditions_and_takes_new_categories(model, late
     assert learned.summary()["forecasts"]["yield"]["basis"] == "readings"
 
 
+def test_learning_a_fault_keeps_the_units_baselines(model, later):
+    leak = gather([changed(later.batches.items[0], "pressure", lambda values: values - 1)])
+    learned = phasewatch.learn(model, leak, {"N0": "leak"}, conditions={"N0": later.conditions["N0"]})
+    stored = model.baseline.with_results("G5", {"yield": 70}).to_bytes()
+    assert learned.baseline_from(stored).to_bytes() == stored
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

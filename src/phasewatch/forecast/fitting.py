@@ -157,7 +157,7 @@ def _rows(study: _Study, target: int, stage: int) -> Ints:
     """For the duration, the batches that were still running, or else the longest."""
     rows = np.flatnonzero(study.in_ledger & np.isfinite(study.results[:, target]))
     if target:
-        return rows if len(rows) > 1 else np.flatnonzero(study.in_ledger)[:0]
+        return rows
     rows = rows[-(study.p.timed - study.p.block) :]
     durations = study.results[rows, 0]
     least = min(np.log(study.grid.edges[stage] + study.period), np.sort(durations)[-FEWEST_TUNED:][0])

@@ -75,7 +75,8 @@ class Outlook:
             self.catch_up()
             rows = self._table[stage, 1:].tolist()
             quality = [
-                Forecast(*row[:IN_SPEC], None if math.isnan(row[IN_SPEC]) else row[IN_SPEC]) for row in rows
+                Forecast(mean, low, high, None if math.isnan(chance) else chance)
+                for mean, low, high, chance in rows
             ]
             self._latest = (stage, self._durations[stage], quality)
         _, durations, quality = self._latest

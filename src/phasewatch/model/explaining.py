@@ -16,6 +16,7 @@ from phasewatch.forecast.windows import MEAN
 from phasewatch.model.schema import Schema
 
 LEAST_EFFECT = 0.01  # of the width of the forecast's own interval
+ROUNDING = 1e-4  # of a tag's reach, so that a set-point lies within its band despite single precision
 LAB = "recent results"
 
 
@@ -50,6 +51,7 @@ def courses(outlook: Outlook, schema: Schema) -> dict[str, Course]:
     end = outlook.latest().table()[0, 0, 0] - held + schema.period / 2
     later = slice(*paths.times.searchsorted([outlook.own, end], "right"))
     expected, reach = paths.course(*outlook.question[:2], outlook.stage, later)
+    reach += ROUNDING * outlook.forecaster.grid.reach
     columns = zip(schema.tags, (expected + outlook.forecaster.grid.centre).T, reach.T, strict=True)
     return {
         tag: Course(*np.array([paths.times[later] + held, own, own - half, own + half])[:, np.isfinite(own)])
@@ -93,7 +95,7 @@ def _usual_tags(outlook: Outlook, schema: Schema) -> Iterator[tuple[Reason, Ques
                     + outlook.forecaster.grid.centre.item(at)
                     for each in (question.windows, usual)
                 )
-                value, typical = means
+                value, typical = (float(f"{each:.7g}") for each in means)
                 yield (
                     Reason("tag", tag, 0, phase + 1, value, typical, unit),
                     question._replace(windows=windows),

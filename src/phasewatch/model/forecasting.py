@@ -1,5 +1,6 @@
 """Joining what is known of whole batches to their samples, and fitting the forecaster."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -139,7 +140,7 @@ def described(
             samples=case.samples._replace(conditions=row), quality={**case.quality, **quality}
         )
     names = {*tables.quality.names, *(name for case in joined.values() for name in case.quality)}
-    counts = {name: sum(name in case.quality for case in joined.values()) for name in names}
+    counts = _recent_results(joined)
     units = {
         name: schema.quality.get(name) or tables.quality.units.get(name, "")
         for name in sorted(names, key=natural_order)
@@ -147,7 +148,9 @@ def described(
     }
     notes = tables.notes
     if rare := sorted(names - set(units), key=natural_order):
-        notes.append(f"Fewer than {FEWEST_RESULTS} batches have a result for {listed(rare)}: not forecast.")
+        notes.append(
+            f"Fewer than {FEWEST_RESULTS} recent batches have a result for {listed(rare)}: not forecast."
+        )
     if unused := [name for name in tables.conditions.names if name not in coding.names]:
         notes.append(
             f"Conditions that are empty, or that only name batches, were not used: {listed(unused)}."
@@ -157,6 +160,11 @@ def described(
 
 def fit_forecaster(cases: dict[str, Case], schema: Schema, settings: Settings) -> Forecaster:
     """From good and faulty batches alike, since the faulty ones show best what spoils the quality."""
+    counts = _recent_results(cases)
+    if absent := [name for name in schema.quality if counts[name] < 2]:
+        raise InputError(
+            f"{listed(absent)} was measured only on batches that are too short to use; leave it out"
+        )
     holds = Holds.of(schema)
     batches = {batch: without_holds(case.samples, holds) for batch, case in cases.items()}
     quality = np.array(
@@ -167,6 +175,12 @@ def fit_forecaster(cases: dict[str, Case], schema: Schema, settings: Settings) -
     faulty = {batch for batch, case in cases.items() if case.label.name != NORMAL}
     past = fitting.Past(batches, quality, faulty, schema.period)
     return fitting.fit(past, specs, settings.off_spec_false_alarms, Parameters())
+
+
+def _recent_results(cases: dict[str, Case]) -> Counter[str]:
+    """How many results each attribute has among the batches that a ledger would keep."""
+    measured = [case.quality for case in list(cases.values())[-Parameters.oldest :] if case.quality]
+    return Counter(name for quality in measured[-Parameters.measured :] for name in quality)
 
 
 def _given(source: Any) -> bool:

@@ -16,6 +16,7 @@ from phasewatch.model.loading import load
 from phasewatch.model.memory import Case, Memory
 from phasewatch.model.model import Model
 from phasewatch.model.provenance import Provenance
+from phasewatch.model.schema import Schema
 from phasewatch.settings import Settings, refuse_unused
 
 FEWEST_CHANGED = 3  # batches that it takes to show a new campaign
@@ -68,7 +69,7 @@ def learn(
     notes += remarks
 
     begun = Provenance((), {}, assigned.left_out, tuple(notes), lineage)
-    if good or was_good or settings != old.settings or tables.conditions.names:
+    if good or was_good or settings != old.settings or not _same_conditions(old, schema, cases):
         if forgotten := len(set(old.provenance.good) - set(kept)):
             begun = replace(begun, notes=(*notes, f"The oldest {forgotten} good batches are no longer used."))
         return fit_cases(cases, schema, settings, begun, batches.source)
@@ -80,8 +81,9 @@ def learn(
     provenance = replace(
         begun, good=old.provenance.good, left_out=outliers | begun.left_out, wild=old.provenance.wild
     )
+    schema = replace(schema, conditions=old.schema.conditions)  # whose experience includes forgotten batches
     learned = replace(old, schema=schema, provenance=provenance, memory=Memory.of(cases))
-    if tables.quality.names or schema.specs != old.schema.specs:
+    if tables.quality.names or (schema.specs, schema.targets) != (old.schema.specs, old.targets):
         learned = replace(learned, forecaster=fit_forecaster(cases, schema, settings))
     return taught(learned, cases)
 
@@ -113,6 +115,15 @@ def _merged(kept: dict[str, Case], new: dict[str, Case], generation: int) -> dic
             samples = new[batch].samples._replace(conditions=case.samples.conditions)
             new[batch] = new[batch]._replace(samples=samples, quality=case.quality)
     return cases | new
+
+
+def _same_conditions(old: Model, schema: Schema, cases: dict[str, Case]) -> bool:
+    """Whether the detector's good batches still have the conditions that it was fitted with."""
+    return schema.conditions.columns == old.schema.conditions.columns and all(
+        np.array_equal(cases[batch].samples.conditions, row, equal_nan=True)
+        for batch, label, row in zip(old.memory.ids, old.memory.labels, old.memory.conditions, strict=True)
+        if label == NORMAL and batch in cases
+    )
 
 
 def _same(kept: Case, new: Case) -> bool:
