@@ -32,8 +32,6 @@ ABLATIONS = {
     "No trend": {"stale": 0, "short_memory": 1e-9, "long_memory": 1e-9, "jump": np.inf},
     "No single effects": {"effect_chance": 1e-300, "effect_variance": 1e-12},
     "Outliers count in full": {"outlier": 1e9},
-    "No batches before the ledger": {"oldest": Parameters.measured},
-    "Never the usual range": {"least_gain": -np.inf, "sure": -1e9, "sure_lasting": -1e9},
 }
 
 

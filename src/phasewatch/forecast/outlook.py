@@ -12,11 +12,12 @@ from phasewatch.forecast.answers import Forecast
 from phasewatch.forecast.forecaster import Forecaster
 from phasewatch.forecast.ledger import Entry, Ledger
 from phasewatch.forecast.posterior import Question, forecast
-from phasewatch.forecast.process import CENTRE, HIGH, LEVELS, LOW
+from phasewatch.forecast.process import CENTRE, HIGH, LEVELS, LOW, MEDIAN
 from phasewatch.forecast.skill import chance_within
 from phasewatch.forecast.windows import COUNT
 
 FORECAST, IN_SPEC = 0, 3  # columns of a table, with low and high between them
+_LATE = 1.25  # times the median, past which a batch is overrunning however wide its interval was
 
 
 class Outlook:
@@ -142,7 +143,7 @@ def _duration(found: Floats, own: float, elapsed: float) -> tuple[float, float, 
     """The median, low and high of the durations still possible. Past nearly all, the overrun counts."""
     quantiles = found[:CENTRE]
     passed = 0.0 if own <= quantiles[0] else _between(own, quantiles, LEVELS)
-    overrun = max(own - quantiles[HIGH], 0.0)
+    overrun = max(own - min(quantiles[HIGH], _LATE * quantiles[MEDIAN]), 0.0)
     return (
         elapsed + max(_between(0.5 + 0.5 * passed, LEVELS, quantiles) - own, overrun),
         elapsed + max(_between(0.05 + 0.95 * passed, LEVELS, quantiles) - own, 0.0),

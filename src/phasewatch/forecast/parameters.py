@@ -34,6 +34,7 @@ class Parameters:
     # Tuning
     prior_weight: float = 0.15  # of the prior on each variance
     prior_trend: float = 0.3  # of the prior variance of any other term
+    nugget: float = 1.0  # the least noise, as a share of the short trend's variance
     rounds: int = 10
     effects: int = 3  # single inputs that may stand out
     effect_chance: float = 0.2  # that each of them exists

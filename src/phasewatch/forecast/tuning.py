@@ -50,7 +50,8 @@ def tune(problem: Problem, terms: Flags, candidates: Flags, p: Parameters) -> Re
     prior[(used == SHORT) | (used == LONG)] *= p.prior_trend
     steps = np.diff(np.unique(y))  # a lab rounds its results, which is noise too
     least = max(LEAST_NOISE, float(np.median(steps)) ** 2 / 12 if len(steps) else 1)
-    own, extra, precision = _maximise(stacked, y, prior, prior, np.zeros(len(y)), least, p.rounds, p)
+    floor = (least, (used == SHORT) * p.nugget)
+    own, extra, precision = _maximise(stacked, y, prior, prior, np.zeros(len(y)), floor, p.rounds, p)
     chosen, strengths, bends = np.zeros(p.chosen, np.int64), np.zeros(p.chosen), np.zeros((p.chosen, 4))
     if candidates.any():
         x, among, shapes, spans = _candidates(problem, np.flatnonzero(candidates), y, p)
@@ -60,7 +61,7 @@ def tune(problem: Problem, terms: Flags, candidates: Flags, p: Parameters) -> Re
             if (left := min(1.0, usual(rest)[1] ** 2)) > 0.95:
                 break
             start = (prior * max(left, 1e-3), own, extra)
-            own, extra, precision = _maximise(stacked, rest, *start, least, p.rounds // 2, p)
+            own, extra, precision = _maximise(stacked, rest, *start, floor, p.rounds // 2, p)
         if left < 1 - NEARLY_ALL:
             shapes[shapes[:, 1] == shapes[:, 2]] = (-p.far_clip, 0, 0, p.far_clip)
         best = np.argsort(-squares * (x**2).mean(axis=0), kind="stable")[: p.chosen]
@@ -96,11 +97,15 @@ def _maximise(
     prior: Floats,
     variances: Floats,
     extra: Floats,
-    least: float,
+    floor: tuple[float, Floats],
     rounds: int,
     p: Parameters,
 ) -> tuple[Floats, Floats, Floats]:
-    """The posterior of the variances, by multiplicative updates. Outliers get `extra` noise of their own."""
+    """The posterior of the variances, by multiplicative updates. Outliers get `extra` noise of their own.
+
+    The noise has a `floor`, both fixed and in shares of the variances: a short trend could stand in for it,
+    and the process would then pass through every result.
+    """
     from scipy.linalg.lapack import dpotrf, dpotri  # slow to import, and only fitting needs it
 
     count = len(y)
@@ -115,7 +120,7 @@ def _maximise(
         seen, expected = terms @ np.outer(pull, pull).ravel(), terms @ precision.ravel()
         ratio = (variances * seen + p.prior_weight) / (variances * (expected + p.prior_weight / prior))
         variances = variances * ratio**0.8
-        variances[NOISE] = max(variances[NOISE], least)
+        variances[NOISE] = max(variances[NOISE], floor[0], floor[1] @ variances)
         extra = np.maximum((pull / diagonal / p.outlier) ** 2 - (1 / diagonal - extra), 0)
     return variances, extra, precision
 

@@ -179,8 +179,9 @@ def fit_forecaster(cases: dict[str, Case], schema: Schema, settings: Settings) -
 
 def _recent_results(cases: dict[str, Case]) -> Counter[str]:
     """How many results each attribute has among the batches that a ledger would keep."""
-    measured = [case.quality for case in list(cases.values())[-Parameters.oldest :] if case.quality]
-    return Counter(name for quality in measured[-Parameters.measured :] for name in quality)
+    p = Parameters()
+    measured = [case.quality for case in list(cases.values())[-p.oldest :] if case.quality]
+    return Counter(name for quality in measured[-p.measured :] for name in quality)
 
 
 def _given(source: Any) -> bool:
