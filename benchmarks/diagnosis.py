@@ -1,29 +1,30 @@
-"""`signature` beside `unfolded` and a random forest, on held-out batches and at default settings.
+"""Taught faults in the fermenter: how much sooner they are caught, and how well they are named.
 
-    python benchmarks/diagnosis.py [--data DIR]
+    python benchmarks/diagnosis.py [--seeds N]
 
-All three see the same alarms, from the default detector. Without `--data`, only the fermenter is run.
+`signature` runs beside `unfolded` and a random forest, on held-out batches and at default settings.
 """
 
 import argparse
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 import polars as pl
-from diagnosis_trials import FOUR_FAULTS, Answers, Plant, answers_of, counted, right
+from diagnosis_trials import FOUR_FAULTS, Plant, answers_of, counted, right
+from public import row
 from scipy.signal import lfilter
 from sklearn.ensemble import RandomForestClassifier
 
 import phasewatch
-from phasewatch.data.labelling import assign_labels
-from phasewatch.data.labels import NORMAL, UNKNOWN
+from phasewatch.data.labels import NORMAL
 from phasewatch.diagnose.deviation import deviation
-from phasewatch.simulate import FAULTS, penicillin
+from phasewatch.simulate import FAULTS, draw_faults, penicillin
+from phasewatch.simulate.fermenter import HOURS
 
 METHODS = ("signature", "unfolded", "forest")
-FIRST, LAST = slice(1), slice(-1, None)
+FIRST = slice(1)
 SURE = 0.9
+SOONER = ("Mean delay", "Good batches flagged")
 
 
 def forest_answers(taught, tested):
@@ -50,22 +51,35 @@ def forest_answers(taught, tested):
     return answers
 
 
-def cycle_forest_answers(good, taught, tested):
-    """A forest that sees the whole cycle at once: each tag's mean, spread, least and greatest value."""
-
-    def features(examples):
-        summaries = (np.nanmean, np.nanstd, np.nanmin, np.nanmax)
-        return [
-            np.concatenate([summary(each.samples.values, axis=0) for summary in summaries])
-            for each in examples
+def sooner(seeds):
+    """Half of the small faults are taught, and then the other half, so that each is tested both ways."""
+    delays, flagged = defaultdict(list), defaultdict(list)
+    for seed in range(7000, 7000 + 100 * seeds, 100):
+        history = penicillin(60, draw_faults(FAULTS, 10, seed, small=True), seed)
+        later = penicillin(100, draw_faults(FAULTS, 10, seed + 1, small=True), seed + 1)
+        for known in ((), FAULTS, FAULTS[::2], FAULTS[1::2]):
+            labels = {batch: each for batch, each in history.labels.items() if each.name in (NORMAL, *known)}
+            model = phasewatch.fit(history.batches.select(labels), labels)
+            for frozen in (True, False):
+                alarms = model.monitor(later.batches, frozen=frozen).verdicts.filter("alarm")
+                for batch, (fault, onset) in later.labels.items():
+                    times = alarms.filter(pl.col("time") >= (onset or 0), batch=batch)["time"]
+                    if fault == NORMAL:
+                        flagged[frozen, len(known)].append(len(times) > 0)
+                    elif known is FAULTS or fault not in known:
+                        delays[frozen, len(known)].append((times.min() if len(times) else HOURS) - onset)
+    row("Taught", [f"{what}, {how}" for how in ("frozen", "following") for what in SOONER], heading=True)
+    for title, count in (("Nothing", 0), ("The fault itself, of 8", 8), ("4 other faults", 4)):
+        cells = [
+            cell
+            for frozen in (True, False)
+            for delay in [np.mean(delays[frozen, count])]
+            for cell in (
+                f"{delay:.1f} h ({delay / np.mean(delays[frozen, 0]):.2f})",
+                f"{np.mean(flagged[frozen, count]):.1%}",
+            )
         ]
-
-    known = [*good, *taught]
-    forest = RandomForestClassifier(100, random_state=0).fit(features(known), [each.label for each in known])
-    return [
-        Answers(each.label if each.label in forest.classes_ else UNKNOWN, np.array([name]), np.ones(1))
-        for each, name in zip(tested, forest.predict(features(tested)), strict=True)
-    ]
+        row(title, cells)
 
 
 def fermenter(seeds):
@@ -95,7 +109,7 @@ def fermenter(seeds):
         trial(
             "A false alarm is unknown",
             taught,
-            [each for each in plant.judge(fresh.batches, fresh.labels) if each.alarm.any()],
+            plant.judge(fresh.batches, fresh.labels),
         )
 
     heading("Fermenter: share of alarmed samples right")
@@ -115,53 +129,6 @@ def fermenter(seeds):
         )
 
 
-def public(folder):
-    """The detector of a public set, and its faulty batches. A label's first word names the fault."""
-    batches = phasewatch.read(folder / "batches.csv")
-    labels = assign_labels(batches, folder / "labels.csv").labels
-    plant = Plant(batches, labels)
-    faulty = plant.judge(batches, {batch: label for batch, label in labels.items() if label.name != NORMAL})
-    return plant, [each._replace(label=each.label.split()[0]) for each in faulty]
-
-
-def last_verdicts(title, plant, faulty, folds):
-    """Each fold in turn is held out. A batch that never alarms counts against a diagnoser."""
-    answers = defaultdict(list)
-    for fold in np.unique(folds):
-        taught, tested = (
-            [faulty[at] for at in np.flatnonzero(part)] for part in (folds != fold, folds == fold)
-        )
-        for method in METHODS[:2]:
-            answers[method] += plant.answers(taught, tested, diagnoser=method)
-        answers["forest"] += cycle_forest_answers(plant.good, taught, tested)
-    hits = [np.array([right([each], LAST).any() for each in answers[method]]) for method in METHODS]
-    show(title, hits)
-    return hits
-
-
-def hydraulic(folder):
-    plant, faulty = public(folder)
-    conditions = pl.read_csv(folder / "conditions.csv").sort("batch")
-    runs = conditions.select(pl.struct("cooler", "valve", "pump", "accumulator").rle_id()).to_series()
-    block_of = dict(zip(conditions["batch"].cast(str), runs, strict=True))
-    blocks = np.array([block_of[each.batch] for each in faulty])
-    late = np.array(
-        [2 * np.sum(blocks[:at] == block) >= np.sum(blocks == block) for at, block in enumerate(blocks)]
-    )
-    heading("Hydraulic: last verdict per cycle")
-    last_verdicts("One block left out", plant, faulty, blocks)
-    last_verdicts("Half of each block left out", plant, faulty, late)
-
-
-def etch(folder):
-    plant, faulty = public(folder)
-    heading("Etch, by family: last verdict per wafer")
-    hits = last_verdicts("One wafer left out", plant, faulty, np.arange(len(faulty)))
-    families = np.array([each.label for each in faulty])
-    for family in np.unique(families):
-        show(f"  {family}", [each[families == family] for each in hits])
-
-
 def heading(title):
     print(f"\n{title:<46}" + "".join(f"{method:>11}" for method in METHODS) + f"{'of':>9}")
 
@@ -174,14 +141,10 @@ def show(case, hits):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, help="the folder that holds hydraulic/ and etch/")
     parser.add_argument("--seeds", type=int, default=4, help="fermenter histories, each with its own faults")
-    arguments = parser.parse_args()
-    if arguments.seeds:
-        fermenter(arguments.seeds)
-    if arguments.data:
-        hydraulic(arguments.data / "hydraulic")
-        etch(arguments.data / "etch")
+    seeds = parser.parse_args().seeds
+    sooner(seeds)
+    fermenter(seeds)
 
 
 if __name__ == "__main__":

@@ -7,10 +7,10 @@ import numpy as np
 
 import phasewatch
 from phasewatch.data.labels import NORMAL, UNKNOWN
+from phasewatch.detect.alarm import Latch
 from phasewatch.diagnose.methods import DIAGNOSERS
-from phasewatch.diagnose.protocol import Example
 from phasewatch.model.fitting import cases_of
-from phasewatch.model.teaching import GOOD_EXAMPLES
+from phasewatch.model.teaching import example, held_out_good
 from phasewatch.settings import Settings
 from phasewatch.simulate import draw_faults, penicillin
 
@@ -27,14 +27,13 @@ class Answers(NamedTuple):
 
 
 class Plant:
-    """The default detector, fitted once, so that every diagnoser sees the same alarms."""
+    """The default detector, fitted once, so that every diagnoser starts from the same scores."""
 
     def __init__(self, batches, labels):
         good = batches.select(batch for batch, label in labels.items() if label.name == NORMAL)
         self.model = phasewatch.fit(good)
-        used = self.model.provenance.good
-        spaced = used[:: -(-len(used) // GOOD_EXAMPLES)]
-        self.good = self.judge(batches, {batch: labels[batch] for batch in spaced})
+        used = {batch: labels[batch] for batch in self.model.provenance.good}
+        self.good = held_out_good(self.model.judge, cases_of(batches, used, self.model.schema))
 
     @classmethod
     def fermenter(cls, seed):
@@ -42,11 +41,8 @@ class Plant:
         return cls(history.batches, history.labels)
 
     def judge(self, batches, labels):
-        examples = []
-        for batch, case in cases_of(batches, labels, self.model.schema).items():
-            trace = self.model.start(batch).step(case.samples)
-            examples.append(Example(batch, *case.label, case.samples, trace.detection, trace.alarm))
-        return examples
+        cases = cases_of(batches, labels, self.model.schema)
+        return [example(self.model.start(batch), case) for batch, case in cases.items()]
 
     def simulate(self, faults, taught, tested, seed, **kind):
         """So many batches of each fault to teach, and so many others to test on."""
@@ -59,13 +55,14 @@ class Plant:
 
     def answers(self, taught, tested, **options):
         settings = Settings(**options)
-        taught = [each for each in taught if counted(each).any()]
-        diagnoser = DIAGNOSERS[settings.diagnoser].fit(taught, self.good, settings)
-        return [
-            answers_of(diagnoser.faults, each, diagnosis.confidence[counted(each)])
-            for each in tested
-            for diagnosis in [diagnoser.step(diagnoser.start(), each.samples, each.detection, each.alarm)]
-        ]
+        diagnoser, answers = DIAGNOSERS[settings.diagnoser].fit(taught, self.good, settings), []
+        for each in tested:
+            state, latch = diagnoser.start(), Latch(self.model.hysteresis, self.model.schema.period)
+            found = diagnoser.search(state, each.samples, each.detection)
+            each = each._replace(alarm=latch.step(each.samples.elapsed, found.score))
+            confidence = diagnoser.step(state, each.samples, found, each.alarm).confidence
+            answers.append(answers_of(diagnoser.faults, each, confidence[counted(each)]))
+        return answers
 
 
 def counted(example):

@@ -111,7 +111,9 @@ def choose(p: Parameters, good: Sequence[Series], faulty: Sequence[Series], faul
 
     chosen, faults, members = [], [], fault == np.unique(fault)[:, None]
     # Among so many candidates, one would catch a few batches by chance.
-    real = members @ depths / np.sqrt(members.sum(axis=1, keepdims=True)) > 2 * p.trial_depth
+    real = (len(good) >= p.fewest_good) * members @ depths / np.sqrt(
+        members.sum(axis=1, keepdims=True)
+    ) > 2 * p.trial_depth
     while True:
         # In logarithms, so that a little for most batches counts for more than much for one.
         saved = np.log1p(np.maximum(delay[:, None] - delays, 0))

@@ -12,6 +12,7 @@ from phasewatch.compiled import kernel
 from phasewatch.diagnose.protocol import Example
 from phasewatch.diagnose.signature.discriminant import Discriminant, Opinion, Totals
 from phasewatch.diagnose.signature.parameters import Parameters
+from phasewatch.diagnose.signature.prototypes import MOMENTS
 from phasewatch.diagnose.signature.zones import ZoneState
 
 
@@ -99,31 +100,36 @@ class Classifier:
 
 
 class Pooling(NamedTuple):
-    """A logarithmic opinion pool of the signature's confidences and the discriminant's scores."""
+    """A logarithmic opinion pool of the signature's confidences and the discriminant's `Opinion`."""
 
     exponent: float = 1.0  # on the confidences
-    gain: float = 0.0  # on the scores
+    on_scores: float = 0.0
+    on_cosines: float = 0.0
 
     @classmethod
-    def fit(
-        cls, p: Parameters, confidence: Floats, scores: Floats, typical: Floats, fault: Ints, per: int
-    ) -> Self:
-        """On held-out answers, `per` for each batch. Unless it clearly helps, the discriminant has no say."""
+    def fit(cls, p: Parameters, confidence: Floats, opinions: Opinion, typical: Floats, fault: Ints) -> Self:
+        """On held-out answers at the moments of each batch. An opinion has no say unless it clearly helps."""
+        rows, counts = np.arange(len(fault)), np.bincount(fault)
+        weight = len(fault) / max(np.count_nonzero(counts), 1) / counts[fault]  # each fault counts the same
+        price = p.least_evidence + p.least_mean_evidence * len(fault) / MOMENTS
 
-        def likelihood(pooling: Pooling) -> float:
+        def merit(pooling: Pooling) -> float:
             pooled = confidence.copy()
-            pooling.apply(p, pooled, scores, typical, np.arange(len(fault)))
-            return np.log(pooled[np.arange(len(fault)), fault]).sum() / per
+            pooling.apply(p, pooled, opinions, typical, rows)
+            return weight @ np.log(pooled[rows, fault]) / MOMENTS - price * pooling.used
 
-        best = max(
-            map(cls._make, product((1.0, 0.7, 0.45, 0.25, 0.1), np.geomspace(1, 11, 8))), key=likelihood
-        )
-        needed = p.least_evidence + p.least_mean_evidence * len(fault) / per
-        return best if likelihood(best) - likelihood(cls()) > needed else cls()
+        weights = product(p.exponents, p.gains, p.gains)
+        return max([cls(), *(cls(*each) for each in weights if any(each[1:]))], key=merit)
 
-    def apply(self, p: Parameters, confidence: Floats, scores: Floats, typical: Floats, rows: Ints) -> None:
-        """In place. `rows` says which of the discriminant's answers goes with each confidence."""
-        _pool(*self, p.doubt, confidence, scores, typical, rows)
+    @property
+    def used(self) -> bool:
+        return bool(self.on_scores or self.on_cosines)
+
+    def apply(
+        self, p: Parameters, confidence: Floats, opinions: Opinion, typical: Floats, rows: Ints
+    ) -> None:
+        """In place. `rows` says which of the opinions goes with each confidence."""
+        _pool(*self, p.doubt * self.used, confidence, opinions.scores, opinions.cosines, typical, rows)
 
 
 def _summaries(p: Parameters, finish: float, view: View) -> tuple[Floats, list[Ints]]:
@@ -138,16 +144,18 @@ def _summaries(p: Parameters, finish: float, view: View) -> tuple[Floats, list[I
 
 def _blank(shape: tuple[int, ...], faults: int, tags: int) -> Opinion:
     scores, parts = np.zeros((*shape, faults + 1)), np.zeros((*shape, tags))
-    return Opinion(scores, np.full(shape, 1e9), np.zeros(scores.shape, np.int64), parts)
+    return Opinion(scores, scores.copy(), np.full(shape, 1e9), np.zeros(scores.shape, np.int64), parts)
 
 
 @kernel
 def _pool(
     exponent: float,
-    gain: float,
+    on_scores: float,
+    on_cosines: float,
     doubt: float,
     confidence: Floats,
     scores: Floats,
+    cosines: Floats,
     typical: Floats,
     rows: Ints,
 ) -> None:
@@ -155,8 +163,8 @@ def _pool(
     for at, row in enumerate(rows):
         say, total = typical[row], 0.0
         for each in range(classes):  # an alarm on what looks like a good batch is `unknown`
-            odds = confidence[at, each] ** (1 - say * (1 - exponent)) * np.exp(say * gain * scores[row, each])
-            confidence[at, each], total = odds, total + odds
+            support = on_scores * scores[row, each] + on_cosines * cosines[row, each]
+            confidence[at, each] = confidence[at, each] ** (1 - say * (1 - exponent)) * np.exp(say * support)
+            total += confidence[at, each]
         for each in range(classes):
-            kept = 1 - doubt * say * (gain > 0)
-            confidence[at, each] = kept * confidence[at, each] / total + (1 - kept) / classes
+            confidence[at, each] = (1 - doubt * say) * confidence[at, each] / total + doubt * say / classes

@@ -16,8 +16,8 @@ from phasewatch.diagnose.protocol import NO_FAULT, Diagnosis, Example, Followed,
 from phasewatch.diagnose.signature.classifier import Pooling
 from phasewatch.diagnose.signature.confidence import Confidence
 from phasewatch.diagnose.signature.observer import Observer, State
-from phasewatch.diagnose.signature.prototypes import MOMENTS, Matches, Prototypes
-from phasewatch.diagnose.signature.symptoms import SYMPTOMS, Signatures
+from phasewatch.diagnose.signature.prototypes import MOMENTS, Prototypes
+from phasewatch.diagnose.signature.symptoms import SYMPTOMS
 from phasewatch.diagnose.signature.training import train
 from phasewatch.settings import Settings
 
@@ -67,16 +67,23 @@ class Signature:
             return self._silence
         p, seen = self.observer.parameters, self.observer.observe(state, detection, alarm, alarm)
         diagnosis = Diagnosis.blank(samples.values.shape, len(self.faults))
-        matches = self.prototypes.match(p, seen)
+        matches = self.prototypes.match(p, seen, self.confidence.reach)
         confidence = self.confidence.of(p, matches.distance, seen.age)
-        if matches.remainder.max(initial=0) > p.second_strength:
-            self._separate(alarm, seen, matches, confidence, diagnosis)
-        if not (self.pooling.gain and state.classifier):
-            self._explain(alarm, seen, matches, confidence, diagnosis)
+        arrays = (
+            self.prototypes.columns,
+            self._anchors,
+            alarm,
+            seen.entries,
+            *matches,
+            confidence,
+            *diagnosis,
+        )
+        if not (self.pooling.used and state.classifier):
+            _explain(*arrays)
             return diagnosis
         own, classifying, zones = confidence.argmax(axis=1), state.classifier, state.ended[alarm]
-        self.pooling.apply(p, confidence, classifying.opinions.scores, classifying.typical, zones)
-        self._explain(alarm, seen, matches, confidence, diagnosis)
+        self.pooling.apply(p, confidence, classifying.opinions, classifying.typical, zones)
+        _explain(*arrays)
         # Where the discriminant has overruled the signature, the reasons are its own.
         named = confidence.argmax(axis=1)
         if (overruled := named != own).any():
@@ -86,55 +93,14 @@ class Signature:
             diagnosis.drivers[rows[taught]] = classifying.opinions.parts[zones[taught]]
         return diagnosis
 
-    def _separate(
-        self, alarm: Flags, seen: Signatures, matches: Matches, confidence: Floats, into: Diagnosis
-    ) -> None:
-        """Where the nearest fault leaves much unexplained, look for a second. Each is judged on its tags."""
-        p, footprints = self.observer.parameters, self._footprints
-        rows = np.flatnonzero(matches.remainder > p.second_strength)
-        part, first = seen.rows(rows), matches.distance[rows].argmin(axis=1)
-        rest = part._replace(
-            entries=_unit(np.sqrt(part.latest * ~footprints[first]), p.faint),
-            strength=matches.remainder[rows],
-        )
-        second = self.confidence.of(p, self.prototypes.match(p, rest).distance, part.age).argmax(axis=1)
-        own = part._replace(entries=_unit(part.entries * (footprints[first] | ~footprints[second]), p.faint))
-        alone = self.prototypes.match(p, own)
-        sure = self.confidence.of(p, alone.distance, part.age)
-        both = (second < len(self.faults)) & (second != first) & (sure.argmax(axis=1) == first)
-        rows, first, second, sure = rows[both], first[both], second[both], sure[both]
-        # What is not the first fault goes mostly to the second, which thus ranks next.
-        moved = np.where(np.arange(sure.shape[1]) == first[:, None], 0, sure * 2 / 3)
-        confidence[rows] = sure - moved
-        confidence[rows, second] += moved.sum(axis=1)
-        into.second[np.flatnonzero(alarm)[rows]] = second
-        seen.entries[rows], matches.nearest[rows] = own.entries[both], alone.nearest[both]
-
-    def _explain(
-        self, alarm: Flags, seen: Signatures, matches: Matches, confidence: Floats, into: Diagnosis
-    ) -> None:
-        _explain(
-            self.prototypes.columns, self._anchors, alarm, seen.entries, *matches[:2], confidence, *into[:4]
-        )
-
     @cached_property
     def _anchors(self) -> Floats:
         return _anchors(len(self.faults))
 
     @cached_property
-    def _footprints(self) -> Flags:
-        """(faults + 1, entries) `unknown` has none."""
-        return np.pad(np.repeat(self.prototypes.footprints, SYMPTOMS, axis=1), ((0, 1), (0, 0)))
-
-    @cached_property
     def _silence(self) -> Diagnosis:
         """The commonest answer of a live run, made once."""
         return Diagnosis.blank((1, len(self.observer.watched)), len(self.faults))
-
-
-def _unit(entries: Singles, faint: float) -> Singles:
-    entries = entries / (np.linalg.norm(entries, axis=1, keepdims=True) + np.float32(1e-30))
-    return entries * (entries > faint)
 
 
 def _anchors(faults: int) -> Floats:
@@ -161,11 +127,13 @@ def _explain(
     entries: Singles,
     distance: Floats,
     nearest: Ints,
+    other: Ints,
     weighed: Floats,
     confidence: Floats,
     drivers: Floats,
     similar: Ints,
     plane: Floats,
+    second: Ints,
 ) -> None:
     """Spread the answers for the alarmed samples over the block, with the reasons for them."""
     at, unknown = 0, len(anchors)
@@ -178,6 +146,12 @@ def _explain(
             if fault < unknown and weighed[at, fault] > weighed[at, leading]:
                 leading = fault
         prototype, named = nearest[at, leading], weighed[at, leading] >= weighed[at, unknown]
+        if named and other[at] != NO_FAULT and other[at] != leading:
+            # What is not the first fault goes mostly to the second, which thus ranks next.
+            second[row] = other[at]
+            for fault in range(unknown + 1):
+                confidence[row, fault] /= 1 if fault == leading else 3
+            confidence[row, other[at]] += (1 - weighed[at, leading]) * 2 / 3
         similar[row] = prototype % (columns.shape[1] // MOMENTS)
         for entry in range(len(columns)):
             size = entries[at, entry]

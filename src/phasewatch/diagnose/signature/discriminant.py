@@ -16,6 +16,7 @@ class Opinion(NamedTuple):
     """Of some batches at the end of a zone. The classes are the faults, and last the good batches."""
 
     scores: Floats  # (batches, classes) about 1 for a member and 0 otherwise
+    cosines: Floats  # (batches, classes) of the mean deviations, with the likest batch of each fault
     excess: Floats  # (batches,) how far it shows what neither its likeliest fault nor a good batch ever did
     nearest: Ints  # (batches, classes) the nearest training batch of each
     parts: Floats  # (batches, tags) how far each tag has moved towards the likeliest fault
@@ -25,6 +26,7 @@ class Totals(NamedTuple):
     """Over the zones so far."""
 
     distance: Floats  # (batches, training batches) squared
+    level: Floats  # (batches, tags) the sum of the mean deviations
     outside: Floats  # (batches, faults, tags + 1) the squared excess over the range of a fault and the good
     towards: Floats  # (batches, faults, tags + 1)
 
@@ -38,6 +40,7 @@ class Discriminant:
     rows: Annotated[Singles, "zones batches series 8"]  # standardised and weighted
     shifts: Annotated[Singles, "zones faults series 8"]  # of each fault's mean from the good batches'
     ranges: Annotated[Singles, "zones 2 faults series 8"]  # of each fault's and the good batches together
+    directions: Annotated[Floats, "zones batches tags"]  # of the mean deviations so far
     bandwidth: Annotated[Floats, "zones"]
     coefficients: Annotated[Floats, "zones batches classes"]
 
@@ -72,16 +75,18 @@ class Discriminant:
                 coefficients[zone, own] = solve(gram, targets, assume_a="pos", check_finite=False)
         shifts = shifts.reshape(zones, faults, *centre.shape[1:])
         tables = (weight, rows, shifts, np.ascontiguousarray(ranges.transpose(2, 0, 1, 3, 4)))
-        return cls(classes, centre, scale, *tables, bandwidth, coefficients)
+        directions = _unit(np.nan_to_num(features[:, :, :-1, 0]).cumsum(axis=0))
+        return cls(classes, centre, scale, *tables, directions, bandwidth, coefficients)
 
     def start(self, batches: int = 1) -> Totals:
         outside, towards = np.zeros((2, batches, *self.shifts.shape[1:3]))
-        return Totals(np.zeros((batches, len(self.classes))), outside, towards)
+        level = np.zeros((batches, self.directions.shape[2]))
+        return Totals(np.zeros((batches, len(self.classes))), level, outside, towards)
 
     def step(self, p: Parameters, totals: Totals, zone: int, features: Floats) -> Opinion:
         """Take in a zone that has ended: (batches, series, FEATURES)."""
         rows, (low, high) = _standardised(p, features, self.centre[zone], self.scale[zone]), self.ranges[zone]
-        weighted, (distance, outside, towards) = rows * self.weight[zone], totals
+        weighted, (distance, level, outside, towards) = rows * self.weight[zone], totals
         distance += _squared_distances(weighted, self.rows[zone])
         excess = np.square(rows[:, None] - rows[:, None].clip(low, high)).sum(axis=3)
         np.maximum(outside, excess, out=outside)
@@ -91,8 +96,15 @@ class Discriminant:
         likeliest = np.arange(len(rows)), scores[:, :-1].argmax(axis=1)
         own = self.classes == np.arange(scores.shape[1])[:, None]
         nearest = np.where(own, distance[:, None], np.inf).argmin(axis=2)
+        level += np.nan_to_num(features[:, :-1, 0])
+        cosines = np.where(own, (_unit(level) @ self.directions[zone].T)[:, None], 0).max(axis=2)
+        cosines[:, -1] = p.aligned
         return Opinion(
-            scores, outside[likeliest].max(axis=1), nearest, np.maximum(towards[likeliest][:, :-1], 0)
+            scores,
+            cosines,
+            outside[likeliest].max(axis=1),
+            nearest,
+            np.maximum(towards[likeliest][:, :-1], 0),
         )
 
 
@@ -121,6 +133,10 @@ def _relevance(p: Parameters, rows: Singles, members: Singles, means: Singles, s
     # The mean of a few batches is off by chance.
     ratio = (np.square(shifts) * counts[:, :-1] / (counts[:, :-1] + 3)).mean(axis=1) / within
     return (ratio / (1 + ratio / p.largest_ratio)) ** p.relevance
+
+
+def _unit(vectors: Floats) -> Floats:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
 
 
 def _squared_distances(rows: Singles, others: Singles) -> Floats:

@@ -29,7 +29,7 @@ class State:
         self.averages = self.charts.start() if self.charts else None
         self.classifier = classifier.start() if classifier else None
         # A baseline blurs what the discriminant learned, and takes in any faulty batch that was missed. So
-        # the discriminant goes by the fitted model, until the plant has drifted from that.
+        # the naming then goes by the fitted model, until the plant has drifted from that.
         self.drifted = bool(standing and classifier and _has_drifted(standing))
         fitted = standing.fitted if standing and classifier and not self.drifted else None
         self.fitted = partial(fitted.step, fitted.start()) if fitted else None
@@ -40,6 +40,7 @@ class State:
         self.parts = self.classifier.opinions.parts if self.classifier else np.zeros((0, tags))
         # Of the latest block, from `search` for `observe`.
         self.deviations = np.zeros((0, tags))
+        self.against: Detection | None = None  # what those are from, where there is a discriminant
         self.ended = np.zeros(0, np.int64)
 
 
@@ -71,23 +72,26 @@ class Observer:
         return both
 
     def search(self, state: State, samples: Samples, found: Detection) -> Detection:
-        p, search = self.parameters, self.searcher
+        p, search, state.against = self.parameters, self.searcher, None
         if self.classifier and state.classifier:
-            own = state.fitted(samples) if state.fitted else found
-            seen = (samples.elapsed, samples.values, self.deviations(state.taken_at.copy(), samples, own)[1])
-            state.ended = self.classifier.step(p, state.classifier, state.zones, *seen, own.progress)
+            state.against = own = state.fitted(samples) if state.fitted else found
+            state.deviations, taken = self.deviations(state.taken_at.copy(), samples, own)
+            seen = (samples.elapsed, samples.values, taken, own.progress)
+            state.ended = self.classifier.step(p, state.classifier, state.zones, *seen)
             if search and state.ended[-1] > state.zones:
                 state.scores = search.scores(self.classifier, state.classifier.opinions, state.drifted)
             state.zones = state.ended[-1]
         both = self.deviations(state.taken_at, samples, found)
-        state.deviations = both[0]
+        state.deviations = state.deviations if state.against else both[0]
         if not (search and state.charts and state.averages):
             return found
         shares = state.charts.step(p, state.averages, both[1], found.score)
-        return search.raised(found, state.deviations, shares, state.scores, state.parts, state.ended)
+        return search.raised(found, both[0], shares, state.scores, state.parts, state.ended)
 
     def follow(self, state: State, found: Detection, alarm: Flags) -> Floats:
         """Each tag's movements. Until an alarm, there is no more to do."""
+        if state.against:
+            found = found._replace(spread=state.against.spread, progress=state.against.progress)
         return self.movement.step(self.parameters, state.movement, state.deviations, found, alarm)
 
     def observe(self, state: State, found: Detection, alarm: Flags, wanted: Flags) -> Signatures:

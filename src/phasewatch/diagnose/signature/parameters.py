@@ -86,6 +86,7 @@ class Parameters:
     chart_weights: tuple[float, ...] = (0.5, 0.25, 0.08, 0.025)  # of the EWMAs to choose from
     covariance_weight: float = 0.1  # of the EWMA whose covariance gives the linear discriminant
     shrinkage: float = 0.02  # of that covariance, towards its diagonal
+    fewest_good: int = 20  # batches; with fewer, a candidate may look quiet in all of them by chance
     chart_clip: float = 4.0  # a larger deviation is the detector's to find
     chart_tags: int = 32  # that the faults' directions are sought among
     complete: float = 0.9  # share of the samples in which a tag must be read, to be combined with others
@@ -105,12 +106,15 @@ class Parameters:
     least_novelty: float = 6.0  # the squared excess over a fault's range of features that halves its say,
     novelty: float = 2.0  # or so many times what nine in ten held-out batches stay under
     good_weight: float = 0.5  # of the good batches in the fit; the faults share the rest
-    least_evidence: float = 2.0  # held-out log-likelihood that it must add, to take part in naming
+    exponents: tuple[float, ...] = (1.0, 0.6, 0.3, 0.1)  # to choose from, on the signature's confidences
+    gains: tuple[float, ...] = (0.0, 2.0, 4.0, 6.5, 10.0)  # and on the discriminant's scores and cosines
+    least_evidence: float = 1.0  # held-out log-likelihood that it must add, to take part in naming
     least_mean_evidence: float = 0.03  # and this more for each taught batch
     elusive: float = 0.1  # share of a fault that the other charts lose, for it to be sought
     marginal: float = 1.3  # a batch whose score peaks below this is one that the detector could miss
     chance: float = 0.2  # share of the good batches above the level that such batches must pass
-    nearly_best: float = 0.9  # of the best separation, for the search to begin at an earlier zone
+    ample: float = 5.0  # standard deviations of separation, after which no later zone is waited for
+    aligned: float = 0.6  # the cosine of mean deviations that speaks as much for `unknown` as for a fault
 
     # The search's share of the false alarms
     soonest: float = 0.75  # periods; readings that come faster than in the history are passed over

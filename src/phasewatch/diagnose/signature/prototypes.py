@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints, Singles
 from phasewatch.compiled import kernel
+from phasewatch.diagnose.protocol import NO_FAULT
 from phasewatch.diagnose.signature.parameters import Parameters
 from phasewatch.diagnose.signature.penalties import outlying, transient
 from phasewatch.diagnose.signature.symptoms import SYMPTOMS, Signatures
 
 MOMENTS = 8
-_NOBODY = np.zeros(0, np.int64)
+_NOBODY, _NO_REACH = np.zeros(0, np.int64), np.zeros(0)
 
 
 class Matches(NamedTuple):
     distance: Floats  # (samples, faults) to the nearest prototype of each, from 0 to 1
     nearest: Ints  # (samples, faults) that prototype, as moment * batches + batch
-    remainder: Floats  # (samples,) the strength of the latest symptoms outside the nearest fault's tags
+    second: Ints  # (samples,) a fault that explains what the nearest does not, or NO_FAULT
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +56,17 @@ class Prototypes:
             signatures.transpose(2, 3, 1, 0).copy(), odd, stale, age, feeble, fault, np.array(footprints)
         )
 
-    def match(self, p: Parameters, seen: Signatures, without: Ints = _NOBODY) -> Matches:
-        """`without` lists taught batches to leave out."""
+    def match(
+        self, p: Parameters, seen: Signatures, reach: Floats = _NO_REACH, without: Ints = _NOBODY
+    ) -> Matches:
+        """`without` lists taught batches to leave out.
+
+        Given each fault's `reach`, it looks for a second fault. The rest, `seen.entries` included, is then
+        of the first alone.
+        """
         shape = (len(seen.age), len(self.footprints))
-        matches = Matches(np.empty(shape), np.empty(shape, np.int64), np.empty(shape[0]))
-        _match(p.packed, *self._tables, without, *seen, *matches)
+        matches = Matches(np.empty(shape), np.empty(shape, np.int64), np.empty(shape[0], np.int64))
+        _match(p.packed, self._tables, self.footprints, without, reach, *seen, *matches)
         return matches
 
     @cached_property
@@ -70,58 +77,99 @@ class Prototypes:
     @cached_property
     def _tables(self) -> tuple:
         penalties = np.array([self.outlying.ravel(), self.transient.ravel(), 1 / self.age.ravel()])
-        return self.columns, penalties, self.feeble, self.fault, self.footprints
+        return self.columns, penalties, self.feeble, self.fault
 
 
 @kernel
 def _match(
     parameters: np.ndarray,
-    columns: Singles,
-    penalties: Singles,
-    feeble: Floats,
-    fault: Ints,
+    tables: tuple,
     footprints: Flags,
     without: Ints,
+    reach: Floats,
     entries: Singles,
     latest: Singles,
     strength: Floats,
     age: Floats,
     distance: Floats,
     nearest: Ints,
-    remainder: Floats,
+    second: Ints,
 ) -> None:
-    p, odd, stale, youth = parameters[0], penalties[0], penalties[1], penalties[2]
-    batches, zero, one, half = len(fault), np.float32(0), np.float32(1), np.float32(0.5)
-    cosines, best = np.empty(columns.shape[1], np.float32), np.empty(batches, np.float32)
+    p, part = parameters[0], np.empty(entries.shape[1], np.float32)
+    apart, closest = np.empty(distance.shape[1]), np.empty(distance.shape[1], np.int64)
     for row in range(len(entries)):
-        ticks = np.float32(age[row])
-        mature = np.float32(ticks / (ticks + p.maturity))  # at first, the odd case cannot be ruled out
-        for column in range(len(cosines)):
-            older = min(max(half * (ticks * youth[column] - one), zero), one)
-            cosines[column] = -mature * odd[column] - older * stale[column]
-        for entry in range(len(columns)):
-            size = entries[row, entry]
-            if size:
-                for column in range(len(cosines)):
-                    cosines[column] += size * columns[entry, column]
-        best[:] = zero
-        for of_moment in cosines.reshape(MOMENTS, batches):
-            for batch in range(batches):
-                best[batch] = max(best[batch], of_moment[batch])
+        _nearest(p, tables, without, entries[row], strength[row], age[row], distance[row], nearest[row])
+        first, outside, second[row] = distance[row].argmin(), 0.0, NO_FAULT
+        for entry in range(len(part)):
+            part[entry] = latest[row, entry] * (not footprints[first, entry // SYMPTOMS])
+            outside += part[entry]
+        left = outside / (outside + p.weak)
+        if not len(reach) or left <= p.second_strength:
+            continue
+        # The nearest fault leaves much unexplained. If that is another fault, judge the first without it.
+        _to_unit_length(part, p.faint)
+        _nearest(p, tables, without, part, left, age[row], apart, closest)
+        other = apart.argmin()
+        if other == first or apart[other] >= reach[other]:
+            continue
+        for entry in range(len(part)):
+            tag = entry // SYMPTOMS
+            part[entry] = entries[row, entry] ** 2 * (footprints[first, tag] or not footprints[other, tag])
+        _to_unit_length(part, p.faint)
+        _nearest(p, tables, without, part, strength[row], age[row], apart, closest)
+        if apart.argmin() == first and apart[first] < reach[first]:
+            second[row] = other
+            for each in range(len(apart)):
+                distance[row, each], nearest[row, each] = apart[each], closest[each]
+            for entry in range(len(part)):
+                entries[row, entry] = part[entry]
+
+
+@kernel
+def _to_unit_length(squares: Singles, faint: float) -> None:
+    total = squares.sum() + 1e-30
+    for entry in range(len(squares)):
+        squares[entry] = np.sqrt(squares[entry] / total) if squares[entry] > faint**2 * total else 0.0
+
+
+@kernel
+def _nearest(
+    p: Any,
+    tables: tuple,
+    without: Ints,
+    entries: Singles,
+    strength: float,
+    age: float,
+    distance: Floats,
+    nearest: Ints,
+) -> None:
+    columns, penalties, feeble, fault = tables
+    odd, stale, youth = penalties[0], penalties[1], penalties[2]
+    batches, zero, one, half = len(fault), np.float32(0), np.float32(1), np.float32(0.5)
+    cosines, best = np.empty(columns.shape[1], np.float32), np.zeros(batches, np.float32)
+    ticks = np.float32(age)
+    mature = np.float32(ticks / (ticks + p.maturity))  # at first, the odd case cannot be ruled out
+    for column in range(len(cosines)):
+        older = min(max(half * (ticks * youth[column] - one), zero), one)
+        cosines[column] = -mature * odd[column] - older * stale[column]
+    for entry in range(len(columns)):
+        size = entries[entry]
+        if size:
+            for column in range(len(cosines)):
+                cosines[column] += size * columns[entry, column]
+    for of_moment in cosines.reshape(MOMENTS, batches):
         for batch in range(batches):
-            best[batch] = 1 - min(best[batch], one) / (1 + (feeble[batch] / (strength[row] + 1e-9)) ** 2)
-        for batch in without:
-            best[batch] = one
-        for each in range(distance.shape[1]):
-            distance[row, each], nearest[row, each] = 2, 0
-        for batch in range(batches):
-            if best[batch] < distance[row, fault[batch]]:
-                distance[row, fault[batch]], nearest[row, fault[batch]] = best[batch], batch
-        for each in range(distance.shape[1]):
-            for column in range(nearest[row, each], len(cosines), batches):
-                if cosines[column] > cosines[nearest[row, each]]:
-                    nearest[row, each] = column
-        leading, outside = distance[row].argmin(), 0.0
-        for entry in range(len(columns)):
-            outside += latest[row, entry] * (not footprints[leading, entry // SYMPTOMS])
-        remainder[row] = outside / (outside + p.weak)
+            best[batch] = max(best[batch], of_moment[batch])
+    for batch in range(batches):
+        best[batch] = 1 - min(best[batch], one) / (1 + (feeble[batch] / (strength + 1e-9)) ** 2)
+    for batch in without:
+        best[batch] = one
+    for each in range(len(distance)):
+        distance[each], nearest[each] = 2, 0
+    for batch in range(batches):
+        if best[batch] < distance[fault[batch]]:
+            distance[fault[batch]], nearest[fault[batch]] = best[batch], batch
+    for each in range(len(distance)):
+        for column in range(nearest[each], len(cosines), batches):
+            if cosines[column] > cosines[nearest[each]]:
+                nearest[each] = column

@@ -123,7 +123,7 @@ def _first_zone(p: Parameters, peaks: Floats, needy: Flags) -> int:
         return 0
     median, spread = upper_half(good)
     separation = (faulty.mean(axis=0) - median) / spread
-    first = int((separation >= p.nearly_best * separation.max()).argmax())
+    first = int((separation >= min(separation.max(), p.ample)).argmax())
     above = np.mean(faulty[:, first] > np.quantile(good[:, first], 1 - p.chance))
     real = above > p.chance + p.significant * np.sqrt(p.chance * (1 - p.chance) / len(faulty))
     return (first + 1) * bool(real)

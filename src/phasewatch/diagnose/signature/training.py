@@ -12,6 +12,7 @@ from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.protocol import Example, Followed, number_faults
 from phasewatch.diagnose.signature.classifier import Classifier, Pooling, View
 from phasewatch.diagnose.signature.confidence import Confidence
+from phasewatch.diagnose.signature.discriminant import Opinion
 from phasewatch.diagnose.signature.movement import Movement
 from phasewatch.diagnose.signature.observer import Observer
 from phasewatch.diagnose.signature.parameters import Parameters
@@ -65,7 +66,7 @@ def train(
     has_fellows = np.bincount(fault)[fault] > 1
     distance = np.concatenate(
         [
-            prototypes.match(p, seen, np.flatnonzero((fold == own) & has_fellows)).distance
+            prototypes.match(p, seen, without=np.flatnonzero((fold == own) & has_fellows)).distance
             for seen, own in zip(taught, fold, strict=True)
         ]
     )
@@ -75,15 +76,17 @@ def train(
     confidences = confidence.of(p, distance, age)
 
     at = np.repeat(np.arange(len(fault)), MOMENTS), np.concatenate([*map(np.take, trials[0].ended, rows)])
-    scores, typical, fair = (
-        trials[0].opinions.scores[at],
-        classifier.typical(trials[0].opinions.excess[at]),
+    opinions, fair = (
+        Opinion._make(column[at] for column in trials[0].opinions),
         np.repeat(has_fellows, MOMENTS),
     )
-    pooling = Pooling.fit(p, confidences[fair], scores[fair], typical[fair], truth[fair], MOMENTS)
-    if pooling.gain:
+    typical = classifier.typical(opinions.excess)
+    pooling = Pooling.fit(
+        p, confidences[fair], Opinion._make(column[fair] for column in opinions), typical[fair], truth[fair]
+    )
+    if pooling.used:
         observer = replace(observer, classifier=classifier)
-        pooling.apply(p, confidences, scores, typical, np.arange(len(truth)))
+        pooling.apply(p, confidences, opinions, typical, np.arange(len(truth)))
     batches = tuple(each.batch for each in faulty)
     return Trained(faults, batches, observer, prototypes, confidence, pooling, (distance, confidences))
 
