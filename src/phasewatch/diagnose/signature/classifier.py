@@ -110,13 +110,13 @@ class Pooling(NamedTuple):
     def fit(cls, p: Parameters, confidence: Floats, opinions: Opinion, typical: Floats, fault: Ints) -> Self:
         """On held-out answers at the moments of each batch. An opinion has no say unless it clearly helps."""
         rows, counts = np.arange(len(fault)), np.bincount(fault)
-        weight = len(fault) / max(np.count_nonzero(counts), 1) / counts[fault]  # each fault counts the same
+        weight = len(fault) / (len(np.unique(fault)) or 1) / counts[fault]  # each fault counts the same
         price = p.least_evidence + p.least_mean_evidence * len(fault) / MOMENTS
 
         def merit(pooling: Pooling) -> float:
             pooled = confidence.copy()
             pooling.apply(p, pooled, opinions, typical, rows)
-            return weight @ np.log(pooled[rows, fault]) / MOMENTS - price * pooling.used
+            return float(weight @ np.log(pooled[rows, fault])) / MOMENTS - price * pooling.used
 
         weights = product(p.exponents, p.gains, p.gains)
         return max([cls(), *(cls(*each) for each in weights if any(each[1:]))], key=merit)
