@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import numpy as np
 import polars as pl
-from diagnosis_trials import FOUR_FAULTS, Plant, answers_of, counted, right
+from diagnosis_trials import FOUR_FAULTS, Plant, answers_of, counted, right, with_ablations
 from public import row
 from scipy.signal import lfilter
 from sklearn.ensemble import RandomForestClassifier
@@ -142,7 +142,7 @@ def show(case, hits):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=4, help="fermenter histories, each with its own faults")
-    seeds = parser.parse_args().seeds
+    seeds = with_ablations(parser).seeds
     sooner(seeds)
     fermenter(seeds)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from diagnosis_trials import with_ablations
 from public import labelled, meta, row
 from sklearn.ensemble import ExtraTreesClassifier
 
@@ -102,7 +103,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder that holds the sets")
     parser.add_argument("sets", nargs="*", default=SETS)
-    arguments = parser.parse_args()
+    arguments = with_ablations(parser)
     row("Set", METHODS, heading=True)
     for name in arguments.sets:
         batches, labels = labelled(folder := arguments.data / name)

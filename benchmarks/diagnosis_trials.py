@@ -1,6 +1,7 @@
-"""What the two diagnosis benchmarks share: batches as a detector judged them, and the names given to them."""
+"""What the diagnosis benchmarks share: batches as a detector judged them, and the names given to them."""
 
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import phasewatch
 from phasewatch.data.labels import NORMAL, UNKNOWN
 from phasewatch.detect.alarm import Latch
 from phasewatch.diagnose.methods import DIAGNOSERS
+from phasewatch.diagnose.signature import training
+from phasewatch.diagnose.signature.parameters import Parameters
 from phasewatch.model.fitting import cases_of
 from phasewatch.model.teaching import example, held_out_good
 from phasewatch.settings import Settings
@@ -16,6 +19,15 @@ from phasewatch.simulate import draw_faults, penicillin
 
 # The paper does not name its four. These include a step and a ramp on one tag.
 FOUR_FAULTS = ("aeration_step", "agitator_step", "feed_step", "feed_ramp")
+
+
+def with_ablations(parser):
+    """The parsed arguments. `--set NAME=VALUE` changes one of the parameters of `signature`."""
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="for an ablation")
+    arguments = parser.parse_args()
+    changed = {name: float(value) for name, value in (each.split("=") for each in arguments.set)}
+    training.Parameters = partial(Parameters, **changed)
+    return arguments
 
 
 class Answers(NamedTuple):
