@@ -11,6 +11,8 @@ from phasewatch.diagnose.signature.discriminant import Discriminant
 from phasewatch.diagnose.signature.limits import limits
 from phasewatch.diagnose.signature.parameters import Parameters
 from phasewatch.diagnose.signature.zones import ZoneState
+from phasewatch.simulate import draw_faults, penicillin
+from phasewatch.simulate.plants import seasons
 
 GOOD = make_batches(40)
 
@@ -75,6 +77,14 @@ def test_a_fault_that_never_alarms_can_be_taught(plain, classified):
 @pytest.mark.parametrize("name", ["charted", "classified"])
 def test_the_promise_holds(request, name, frozen):
     assert alarms(request.getfixturevalue(name), make_batches(120, 3, "N"), frozen=frozen).mean() <= 0.09
+
+
+def test_the_promise_holds_on_a_plant_that_drifts_the_way_of_a_taught_fault():
+    ramps = draw_faults(["aeration_ramp", "agitator_ramp"], 4, small=True)
+    history = penicillin(50, ramps, plant=seasons())
+    model = phasewatch.fit(history.batches, history.labels)
+    assert model.diagnoser.observer.searcher.charts.limits.size
+    assert alarms(model, penicillin(40, seed=1, plant=seasons(), first=58).batches).mean() <= 0.1
 
 
 def test_a_fault_that_is_caught_at_once_takes_none_of_the_budget(plain):
