@@ -29,6 +29,7 @@ class Parameters:
     forgetting: float = 0.95  # by batch, of the evidence for and against following the trend
     volatility: float = 0.1  # the weight of the latest error in their running spread
     strange: float = 0.5  # ranges outside the ledger's range, from which a batch is unlike any in it
+    longest: float = 1.5  # times the ledger's longest duration, at which one that is not yet late is capped
     doubt: float = 4.0  # intervals widen by this over the number of results, as the tuning saw those
 
     # Tuning

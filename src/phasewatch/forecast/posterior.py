@@ -66,6 +66,7 @@ class _Posterior:
         self._scaled: dict[int, int] = {}  # how many entries they hold
         self._chains: dict[tuple[int, int, bool], tuple[Chain, _Known]] = {}  # by target, stage and trend
         self._recency = np.empty(0)  # of each entry; 0 for the history's
+        self._longest = 0.0
         self._known: list[_Known] = []
         self._following: list[bool] = []
 
@@ -91,6 +92,9 @@ class _Posterior:
         self._recency = (numbers >= ledger.begun) * self.model.parameters.forgetting ** (
             ledger.number - numbers
         )
+        # On a logarithmic scale, a wide interval would reach durations that no plant has.
+        longest = self._results[: len(entries), 0].max() + self.model.period
+        self._longest = math.log(self.model.parameters.longest * longest)
         self._following, self._known = trends, list(map(self._known_of, range(len(trends))))
 
     def forecast(self, question: Question, stage: int, targets: Sequence[int], found: Floats) -> None:
@@ -111,7 +115,7 @@ class _Posterior:
                 own = other + self._belief(target, known.rows[:-1], steady.surprises - chain.surprises) * (
                     own - other
                 )
-            found[target] = own if target else np.exp(np.minimum(own, 100)) - model.period
+            found[target] = own if target else np.exp(np.minimum(own, self._longest)) - model.period
 
     def _chain(self, regressions: Regressions, key: tuple[int, int, bool], known: _Known) -> Chain:
         if key in self._chains:
