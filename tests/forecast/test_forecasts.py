@@ -268,3 +268,11 @@ def test_a_batchs_report_charts_its_forecasts_and_gives_the_reasons(model, later
     page = (tmp_path / "report.html").read_text()
     assert re.search(r"yield was last forecast at .* likely off spec .*temperature at .* lowers it by", page)
     assert "likely off spec" in {each.name for each in phasewatch.report.figures(results)["forecasts"].data}
+
+
+def test_evaluate_gives_the_readings_no_credit_for_a_trend(plant):
+    history = plant(40, 6)
+    rising = np.random.default_rng(0).normal(size=40) + np.r_[np.zeros(20), np.arange(20.0)]
+    quality = {"batch": history.batches.ids, "wear": rising}
+    evaluation = phasewatch.evaluate(history.batches, detectors="mpca", folds=2, quality=quality)
+    assert set(evaluation.forecasts.filter(target="wear")["basis"]) == {"trend"}

@@ -248,10 +248,8 @@ def _notes(study: _Study, schema: Schema, answers: list[_Answer], settings: Sett
         each.batch for answer in answers for each in answer.outcomes[study.diagnosers[0]] if each.alarm
     }
     if outliers & flagged:  # a fold has fewer batches, and may set aside some that `fit` would keep
-        good = {batch: label for batch, label in study.labels.items() if label.name == NORMAL}
-        outliers = set(
-            fit(study.batches.select(good), good, study.specs, **asdict(settings)).provenance.left_out
-        )
+        good = [batch for batch, label in study.labels.items() if label.name == NORMAL]
+        outliers = set(study.fit(good, settings).provenance.left_out)
     if suspects := sorted(outliers & flagged, key=natural_order):
         notes.append(
             f"Fitting {settings.detector} sets aside batch {', '.join(suspects)} as not good, but here that "

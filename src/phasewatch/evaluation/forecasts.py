@@ -48,7 +48,10 @@ def tested(model: Model, results: Results, quality: Attributes) -> Tested:
                 centre, low, high = np.array([table[stage, target, :3] for table in tables])[used].T
                 others = {name: each[len(earlier) :][used] for name, each in rivals.items()}
                 trials[stage] = Trial(own[used], centre, low, high, others)
-        skills.append(Skill.of(trials, forecaster.parameters))
+        skill = Skill.of(trials, forecaster.parameters)
+        if target and skill.useful and not forecaster.skills[target].useful:  # it only followed the results
+            skill = skill._replace(basis="trend", useful_from=None)
+        skills.append(skill)
     counts = _off_spec(later, np.array(flags), forecaster.specs) if forecaster.off_spec else None
     return Tested(skill_summary(skills, forecaster, model.schema), counts)
 
