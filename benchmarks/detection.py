@@ -46,9 +46,8 @@ def whole_batch_neighbours(folder, seeds):
 
     def distance(batch, fitted):
         known = np.array([features[each] for each in fitted if load[each] == load[batch]])
-        return np.sort(np.linalg.norm((known - features[batch]) / known.std(axis=0), axis=1))[:3].mean(
-            keepdims=True
-        )
+        spread = np.where(np.ptp(known, axis=0) > 0, known.std(axis=0), np.inf)
+        return np.sort(np.linalg.norm((known - features[batch]) / spread, axis=1))[:3].mean(keepdims=True)
 
     for _, fold, held_out in shuffled_folds(folder, good, seeds):
         fitted = [batch for batch in good if batch not in held_out]
