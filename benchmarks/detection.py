@@ -19,6 +19,7 @@ from detection_trials import (
     example,
     fermenter,
     good_and_faulty,
+    many_small_shifts,
     missed,
     named_rightly,
     public_set,
@@ -88,9 +89,16 @@ def pooled(outcomes):
     )
 
 
-def ablation(sets, public):
+def ablation(sets, public, shifts):
     """Each chart is left out in turn, and the others keep their limits."""
-    columns = ["Good batches flagged", "Sensor faults missed", "etch", "ballscrew", "Fermenter delay, h"]
+    columns = [
+        "Good batches flagged",
+        "Sensor faults missed",
+        "etch",
+        "ballscrew",
+        "Fermenter delay, h",
+        "Many small shifts",
+    ]
     row("Without", columns, heading=True)
     names = [f"{'joint ' * chart.joint}{VIEWS[chart.view]}, {chart.span:.2g}" for chart in CHARTS]
     for name, charts in [("nothing", []), *((name, [at]) for at, name in enumerate([*names, "timing"]))]:
@@ -98,7 +106,7 @@ def ablation(sets, public):
         real = pooled([own[key] for key in public])
         shares = (real.flagged / len(real.good), np.mean(missed(real.sensors, 1.0)))
         faults = (share_caught(own["etch"]), share_caught(own["ballscrew"]), mean_delay(own["penicillin"]))
-        row(name, [*(f"{share:.1%}" for share in shares), *faults])
+        row(name, [*(f"{share:.1%}" for share in shares), *faults, share_caught(shifts.without(charts))])
 
 
 def main():
@@ -146,7 +154,7 @@ def main():
         outcomes = [fermenter(seeds[:SPOILED_HISTORIES], **spoiling, detector=each) for each in DETECTORS]
         row(f"Penicillin, {title}: good flagged", list(map(share_flagged, outcomes)))
         compare(f"Penicillin, {title}: faults caught", outcomes, share_caught)
-    ablation(sets, public)
+    ablation(sets, public, many_small_shifts(seeds[:SPOILED_HISTORIES]))
 
 
 if __name__ == "__main__":

@@ -204,6 +204,19 @@ def example(seeds, **settings):
     return outcome
 
 
+def many_small_shifts(seeds):
+    """Fifty unrelated tags, each off by a third of its noise from half-way on."""
+    outcome = Outcome()
+    for seed in seeds:
+        cube = np.random.default_rng(seed).normal(size=(60, 100, 50))
+        cube[40:, 50:] += 1 / 3
+        model = phasewatch.fit(cube[:40])
+        outcome.faults += [
+            trial(model, "shifts", each) for each in model.schema.samples(phasewatch.read(cube[40:])).values()
+        ]
+    return outcome
+
+
 def caught(trials, limit=1.0):
     return sum(each.first_alarm(limit) is not None for each in trials)
 

@@ -21,6 +21,7 @@ SINGLE_PRECISION = 1e-6  # of a tag's level
 PROGRAMMED = 0.6  # share of the batches in which a tag travels exactly as far
 COMPRESSED = 0.4  # share of the readings that were interpolated, or held, rather than measured
 LIGHTLY_COMPRESSED = 0.02
+CHORD_MARGIN = 1.5  # corners show less than a chord has cut off, since they lie on it
 LIVELY = 0.25  # share of the readings that differ from the one before
 WIDEST_DEADBAND = 0.05  # of a tag's range
 TIMING_SLACK = 0.05  # share of the batch by which an event may come early or late, for a gross fault
@@ -242,6 +243,7 @@ def _tolerance(recording: Recording, placed: Sequence[Placed], cells: int) -> Fl
     local = fill_gaps(total[0], count[0])
     local = widest(local, max(1, cells // 80))
     tolerance[:, tags] = np.maximum(tolerance[:, tags], local - 2 * np.median(local, axis=0))
+    tolerance[:, tags] *= CHORD_MARGIN
     return tolerance
 
 

@@ -52,7 +52,7 @@ class Parameters(NamedTuple):
     fastest_slow: float = 0.03  # its largest weight, for short batches
     freedom: float = 3.0  # of the Student t distribution that studentises the views
     largest_square: float = 400.0  # that one tag adds to the misfit of a sample
-    joint_gain: float = 2.0  # brings the root mean square over tags to about the strongest tag's share
+    joint_gain: float = 3.5  # brings the root mean square over tags of mere noise to about 1
     knee: float = 4.0  # beyond it only the square root counts
     brief: int = 3  # samples beyond the knee that count no further, so that a blip does not linger
     cap: float = 30.0  # the most that a sample counts for in an average; it must clear the highest threshold
