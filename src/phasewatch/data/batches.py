@@ -74,6 +74,17 @@ class Batches:
         return bool(_UNIT_NAME.search(self.campaign_column or ""))
 
     def select(self, ids: Iterable[str]) -> "Batches":
+        """Some of these batches.
+
+        Args:
+            ids: Their names, in the order wanted.
+
+        Returns:
+            `Batches` that share their readings with these.
+
+        Example:
+            >>> recent = batches.select(batches.ids[-20:])
+        """
         return replace(self, items=tuple(self[batch_id] for batch_id in ids))
 
 

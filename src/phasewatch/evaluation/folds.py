@@ -84,6 +84,12 @@ def evaluate(
         data, labels, specs, quality, conditions, options: As for `fit`.
         detectors, diagnosers: A name, or several to compare.
         folds: How many groups of batches are held out in turn.
+
+    Returns:
+        An `Evaluation`, whose `in_order` and `methods` tables have the headline figures.
+
+    Example:
+        >>> phasewatch.evaluate("history.csv", "labels.csv", detectors=["trajectory", "mpca"]).in_order
     """
     detectors = _names(detectors, options.pop("detector", None)) or [Settings.detector]
     diagnosers = _names(diagnosers, options.pop("diagnoser", None)) or [Settings.diagnoser]

@@ -136,6 +136,15 @@ class Baseline:
         """The baseline once this batch has ended. `label` is what a person found: `normal`, or a fault.
 
         It moves only for a batch that was called normal, or that has no label and raised no alarm.
+
+        Args:
+            run: The batch, which must have been started with a baseline of this model.
+
+        Returns:
+            The next `Baseline`. This one is not changed.
+
+        Example:
+            >>> baseline = baseline.after(run, "normal")
         """
         run = Outcome.of(run) if isinstance(run, Run) else run
         if run.model != self.state.model:

@@ -52,6 +52,9 @@ def fit(
         conditions: What was known before each batch, as numbers or categories, in the same form.
         options: The fields of `Settings`, such as `false_alarms=0.01`, `mute=["ambient"]` or `hold=["wait"]`.
 
+    Returns:
+        A `Model`. Its `summary()` says which batches were left out, and why.
+
     Example:
         >>> model = phasewatch.fit("history.csv", "labels.csv", specs={"pH": (4.8, 5.2)})
     """

@@ -41,6 +41,12 @@ def learn(
             and any other setting replaces its own.
         quality, conditions: As for `fit`. They may also add to or correct those of the batches it keeps.
         unmute: Tags that may raise alarms again.
+
+    Returns:
+        A new `Model`, whose lineage goes on from the old one's.
+
+    Example:
+        >>> phasewatch.learn("reactor.pwm", "march.csv", "causes.csv").save("reactor-2.pwm")
     """
     old = model if isinstance(model, Model) else load(model)
     settings = _settings(old.settings, options, Settings(mute=unmute).mute)  # type: ignore[arg-type]

@@ -25,6 +25,12 @@ def load(path: PathLike, content: bytes | None = None) -> Model:
     """Open a model that `Model.save` wrote. If its `content` is given, `path` only names it in messages.
 
     A model of format 1 is fitted again from the batches that it kept, with its own settings.
+
+    Returns:
+        The `Model`. A file that is damaged or too new raises `InputError`.
+
+    Example:
+        >>> model = phasewatch.load("reactor.pwm")
     """
     with file.opened(path, content, "model") as stored:
         if stored.index["format"] > 1:

@@ -96,7 +96,17 @@ class Model(Displayable):
         return Baseline.first(self.judge)
 
     def baseline_from(self, content: bytes) -> Baseline:
-        """A baseline that `Baseline.to_bytes` stored."""
+        """A baseline that `Baseline.to_bytes` stored.
+
+        Args:
+            content: Those bytes. They are refused if they came from another model.
+
+        Returns:
+            The `Baseline`.
+
+        Example:
+            >>> baseline = model.baseline_from(Path("R1.baseline").read_bytes())
+        """
         return Baseline.from_bytes(self.judge, content)
 
     @property
@@ -122,6 +132,9 @@ class Model(Displayable):
             baseline: Its unit's. Without one, it is judged against the fitted model alone.
             frozen: Judge against the fitted model alone, but let the baseline go on measuring drift.
             conditions: What is known of it beforehand, by name. One that is left out or None is missing.
+
+        Returns:
+            A `Run`, to give samples to.
 
         Example:
             >>> run = model.start("B-1042", baseline=baseline)
@@ -155,6 +168,12 @@ class Model(Displayable):
             baseline: To go on from, such as `Results.baselines` of the batches before these.
             quality: The lab's results, as for `fit`. Each counts once its batch has ended.
             conditions: What was known before each batch, as for `fit`.
+
+        Returns:
+            `Results`, with a row of `verdicts` for each sample and a row of `summary` for each batch.
+
+        Example:
+            >>> model.monitor("march.csv", labels="causes.csv").summary.filter("alarm")
         """
         parts = [read(data, **self.reading)]
         return self.monitor_parts(
@@ -176,6 +195,16 @@ class Model(Displayable):
         """Judge an archive part by part, handing each part's verdicts to `write`.
 
         The summary has every batch. Past the first part, only the worst batches stay in full.
+
+        Args:
+            parts: Batches in order, as `phasewatch.data.reading.read_in_parts` gives them.
+            write: Called with each part's verdicts. The other arguments are as for `monitor`.
+
+        Returns:
+            `Results`.
+
+        Example:
+            >>> model.monitor_parts(read_in_parts(["archive/"], **model.reading), None).summary
         """
         given = baseline if isinstance(baseline, Mapping) else {None: baseline or self.baseline}
         baselines = {None: self.baseline} | {unit: self._own(each) for unit, each in given.items()}
@@ -200,6 +229,14 @@ class Model(Displayable):
         return replace(results, notes=(*reviewed.notes(), *reports.notes()))
 
     def save(self, path: PathLike) -> None:
+        """Write the model, with the batches that it keeps, for `phasewatch.load`.
+
+        Args:
+            path: The file, usually named `.pwm`. A failure leaves any old one as it was.
+
+        Example:
+            >>> model.save("reactor.pwm")
+        """
         file.write(self, path)
 
     @property
@@ -210,7 +247,14 @@ class Model(Displayable):
         return dict(zip(self.tags, sizes, strict=True))
 
     def summary(self) -> dict[str, Any]:
-        """What the model holds, ready for JSON."""
+        """What the model holds, ready for JSON.
+
+        Returns:
+            What `phasewatch fit --json` prints.
+
+        Example:
+            >>> model.summary()["left_out"]
+        """
         schema, provenance = self.schema, self.provenance
         # A plant judges against its baseline, so that is the calibration that holds for later batches.
         calibration = (self.follower and self.follower.calibration) or self.calibration

@@ -57,7 +57,17 @@ class Results(Displayable):
         return pl.DataFrame(columns | dict(zip(Forecast._fields, numbers.T, strict=True)), nan_to_null=True)
 
     def trace(self, batch: str) -> Trace:
-        """One batch in full: every tag's contribution and expected range, and every fault's confidence."""
+        """One batch in full: every tag's contribution and expected range, and every fault's confidence.
+
+        Args:
+            batch: Its name.
+
+        Returns:
+            A `Trace` of arrays with a row for each sample.
+
+        Example:
+            >>> results.trace("B-1042").detection.contributions
+        """
         samples = self.judge.schema.samples(self.batches.select([batch]))[batch]
         return self._start(batch).step(samples)
 

@@ -107,13 +107,34 @@ class Run:
 
         A tag that is left out, None or not a number is missing. Without a time, the sample comes one
         usual period after the last.
+
+        Args:
+            values: The readings, in the units of the history.
+            time: A number, a `datetime` or ISO 8601 text. It may repeat, but not go back.
+
+        Returns:
+            The sample's `Verdict`.
+
+        Example:
+            >>> verdict = run.update({"pH": 5.01, "temperature": 298.1}, time=12.0)
+            >>> verdict.score, verdict.alarm, verdict.tag
         """
         if time is None:
             time = self._last[0] + self.judge.schema.period if self._last else 0.0
         return self.extend([values], [time])[0]
 
     def extend(self, rows: Sequence[Values], times: Sequence[Time]) -> list[Verdict]:
-        """Judge several samples at once. If one is refused, the run is left as it was."""
+        """Judge several samples at once. If one is refused, the run is left as it was.
+
+        Args:
+            rows, times: One of each for every sample, as for `update`.
+
+        Returns:
+            A `Verdict` for each, the same as `update` would have given.
+
+        Example:
+            >>> verdicts = run.extend([{"pH": 5.01}, {"pH": 5.02}], [12.0, 13.0])
+        """
         if len(rows) != len(times):
             raise InputError(f"batch {self.batch}: there are {len(rows)} samples, but {len(times)} times")
         if not rows:

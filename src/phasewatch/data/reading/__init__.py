@@ -74,6 +74,16 @@ def read(
 
     To read new data for a model, give the `form` of its history (`Batches.form`), whose options then apply to
     files of that form, and its tags as `known_tags`, which are then never taken for anything else.
+
+    Args:
+        source, more: What to read. Several sources make one set of batches.
+
+    Returns:
+        `Batches`, each with its times and a (samples, tags) array of readings that is NaN where missing.
+
+    Example:
+        >>> batches = phasewatch.read("export.csv", time_unit="min")
+        >>> batches.tags, batches["B-1042"].values.shape
     """
     if isinstance(source, Batches | np.ndarray):
         if more:
