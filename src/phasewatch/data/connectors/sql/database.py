@@ -144,4 +144,6 @@ class Database:
             raise InputError(f"{self.name}: there is no such {'folder' if self._writes else 'file'}")
         place = f"{self.file.resolve().as_uri()}?mode={'rwc' if self._writes else 'ro'}"
         # The reader fetches ahead in a thread. With autocommit off, sqlite3 would not roll a new table back.
-        return sqlite3.connect(place, LOCK_WAIT, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(
+            place, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False, uri=True
+        )
