@@ -32,9 +32,9 @@ def db(new_db):
     return new_db()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def service(penicillin_model_file, new_db):
-    """`serve MODEL`, shared by the tests that keep to batches of their own, and end none."""
+    """`serve MODEL`, shared by the tests of a module. A batch that one of them ends moves the baseline."""
     with serving.in_thread(penicillin_model_file, new_db()) as client:
         yield client
 
