@@ -8,7 +8,7 @@ demo: $(UV)
 	$(RUN) phasewatch demo
 
 test: $(UV)
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(UV)
 	$(RUN) ruff check .
