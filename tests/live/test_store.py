@@ -162,10 +162,9 @@ def test_one_command_moves_a_running_plant_to_postgres(
     tmp_path, postgres, penicillin_model, penicillin_model_file, faulty
 ):
     def seen(client):
-        return [
-            client.read(path)
-            for path in ("/api/batches", "/api/alarms", "/api/journal", f"{batch_path('B')}/verdicts")
-        ]
+        (batch,) = client.read("/api/batches")
+        del batch["now"]["age"]  # of its latest sample
+        return [batch, *map(client.read, ("/api/alarms", "/api/journal", f"{batch_path('B')}/verdicts"))]
 
     old, new = SqliteFile(tmp_path / "plant.db"), postgres.new_database()
     with in_thread(penicillin_model_file, old) as client:
