@@ -29,6 +29,7 @@ from phasewatch.settings import Settings
 SELDOM = 2.0  # periods between the readings of a tag that is read seldom, such as a lab value
 SCALE_READINGS = 1_000_000  # that the regressions' residuals are scaled on; they are held in memory
 SCALE_BATCHES = 20  # however many readings
+KEPT_READINGS = 4_000_000  # beyond which those batches are thinned, and their residuals worked out twice
 THRESHOLD_SERIES = 20_000  # batches x tags that set the regressions and the thresholds
 THRESHOLD_BATCHES = 200  # however many tags
 
@@ -162,14 +163,14 @@ class TrajectoryLearner(Learner):
 
         readings = sum(self.placed[batch].values.size for batch in chosen)
         scaling = _spaced(chosen, max(SCALE_BATCHES, SCALE_READINGS * len(chosen) // readings))
-        kept = {batch: residuals_of(batch) for batch in scaling}
-        regressed = [
-            Placed(
-                each.elapsed, found.regressed.reshape(len(each.elapsed), -1), each.position, 0 * each.campaign
-            )
-            for batch, found in kept.items()
-            for each in [self.placed[batch]]
-        ]
+        stride = 1 + sum(self.placed[batch].values.size for batch in scaling) // KEPT_READINGS
+        kept, regressed = dict[str, Residuals](), []
+        for batch in scaling:
+            each, found = self.placed[batch], residuals_of(batch)
+            views = found.regressed.reshape(len(each.elapsed), -1)
+            regressed.append(Placed(each.elapsed, views, each.position, 0 * each.campaign).thinned(stride))
+            if stride == 1:
+                kept[batch] = found
         scales = fit_scales(regressed, self.floor / profile.spread.min(axis=0), p.rarest_repeat)
 
         charts, zones = len(self.charts.view), min(ZONES, cells)
