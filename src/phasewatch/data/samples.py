@@ -1,6 +1,6 @@
 """Samples as the methods see them: plain arrays, in the model's tag order and time unit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -26,13 +26,6 @@ class Samples(NamedTuple):
 
     def rows(self, chosen: slice | Flags) -> "Samples":
         return Samples(self.elapsed[chosen], self.values[chosen], self.step[chosen], *self[3:])
-
-    @classmethod
-    def joined(cls, blocks: Sequence["Samples"]) -> "Samples":
-        if len(blocks) == 1:
-            return blocks[0]
-        elapsed, values, step = map(np.concatenate, zip(*(block[:3] for block in blocks), strict=True))
-        return blocks[-1]._replace(elapsed=elapsed, values=values, step=step, unseen=0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,8 @@ class Watch:
         self._second: State | None = None  # the fitted model's
         self._record = Record.new(*self._followed.tracker.profile.mean.shape[1:])
         self._frozen = frozen
-        self._pending: list[tuple[Samples, Detection]] = []
+        # One array a block, since many small ones for each of many running batches are slow to keep.
+        self._pending: list[Floats] = []
         self._refuted = False  # the fitted model is no longer asked
         self._lead = self._compared = 0.0  # of the baseline's log-likelihood, and over how many samples
         self._samples = self._beyond = 0  # so far, and of those, over the baseline's limit
@@ -44,13 +45,14 @@ class Watch:
         self._samples, self._beyond = self._samples + len(found.score), self._beyond + beyond
         second = self._second_opinion(samples) if self._frozen else None
         if not self._refuted and (self._frozen or self._beyond):
-            self._catch_up()
+            self._catch_up(samples, found)
             if not self._refuted:
                 found = self._consult(samples, found, second or self._second_opinion(samples), departed)
         elif not self._refuted:
-            self._pending.append((samples, found))
+            columns = (samples.elapsed[:, None], samples.step[:, None], found.progress[:, None])
+            self._pending.append(np.concatenate((*columns, samples.values, found.expected, found.spread), 1))
             if len(self._pending) >= MOST_PENDING:
-                self._catch_up()
+                self._catch_up(samples, found)
         if beyond and self.alarmed_at is None and (over := found.score > 1).any():
             self.alarmed_at = float(found.progress[over.argmax()])
         return second or found
@@ -79,12 +81,14 @@ class Watch:
         self._second = self._second or self._fitted.start()
         return self._fitted.step(self._second, samples)
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, latest: Samples, found: Detection) -> None:
         """Most batches never depart, so the fitted model is run only when it may be needed."""
         if self._pending:
-            blocks, found = zip(*self._pending, strict=True)
-            samples, self._pending = Samples.joined(blocks), []
-            followed = Detection._make(map(np.concatenate, zip(*found, strict=True)))
+            table, self._pending = np.concatenate(self._pending), []
+            elapsed, step, progress = table[:, :3].T.copy()
+            values, expected, spread = np.hsplit(table[:, 3:], 3)
+            samples = latest._replace(elapsed=elapsed, values=values.copy(), step=step.astype(np.int64))
+            followed = found._replace(score=0 * progress, progress=progress, expected=expected, spread=spread)
             self._consult(samples, followed, self._second_opinion(samples), departed=False)
 
     def _consult(self, samples: Samples, followed: Detection, fitted: Detection, departed: bool) -> Detection:
