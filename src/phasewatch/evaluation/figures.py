@@ -94,7 +94,7 @@ def tabulate(
         key = method._asdict()
         found = sorted(found, key=lambda each: natural_order(each.batch))
         faulty = [each for each in found if each.label != NORMAL]
-        methods.append(key | _figures(found))
+        methods.append(key | outcome_figures(found))
         for fault in sorted({each.label for each in faulty}, key=natural_order):
             faults.append(
                 key | {"fault": fault} | fault_figures([each for each in faulty if each.label == fault])
@@ -108,7 +108,7 @@ def tabulate(
         if (own := [trial for trial in trials[detector] if trial.tag == tag])
     ]
     in_order = [
-        {"detector": detector, "frozen": frozen, "fitted": ordered.fitted} | _figures(found)
+        {"detector": detector, "frozen": frozen, "fitted": ordered.fitted} | outcome_figures(found)
         for (detector, frozen), found in ordered.outcomes.items()
     ]
     names = dict.fromkeys(Method._fields, str)
@@ -118,9 +118,9 @@ def tabulate(
         len(folds),
         notes,
         in_order=pl.DataFrame(
-            in_order, {"detector": str, "frozen": bool, "fitted": int} | _types(_figures([]))
+            in_order, {"detector": str, "frozen": bool, "fitted": int} | _types(outcome_figures([]))
         ),
-        methods=pl.DataFrame(methods, names | _types(_figures([]))),
+        methods=pl.DataFrame(methods, names | _types(outcome_figures([]))),
         faults=pl.DataFrame(faults, names | {"fault": str} | _types(fault_figures([]))),
         confusion=pl.DataFrame(
             confusions, names | {"fault": str, "taught": bool, "named": str, "batches": int}
@@ -133,7 +133,7 @@ def tabulate(
     )
 
 
-def _figures(outcomes: Sequence[Outcome]) -> Row:
+def outcome_figures(outcomes: Sequence[Outcome]) -> Row:
     good = _good_figures([each for each in outcomes if each.label == NORMAL])
     return good | fault_figures([each for each in outcomes if each.label != NORMAL])
 

@@ -6,8 +6,7 @@ from phasewatch.data.batches import readable_unit
 from phasewatch.data.labels import NORMAL
 from phasewatch.data.names import counted
 from phasewatch.evaluation.contest import Contest, Standing
-from phasewatch.evaluation.figures import Row, fault_figures
-from phasewatch.evaluation.intervals import share
+from phasewatch.evaluation.figures import Row, outcome_figures
 from phasewatch.evaluation.outcomes import Outcome
 from phasewatch.model.schema import Schema
 from phasewatch.report.evaluation_tables import with_interval
@@ -25,7 +24,7 @@ def contest_words(contest: Contest, schema: Schema) -> dict[str, Any]:
     if contest.incumbent:
         sides[_INCUMBENT[contest.standing]] = contest.incumbent
     unit, length = readable_unit(schema.duration, schema.time_unit, schema.timestamps)
-    figures = [_figures(outcomes) for outcomes in sides.values()]
+    figures = [outcome_figures(outcomes) for outcomes in sides.values()]
     cells = [_cells(row, unit, length) for row in figures]
     return {
         "headlines": [
@@ -46,13 +45,6 @@ def contest_words(contest: Contest, schema: Schema) -> dict[str, Any]:
             for own in zip(*sides.values(), strict=True)
         ],
     }
-
-
-def _figures(outcomes: list[Outcome]) -> Row:
-    good = [each for each in outcomes if each.label == NORMAL]
-    flagged = [each.alarm for each in good if each.peak_score is not None]  # not scored is not quiet
-    counts = {"good": len(flagged), "flagged": sum(flagged), **share(flagged).named("false_alarms")}
-    return counts | fault_figures([each for each in outcomes if each.label != NORMAL])
 
 
 def _flagged_and_caught(row: Row, unit: str | None, length: float) -> str:
