@@ -8,7 +8,7 @@ demo: $(UV)
 	$(RUN) phasewatch demo
 
 test: $(UV)
-	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(RUN) pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 lint: $(UV)
 	$(RUN) ruff check .

@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import psycopg
@@ -28,6 +29,11 @@ READERS = {
         "read(url, query=query)",
     ),
 }
+# connectorx has no build for Python 3.15, so uv gives it an environment of its own.
+UV = Path(__file__).parents[1] / ".tools" / "bin" / "uv"
+PYTHONS = {
+    "connectorx": [UV, *["run", "-q", "--no-project", "-p", "3.14", "--with", "connectorx,pyarrow", "python"]]
+}
 
 
 def tables(readings: int) -> dict[str, str]:
@@ -52,9 +58,16 @@ def tables(readings: int) -> dict[str, str]:
     }
 
 
-def measure(reader: tuple[str, str], url: str, query: str) -> np.ndarray:
+def measure(reader: str, url: str, query: str) -> np.ndarray:
     """Seconds, seconds of CPU and peak megabytes, in a process of its own."""
-    command = [sys.executable, "-c", CHILD.format(imports=reader[0], call=reader[1]), url, query]
+    imports, call = READERS[reader]
+    command = [
+        *PYTHONS.get(reader, [sys.executable]),
+        "-c",
+        CHILD.format(imports=imports, call=call),
+        url,
+        query,
+    ]
     return np.array(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split(), float)
 
 
@@ -75,7 +88,7 @@ def main() -> None:
                 sql.execute("VACUUM FREEZE ANALYZE phasewatch_benchmark")
                 query = "SELECT * FROM phasewatch_benchmark"
                 runs = [
-                    [measure(each, arguments.url, query) for each in READERS.values()]
+                    [measure(each, arguments.url, query) for each in READERS]
                     for _ in range(arguments.repeats)
                 ]
             finally:

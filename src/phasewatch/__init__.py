@@ -1,24 +1,24 @@
 """Monitor batch processes sample by sample: detect faults, explain them and name them."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 from phasewatch.notebook import Displayable
 
-if TYPE_CHECKING:
-    from phasewatch.data.batches import Batch, Batches
-    from phasewatch.data.reading import read
-    from phasewatch.errors import InputError
-    from phasewatch.evaluation import evaluate
-    from phasewatch.exploration import Exploration, explore
-    from phasewatch.model.baseline import Baseline
-    from phasewatch.model.fitting import fit
-    from phasewatch.model.learning import learn
-    from phasewatch.model.loading import load
-    from phasewatch.model.model import Model
-    from phasewatch.model.results import Results
-    from phasewatch.model.run import Run
-    from phasewatch.model.verdicts import Verdict
+# Lazy, so that `phasewatch --help` does not wait for numba and polars.
+lazy import phasewatch.parallel as parallel
+lazy import phasewatch.report as report
+lazy import phasewatch.simulate as simulate
+lazy from phasewatch.data.batches import Batch, Batches
+lazy from phasewatch.data.reading import read
+lazy from phasewatch.errors import InputError
+lazy from phasewatch.evaluation import evaluate
+lazy from phasewatch.exploration import Exploration, explore
+lazy from phasewatch.model.baseline import Baseline
+lazy from phasewatch.model.fitting import fit
+lazy from phasewatch.model.learning import learn
+lazy from phasewatch.model.loading import load
+lazy from phasewatch.model.model import Model
+lazy from phasewatch.model.results import Results
+lazy from phasewatch.model.run import Run
+lazy from phasewatch.model.verdicts import Verdict
 
 __version__ = "0.2.0"
 __all__ = [
@@ -36,38 +36,10 @@ __all__ = [
     "fit",
     "learn",
     "load",
+    "parallel",
     "read",
+    "report",
+    "simulate",
 ]
 
-# Imported on first use, so that `phasewatch --help` does not wait for numba and polars.
-_HOMES = {
-    "Baseline": "model.baseline",
-    "Batch": "data.batches",
-    "Batches": "data.batches",
-    "Exploration": "exploration",
-    "InputError": "errors",
-    "Model": "model.model",
-    "Results": "model.results",
-    "Run": "model.run",
-    "Verdict": "model.verdicts",
-    "evaluate": "evaluation",
-    "explore": "exploration",
-    "fit": "model.fitting",
-    "learn": "model.learning",
-    "load": "model.loading",
-    "read": "data.reading",
-}
-
-Displayable.render_html = lambda subject: import_module("phasewatch.report").notebook_html(subject)
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("parallel", "report", "simulate"):
-        return import_module(f"phasewatch.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'phasewatch' has no attribute {name!r}")
-    return getattr(import_module(f"phasewatch.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+Displayable.render_html = lambda subject: report.notebook_html(subject)

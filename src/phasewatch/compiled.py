@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -10,13 +10,11 @@ from numba.core import event
 
 from phasewatch import __version__
 
-Answer = TypeVar("Answer")
-
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 
-def kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:
+def kernel[Answer](function: Callable[..., Answer]) -> Callable[..., Answer]:
     """Compile on first use and cache on disk. A kernel releases the GIL, so threads run it in parallel.
 
     The cache only notices changes to a kernel's own file, so keep the kernels that it calls beside it.

@@ -7,16 +7,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from itertools import chain
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+lazy from distributed import Client
+lazy from joblib import Parallel, cpu_count, delayed, parallel_config
 
 from phasewatch.errors import InputError
 from phasewatch.extras import require
 from phasewatch.progress import listening, track
-
-Task = TypeVar("Task")
-Answer = TypeVar("Answer")
 
 BRIEF_ROUNDS = 4
 CONNECT_SECONDS = 10
@@ -26,7 +24,7 @@ _inside_task = ContextVar("inside_task", default=False)
 _clustered = ContextVar("clustered", default=False)
 
 
-def run_tasks(
+def run_tasks[Task, Answer](
     work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str, threads: bool = True
 ) -> list[Answer]:
     """`work` applied to each task, in order. It must be picklable, and free of side effects.
@@ -37,21 +35,21 @@ def run_tasks(
     at_once = _clustered.get() or (threads and len(tasks) > 1 and cores() > 1)
     if _inside_task.get() or not at_once:
         return [work(task) for task in track(tasks, doing, len(tasks))]
-    from joblib import Parallel, delayed
-
     with _libraries().limit(limits=1, user_api="blas"):  # its threads would fight ours for the cores
         scheduler = Parallel(-1, prefer="threads", return_as="generator")
         return list(track(scheduler(map(delayed(partial(_run, work)), tasks)), doing, len(tasks)))
 
 
-def run_brief_tasks(work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str) -> list[Answer]:
+def run_brief_tasks[Task, Answer](
+    work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str
+) -> list[Answer]:
     """The same, for tasks of some milliseconds each. A few of them end before joblib would look."""
     if not _clustered.get() and 1 < len(tasks) <= BRIEF_ROUNDS * cores():
         return share_out(work, tasks)
     return run_tasks(work, tasks, doing)
 
 
-def share_out(work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
+def share_out[Task, Answer](work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
     """`work` applied to each task, dealt evenly to this thread and to others that stand ready."""
     threads = min(free_cores(), len(tasks))
     if threads < 2:
@@ -75,8 +73,6 @@ def free_cores() -> int:
 
 @cache
 def cores() -> int:
-    from joblib import cpu_count  # it knows a container's quota, but is slow to import
-
     return cpu_count()
 
 
@@ -87,9 +83,6 @@ def on_cluster(address: str | None) -> Iterator[None]:
         yield
         return
     require("dask")
-    from distributed import Client
-    from joblib import parallel_config
-
     try:
         client = Client(address, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
@@ -108,7 +101,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
         _clustered.reset(token)
 
 
-def _run(work: Callable[[Task], Answer], task: Task) -> Answer:
+def _run[Task, Answer](work: Callable[[Task], Answer], task: Task) -> Answer:
     token = _inside_task.set(True)
     try:
         with listening(None):

@@ -3,10 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Page = TypeVar("Page", bound=Sized)
 Listener = Callable[[str, int, int], None]  # what is being done, steps done, steps in all or 0 if unknown
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -21,7 +18,7 @@ def listening(listener: Listener | None) -> Iterator[None]:
         _listener.reset(token)
 
 
-def track(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
     report = _listener.get() or (lambda *_: None)
     report(doing, 0, total)
     for done, item in enumerate(items, 1):
@@ -29,7 +26,7 @@ def track(items: Iterable[Item], doing: str, total: int) -> Iterator[Item]:
         report(doing, done, total)
 
 
-def count_rows(pages: Iterable[Page], doing: str) -> Iterator[Page]:
+def count_rows[Page: Sized](pages: Iterable[Page], doing: str) -> Iterator[Page]:
     """For work whose size is known only at its end."""
     report, rows = _listener.get() or (lambda *_: None), 0
     for page in pages:

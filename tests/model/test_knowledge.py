@@ -57,7 +57,7 @@ def held(batch, length, at=25):
 @pytest.mark.parametrize("in_history", [0, 5], ids=["new", "in the history"])
 def test_during_a_hold_the_clock_stops_and_after_it_the_batch_settles(in_history):
     def with_holds(batches, lengths):
-        return gather(map(held, batches, lengths), step_column="step")
+        return gather(map(held, batches, lengths, strict=False), step_column="step")
 
     history = with_holds(make_batches(30), [10 * in_history * (number % 6 == 0) for number in range(30)])
     model, waiting = phasewatch.fit(history, hold=["Wait"]), with_holds(NEW, range(20, 220, 10))

@@ -5,9 +5,16 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import phasewatch
 from phasewatch.cli.console import say
 from phasewatch.cli.fit import show_model
 from phasewatch.cli.monitor import show_results
+lazy from phasewatch.data.writing import write_table
+lazy from phasewatch.extras import require
+lazy from phasewatch.files import make_folder
+lazy from phasewatch.live.demo import run_demo
+lazy from phasewatch.simulate import FAULTS, draw_faults, penicillin
+lazy from phasewatch.simulate.examples import with_units
 
 SPECS = {"titre": (1.3, None)}
 
@@ -18,13 +25,6 @@ def demo(
     port: Annotated[int, Option(metavar="N", help="The port for --live.")] = 8000,
 ) -> None:
     """Simulate a fermenter, fit a model, then catch and name faults and forecast the titre."""
-    import phasewatch
-    from phasewatch.data.writing import write_table
-    from phasewatch.extras import require
-    from phasewatch.files import make_folder
-    from phasewatch.simulate import FAULTS, draw_faults, penicillin
-    from phasewatch.simulate.examples import with_units
-
     if live:
         require("live")
     make_folder(out)
@@ -38,8 +38,6 @@ def demo(
     model = phasewatch.load(out / "model.pwm")
     show_model(model, as_json=False)
     if live:
-        from phasewatch.live.demo import run_demo
-
         return run_demo(out / "model.pwm", out, port)
 
     new = penicillin(12, draw_faults(FAULTS, 1, seed=2, onset=(60, 250)), seed=2)

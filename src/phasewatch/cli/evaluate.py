@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import phasewatch
 from phasewatch.cli.console import say, say_json, say_table
 from phasewatch.cli.options import (
     AsJson,
@@ -21,6 +22,10 @@ from phasewatch.cli.options import (
 )
 from phasewatch.cli.reading import read_data, reads_data
 from phasewatch.settings import Settings, parse
+lazy from phasewatch.parallel import on_cluster
+lazy from phasewatch.report import write_report
+lazy from phasewatch.report.evaluation_tables import headlines, tables
+lazy from phasewatch.report.forecast_wording import skill_words
 
 
 @reads_data
@@ -55,12 +60,6 @@ def evaluate(
     reading: dict[str, Any],
 ) -> None:
     """Measure false alarms, detection, delay, diagnosis and forecasts on held-out batches."""
-    import phasewatch
-    from phasewatch.parallel import on_cluster
-    from phasewatch.report import write_report
-    from phasewatch.report.evaluation_tables import headlines, tables
-    from phasewatch.report.forecast_wording import skill_words
-
     check_outputs([report], [*data, labels, specs, quality, conditions])
     batches = read_data(data, reading)
     chosen = {"false_alarms": false_alarms, "phases": phases, "mute": mute, "hold": hold} | parse(

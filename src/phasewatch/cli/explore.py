@@ -1,7 +1,8 @@
 """`phasewatch explore`"""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import phasewatch
 from phasewatch.cli.console import say, say_json
 from phasewatch.cli.options import (
     AsJson,
@@ -16,9 +17,10 @@ from phasewatch.cli.options import (
 )
 from phasewatch.cli.reading import read_data, reads_data
 from phasewatch.data.names import counted, some
-
-if TYPE_CHECKING:
-    from phasewatch.exploration import Exploration
+lazy from phasewatch.data.writing import write_table
+lazy from phasewatch.exploration import Exploration
+lazy from phasewatch.parallel import on_cluster
+lazy from phasewatch.report.exploration_page import NO_PROOF, loners
 
 MOST_SHOWN = 10
 
@@ -40,10 +42,6 @@ def explore(
     reading: dict[str, Any],
 ) -> None:
     """Find the odd batches of a history, and why the bad ones were bad."""
-    import phasewatch
-    from phasewatch.data.writing import write_table
-    from phasewatch.parallel import on_cluster
-
     check_outputs([out, report], [*data, labels, quality, conditions, specs])
     batches = read_data(data, reading)
     with on_cluster(cluster):
@@ -55,9 +53,7 @@ def explore(
     return say_json(found.summary()) if as_json else _show(found)
 
 
-def _show(found: "Exploration") -> None:
-    from phasewatch.report.exploration_page import NO_PROOF, loners
-
+def _show(found: Exploration) -> None:
     say(f"{found.headline}.")
     for problem in found.problems:
         say(f"\n{problem.name}: {counted(len(problem.members), 'batch')}")

@@ -1,9 +1,10 @@
 """`phasewatch fit`, and the summary of a model."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
+import phasewatch
 from phasewatch import settings
 from phasewatch.cli.console import say, say_json
 from phasewatch.cli.options import (
@@ -22,9 +23,9 @@ from phasewatch.cli.options import (
     check_outputs,
 )
 from phasewatch.cli.reading import read_data, reads_data
-
-if TYPE_CHECKING:
-    from phasewatch.model.model import Model
+lazy from phasewatch.model.model import Model
+lazy from phasewatch.parallel import on_cluster
+lazy from phasewatch.report.model_facts import model_facts
 
 USUAL = settings.Settings()
 
@@ -51,9 +52,6 @@ def fit(
     reading: dict[str, Any],
 ) -> None:
     """Learn a model from past batches."""
-    import phasewatch
-    from phasewatch.parallel import on_cluster
-
     check_outputs([out, report], [*data, labels, specs, quality, conditions])
     chosen: dict[str, Any] = {"detector": detector, "diagnoser": diagnoser, "false_alarms": false_alarms}
     chosen |= {"phases": phases, "mute": mute, "hold": hold} | settings.parse(change or [])
@@ -67,9 +65,7 @@ def fit(
     show_model(model, as_json)
 
 
-def show_model(model: "Model", as_json: bool) -> None:
-    from phasewatch.report.model_facts import model_facts
-
+def show_model(model: Model, as_json: bool) -> None:
     if as_json:
         return say_json(model.summary())
     for title, text in model_facts(model):

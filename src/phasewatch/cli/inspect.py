@@ -6,12 +6,16 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+import phasewatch
 from phasewatch.cli.console import say, say_json, say_table
 from phasewatch.cli.options import AsJson, check_outputs, table_option
 from phasewatch.cli.reading import reads_data
 from phasewatch.data.connectors.urls import is_url
 from phasewatch.data.names import some
 from phasewatch.errors import InputError
+lazy from phasewatch.cli.fit import show_model
+lazy from phasewatch.data.summary import summarise
+lazy from phasewatch.data.writing import tidy, write_table
 
 
 @reads_data
@@ -25,17 +29,10 @@ def inspect(
     reading: dict[str, Any],
 ) -> None:
     """Show how data is read, or what a model holds."""
-    import phasewatch
-
     if any(_is_model(Path(each)) for each in files if not is_url(each)):
-        from phasewatch.cli.fit import show_model
-
         if out or len(files) > 1:
             raise InputError("a model is inspected alone, and has no table for --out")
         return show_model(phasewatch.load(files[0]), as_json)
-
-    from phasewatch.data.summary import summarise
-    from phasewatch.data.writing import tidy, write_table
 
     check_outputs([out], files)
     batches = phasewatch.read(files, **reading)
@@ -50,7 +47,7 @@ def _is_model(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
             return "model.json" in archive.namelist()
-    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+    except OSError, ValueError, NotImplementedError, zipfile.BadZipFile:
         return False
 
 

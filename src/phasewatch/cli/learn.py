@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import phasewatch
 from phasewatch import settings
 from phasewatch.cli.fit import show_model
 from phasewatch.cli.options import (
@@ -49,8 +50,6 @@ def learn(
     reading: dict[str, Any],
 ) -> None:
     """Make a new model from an old one and newly labelled batches."""
-    import phasewatch
-
     check_outputs([out, report], [model, *data, labels, specs, quality, conditions])
     old, chosen = phasewatch.load(model), {"mute": mute, "hold": hold} | settings.parse(change or [])
     chosen |= {} if false_alarms is None else {"false_alarms": false_alarms}

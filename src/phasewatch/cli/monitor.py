@@ -1,10 +1,11 @@
 """`phasewatch monitor`."""
 
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
+import phasewatch
 from phasewatch.cli.console import say, say_json, say_table
 from phasewatch.cli.options import (
     AsJson,
@@ -17,9 +18,12 @@ from phasewatch.cli.options import (
     table_option,
 )
 from phasewatch.cli.reading import mention, reads_data
-
-if TYPE_CHECKING:
-    from phasewatch.model.results import Results
+lazy from phasewatch.data.reading import read_in_parts
+lazy from phasewatch.data.writing import table_writer
+lazy from phasewatch.model.results import Results
+lazy from phasewatch.parallel import on_cluster
+lazy from phasewatch.report.forecast_wording import forecast_findings, latest_table
+lazy from phasewatch.report.plant_wording import plant_findings
 
 MOST_ROWS = 40
 # The diagnosis is that of the last alarm, so its time, phase and tag stand beside it.
@@ -58,11 +62,6 @@ def monitor(
     reading: dict[str, Any],
 ) -> None:
     """Judge every sample of finished or running batches."""
-    import phasewatch
-    from phasewatch.data.reading import read_in_parts
-    from phasewatch.data.writing import table_writer
-    from phasewatch.parallel import on_cluster
-
     check_outputs([out, summary, forecasts, report], [model, *data, labels, quality, conditions])
     loaded = phasewatch.load(model)
     with ExitStack() as stack:
@@ -88,10 +87,7 @@ def monitor(
     show_results(results, as_json)
 
 
-def show_results(results: "Results", as_json: bool) -> None:
-    from phasewatch.report.forecast_wording import forecast_findings, latest_table
-    from phasewatch.report.plant_wording import plant_findings
-
+def show_results(results: Results, as_json: bool) -> None:
     summary, findings = (
         results.summary,
         [*plant_findings(results), *forecast_findings(results), *results.notes],

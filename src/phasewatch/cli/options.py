@@ -8,14 +8,13 @@ from typer import Argument, Option
 
 from phasewatch.data.connectors.urls import is_url, shown, sqlite_file
 from phasewatch.errors import InputError
+lazy from phasewatch.report.pages import check_report_name
 
 # Data and tables are text and not paths, since a database's URL may stand for a file.
 
 
 def _report_name(path: Path | None) -> Path | None:
     if path:
-        from phasewatch.report.pages import check_report_name
-
         check_report_name(path)
     return path
 

@@ -4,16 +4,16 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from phasewatch.cli.console import aside
 from phasewatch.data.connectors.urls import is_plant_file
 from phasewatch.extras import require
-
-if TYPE_CHECKING:
-    from phasewatch.data.batches import Batches
+lazy from phasewatch.data.batches import Batches
+lazy from phasewatch.data.connectors.config import read_unit
+lazy from phasewatch.data.reading import read
 
 # Keyword of `phasewatch.read`: its type, flag, placeholder and help.
 _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
@@ -53,8 +53,6 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
         reading = {name: value for name, value in given.items() if value not in (None, [])}
         if len(data := arguments.get("data") or arguments["files"]) == 1 and is_plant_file(data[0]):
             require("live")
-            from phasewatch.data.connectors.config import read_unit
-
             # A table of results names the unit, whether or not it had to be said.
             reading["unit"] = read_unit(Path(data[0]), reading.get("unit"))[0]
         command(**arguments, reading=reading)
@@ -71,9 +69,7 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     return with_reading
 
 
-def read_data(paths: Sequence[Path | str], reading: dict[str, Any]) -> "Batches":
-    from phasewatch.data.reading import read
-
+def read_data(paths: Sequence[Path | str], reading: dict[str, Any]) -> Batches:
     batches = read(paths, **reading)
     mention(batches.set_aside)
     return batches

@@ -8,6 +8,9 @@ from typer import Argument, Option
 from phasewatch.cli.console import say
 from phasewatch.errors import InputError
 from phasewatch.extras import require
+lazy from phasewatch.live import service
+lazy from phasewatch.live.config import PostgresUrl, locate
+lazy from phasewatch.live.store.moving import move
 
 
 def serve(
@@ -33,9 +36,6 @@ def serve(
     an administrator has an account.
     """
     require("live")
-    from phasewatch.live import service
-    from phasewatch.live.config import locate
-
     service.serve(plant, port, locate(db) if db else None, frozen=frozen)
 
 
@@ -50,9 +50,6 @@ def move_db(
     Stop the service first. The file is left as it is. A password is taken from PGPASSWORD or ~/.pgpass.
     """
     require("live")
-    from phasewatch.live.config import PostgresUrl, locate
-    from phasewatch.live.store.moving import move
-
     if not isinstance(target := locate(url), PostgresUrl):
         raise InputError("URL must be like postgresql://user@host/name")
     rows = move(file, target)

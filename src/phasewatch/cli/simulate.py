@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from phasewatch.cli.console import say
+lazy from phasewatch.simulate.examples import write_example
 
 MOST_BATCHES = 10_000
 
@@ -28,8 +29,6 @@ def simulate(
     ] = "steady",
 ) -> None:
     """Write a simulated history to fit on and new batches to monitor, with their true labels and phases."""
-    from phasewatch.simulate.examples import write_example
-
     for path, holds in write_example(
         process, out, (good, faulty), (new_good, new_faulty), seed, plant
     ).items():

@@ -73,7 +73,7 @@ class Batches:
         """Whether the campaign column names units that run side by side, rather than campaigns or grades."""
         return bool(_UNIT_NAME.search(self.campaign_column or ""))
 
-    def select(self, ids: Iterable[str]) -> "Batches":
+    def select(self, ids: Iterable[str]) -> Batches:
         """Some of these batches.
 
         Args:

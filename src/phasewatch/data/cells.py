@@ -14,7 +14,7 @@ def as_reading(cell: object) -> float:
     """A cell as a number, or NaN where it holds none."""
     try:
         number = float(cell)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return SWITCH_WORDS.get(str(cell).strip().lower(), math.nan)
     return number if abs(number) < OVERFLOW else math.nan
 

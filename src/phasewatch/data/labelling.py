@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.labels import NORMAL, UNKNOWN, Label, Labels
@@ -13,7 +13,7 @@ from phasewatch.data.reading.tables.finding import is_path
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike
 
-LabelSource: TypeAlias = PathLike | Frame | Mapping[Any, str | Label]
+type LabelSource = PathLike | Frame | Mapping[Any, str | Label]
 
 _NO_FAULT = ("good", "ok")  # nobody names a fault so
 

@@ -24,7 +24,7 @@ class Samples(NamedTuple):
     unseen: float = 0.0  # how long its own clock says that the batch had run before `elapsed` began
     conditions: Floats = np.empty(0)  # the batch's: categories one-hot, NaN where missing
 
-    def rows(self, chosen: slice | Flags) -> "Samples":
+    def rows(self, chosen: slice | Flags) -> Samples:
         return Samples(self.elapsed[chosen], self.values[chosen], self.step[chosen], *self[3:])
 
 

@@ -15,6 +15,7 @@ from phasewatch.data.batches import Batches
 from phasewatch.data.connectors.urls import is_url
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike, replacing
+lazy from phasewatch.data.connectors.sql.results import result_writer
 
 Append = Callable[[pl.DataFrame], None]
 
@@ -36,8 +37,6 @@ def table_writer(path: PathLike, unit: str | None = None) -> Iterator[Append]:
     `URL#table` is a table in a database, where these rows then replace any of the same `unit` and batch.
     """
     if is_url(path):
-        from phasewatch.data.connectors.sql.results import result_writer
-
         with result_writer(str(path), unit or "") as append:
             yield append
         return

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import betaincinv
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.detect.protocol import Detection, Detector, Learner
 from phasewatch.parallel import run_brief_tasks
-
-AnyDetector = TypeVar("AnyDetector", bound=Detector)
 
 FOLDS, FEWEST_FOLDS = 5, 3  # a fold's detector should be about as good as the whole history's
 FEW, PLENTY = 40, 200  # batches; so few get twice as many folds, and so many get the fewest
@@ -54,8 +53,6 @@ class Calibration:
     @property
     def rate_range(self) -> tuple[float, float]:
         """Where this one model's false-alarm rate lies, with 90% confidence (Clopper and Pearson)."""
-        from scipy.special import betaincinv
-
         flagged, quiet = self.flagged, len(self.peaks) - self.flagged
         low = betaincinv(flagged, quiet + 1, 0.05) if flagged else 0.0
         return float(low), float(betaincinv(flagged + 1, quiet, 0.95) if quiet else 1.0)
@@ -74,7 +71,7 @@ def hold_out(learner: Learner, ids: Sequence[str]) -> tuple[Any, HeldOut]:
     return whole, HeldOut(tuple(ids), *map(np.array, zip(*(outcomes[batch] for batch in ids), strict=True)))
 
 
-def calibrated(
+def calibrated[AnyDetector: Detector](
     detector: AnyDetector, held_out: HeldOut, asked: float | None, outliers: int = 0
 ) -> tuple[AnyDetector, Calibration]:
     """With limits that a share `asked` of new good batches pass. None keeps the method's own."""

@@ -33,11 +33,11 @@ class Envelope:
     reach: Annotated[Floats, "tags"]  # the most standard deviations that a reading counts for
 
     @classmethod
-    def fit(cls, history: History) -> "Envelope":
+    def fit(cls, history: History) -> Envelope:
         return cls.line_up(history)[0]
 
     @classmethod
-    def line_up(cls, history: History) -> tuple["Envelope", Floats]:
+    def line_up(cls, history: History) -> tuple[Envelope, Floats]:
         """The envelope, and the batches as (batches, positions, tags), NaN where they have no reading."""
         batches = list(history.batches.values())
         longest = max(samples.elapsed[-1] for samples in batches)
@@ -54,7 +54,7 @@ class Envelope:
         reach[list(history.muted)] = 0
         return cls(interval, float(np.median(durations)), float(longest), mean, spread, scale, reach), aligned
 
-    def around(self, aligned: Floats) -> "Envelope":
+    def around(self, aligned: Floats) -> Envelope:
         """The envelope of some of the batches that were lined up."""
         mean, spread, scale, reach = _moments(aligned)
         return replace(self, mean=mean, spread=spread, scale=scale, reach=reach * (self.reach > 0))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
+lazy from scipy.special import chdtri, fdtri
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.compiled import kernel
@@ -211,7 +212,6 @@ def _held_out(envelope: Envelope, aligned: Floats, count: int) -> Floats:
 
 def _box_limits(statistics: Floats, settings: Settings) -> Floats:
     """At each position, the quantile of a scaled chi-squared with the mean and variance seen near it."""
-    from scipy.special import chdtri
 
     def near(values: Floats) -> Floats:
         padded = np.pad(np.nansum(values, axis=0), [(WINDOW, WINDOW), (0, 0)])
@@ -227,8 +227,6 @@ def _box_limits(statistics: Floats, settings: Settings) -> Floats:
 
 
 def _hotelling_limit(count: int, batches: int, settings: Settings) -> float:
-    from scipy.special import fdtri
-
     spare = max(batches - count, 1)
     return float(count * (batches**2 - 1) / (batches * spare) * fdtri(count, spare, 1 - settings.alpha))
 

@@ -36,7 +36,7 @@ class Detection(NamedTuple):
     wild: Flags  # (samples, tags) readings that were set aside
     joined: Flags  # (samples,) the readings showed that the batch was already under way at its first sample
 
-    def rows(self, chosen: slice | Flags) -> "Detection":
+    def rows(self, chosen: slice | Flags) -> Detection:
         return Detection._make(column[chosen] for column in self)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from phasewatch.detect.envelope import Envelope
 from phasewatch.detect.protocol import Allowance, Detection, Learner
 from phasewatch.errors import InputError
 from phasewatch.settings import Settings
-
-if TYPE_CHECKING:
-    from phasewatch.detect.neighbours import Neighbours
+lazy from phasewatch.detect.neighbours import Neighbours
 
 MOST_READINGS = 5_000_000  # kept as references; a larger history is thinned at random
 MOST_TRIALS = 5000  # references of one phase that are scored to set its limit
@@ -54,7 +52,7 @@ class Pool:
         return pool
 
     @cached_property
-    def index(self) -> "Neighbours":
+    def index(self) -> Neighbours:
         return _index(self.references)
 
     def judge(self, scaled: Floats, margin: float, score: Floats, contributions: Floats) -> None:
@@ -163,10 +161,8 @@ def _references(history: History, envelope: Envelope, seed: int) -> tuple[Floats
     return values, elapsed, batches
 
 
-def _index(references: Floats, owners: Ints | None = None) -> "Neighbours":
+def _index(references: Floats, owners: Ints | None = None) -> Neighbours:
     # Its kernel writes LLVM code and leans on numba's insides, which no other detector should depend on.
-    from phasewatch.detect.neighbours import Neighbours
-
     return Neighbours(references, owners)
 
 

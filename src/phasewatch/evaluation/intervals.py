@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 TAIL = 0.025
 Z = 1.959964
@@ -33,8 +34,6 @@ def share(values: Sequence[float]) -> Estimate:
 
 def mean(values: Sequence[float], most: float) -> Estimate:
     """The mean of values from 0 to `most`, with Student's interval."""
-    from scipy.special import stdtrit
-
     if (count := len(values)) < 2:
         return Estimate(*values)
     centre = float(np.mean(values))

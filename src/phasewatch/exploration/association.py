@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
+lazy from scipy.stats import rankdata
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.exploration.parameters import Parameters
@@ -25,8 +26,6 @@ class Association(NamedTuple):
 
 def ranks(table: Floats) -> Floats:
     """Down each column, between 0 and 1. Ties share their mean rank, and NaN stays."""
-    from scipy.stats import rankdata
-
     return (rankdata(table, axis=0, nan_policy="omit") - 0.5) / np.maximum((~np.isnan(table)).sum(axis=0), 1)
 
 

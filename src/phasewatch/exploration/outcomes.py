@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     two_classes: bool
     strata: Ints  # (batches,) those with one label share a number
 
-    def of(self, rows: Ints) -> "Outcome":
+    def of(self, rows: Ints) -> Outcome:
         return self._replace(values=self.values[rows], strata=self.strata[rows])
 
     @property

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.cluster.hierarchy import fcluster, linkage
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.exploration.parameters import Parameters
@@ -21,8 +22,6 @@ class Group(NamedTuple):
 
 def gather(examiner: Examiner, odd: Ints, p: Parameters) -> list[Group]:
     """Groups of two or more, largest first."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-
     if len(odd) < 2:
         return []
     leading = {batch: examiner.leading(batch) for batch in odd.tolist()}

@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.linalg import solve_triangular
 
 from phasewatch.arrays import Flags, Floats
 from phasewatch.exploration.findings import Shape
@@ -43,8 +44,6 @@ def fit_shape(departure: Floats, spread: Floats, correlation: Floats) -> Fit:
     Steps and ramps are fitted by generalised least squares, or a batch that merely runs a little low would
     seem to ramp from its start. Whether either deserves the name is then judged on the plain departure.
     """
-    from scipy.linalg import solve_triangular
-
     zones, known = len(departure), ~np.isnan(departure)
     departure, spread = departure[known], spread[known]
     steps, ramps, spells, bounds = _patterns(zones)
@@ -65,8 +64,8 @@ def fit_shape(departure: Floats, spread: Floats, correlation: Floats) -> Fit:
         first, end = bounds[spell]
         ordinary = np.flatnonzero(known)[z < SHOWS]
         first, end = (
-            ordinary[ordinary < first].max(initial=-1) + 1,
-            ordinary[ordinary >= end].min(initial=zones),
+            int(ordinary[ordinary < first].max(initial=-1)) + 1,
+            int(ordinary[ordinary >= end].min(initial=zones)),
         )
         return Fit("offset" if end - first == zones else "spell", int(first), int(end), 1.0)
     if steplike >= 1 and start <= AT_ONCE * zones:

@@ -34,7 +34,7 @@ class Survey:
     p: Parameters
 
     @classmethod
-    def of(cls, record: Record, p: Parameters) -> "Survey":
+    def of(cls, record: Record, p: Parameters) -> Survey:
         """Warping explains faults away, and faults make it seem needed. So it is learned without them."""
         history, fragments, schema = record.history, set(record.fragments), record.schema
         ids = list(history.batches)

@@ -38,7 +38,7 @@ class Outlook:
         self._off_spec = np.zeros((stages, targets), np.bool_)
         self._latest: tuple[int, Floats, list[Forecast]] = (-1, self._durations[0], [])
 
-    def step(self, samples: Samples, elapsed: Floats, phase: Ints) -> "Forecasts":
+    def step(self, samples: Samples, elapsed: Floats, phase: Ints) -> Forecasts:
         """`samples` are in the batch's own time, and `elapsed` counts its holds too."""
         stages = self.forecaster.grid.add(self._sums, self.stage, samples)
         if (stage := stages.item(-1)) > self.stage:
@@ -57,7 +57,7 @@ class Outlook:
         """(stages, tags) The readings in each window."""
         return self._sums[:, COUNT]
 
-    def latest(self) -> "Forecasts":
+    def latest(self) -> Forecasts:
         return Forecasts(self, np.array([self.stage]), np.array([self.own]), np.array([self.elapsed]))
 
     def ended(self, batch: str) -> Entry:
@@ -114,7 +114,7 @@ class Forecasts(NamedTuple):
     own: Floats  # each sample's time, without holds
     elapsed: Floats
 
-    def rows(self, chosen: slice) -> "Forecasts":
+    def rows(self, chosen: slice) -> Forecasts:
         return Forecasts(self.outlook, self.stages[chosen], self.own[chosen], self.elapsed[chosen])
 
     def table(self) -> Floats:

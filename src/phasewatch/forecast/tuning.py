@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.linalg.lapack import dpotrf, dpotri
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.forecast.parameters import Parameters
@@ -24,7 +25,7 @@ class Problem(NamedTuple):
     terms: Floats  # (terms, rows, rows)
     earlier: Floats
 
-    def first(self, count: int) -> "Problem":
+    def first(self, count: int) -> Problem:
         terms = self.terms[:, :count, :count]
         return self._replace(rows=self.rows[:count], results=self.results[:count], terms=terms)
 
@@ -106,8 +107,6 @@ def _maximise(
     The noise has a `floor`, both fixed and in shares of the variances: a short trend could stand in for it,
     and the process would then pass through every result.
     """
-    from scipy.linalg.lapack import dpotrf, dpotri  # slow to import, and only fitting needs it
-
     count = len(y)
     for _ in range(rounds):
         covariance = (variances @ terms).reshape(count, count) + 1

@@ -78,6 +78,6 @@ def as_number(time: Time) -> tuple[float, bool]:
             return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp(), True
         if math.isfinite(time):
             return float(time), False
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise InputError(f"time is {time!r}, but must be a finite number or an ISO 8601 timestamp")

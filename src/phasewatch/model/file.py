@@ -56,7 +56,7 @@ def pack(value: object, target: Path | IO[bytes]) -> None:
 
 
 @contextmanager
-def opened(path: PathLike, content: bytes | None, kind: str) -> Iterator["Stored"]:
+def opened(path: PathLike, content: bytes | None, kind: str) -> Iterator[Stored]:
     """The file at `path`, or else `content` under that name. Damage found in the block is bad input."""
     try:
         with zipfile.ZipFile(path if content is None else io.BytesIO(content)) as archive:

@@ -41,7 +41,7 @@ class Tables(NamedTuple):
         ids: Sequence[str],
         known: Schema | None = None,
         required: bool = True,
-    ) -> "Tables":
+    ) -> Tables:
         """For these batches. A model that is `known` says which conditions are categories, and the units."""
         kinds: Collection[str] = known.conditions.categories if known else ()
         tables = cls(

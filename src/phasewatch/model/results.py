@@ -87,7 +87,7 @@ class Results(Displayable):
             return Run(self.judge, batch, conditions=conditions)
         return Baseline(self.judge, self.began[batch]).start(batch, conditions=conditions)
 
-    def joined(self, later: "Results") -> "Results":
+    def joined(self, later: Results) -> Results:
         """Both summaries, with the worst batches in full, so that memory does not grow with an archive."""
         summary = pl.concat([self.summary, later.summary])
         held = {batch.id: batch for batch in (*self.batches, *later.batches)}

@@ -89,7 +89,7 @@ class Trace:
             return np.zeros(len(self.alarm), np.int64)
         return self.diagnosis.confidence.argmax(axis=1)
 
-    def row(self, at: int) -> "Trace":
+    def row(self, at: int) -> Trace:
         """The trace of one sample."""
         one = slice(at, at + 1)
         diagnosis = Diagnosis._make(column[one] for column in self.diagnosis) if self.diagnosis else None
@@ -113,7 +113,7 @@ class Trace:
         _lead(found.score, found.contributions, alarm, beliefs, tag, fault, confidence)
         return Headlines(found.phase + 1, found.score, alarm, tag, fault, confidence)
 
-    def verdicts(self, times: Sequence[Time]) -> list["Verdict"]:
+    def verdicts(self, times: Sequence[Time]) -> list[Verdict]:
         """A verdict per sample, labelled with the times as they were given."""
         tags, faults = (*self.names.tags, None), (*self.names.faults, None)
         rows = zip(times, *(column.tolist() for column in self.headlines()), self.status, strict=True)

@@ -29,7 +29,7 @@ def find_campaigns(count: int, deviations: Callable[[Ints], Floats]) -> Ints:
             undecided.pop()
             continue
         campaign[members[above]] = campaign.max() + 1
-        undecided.append(campaign.max())
+        undecided.append(int(campaign.max()))
     _, firsts, inverse = np.unique(campaign, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(firsts))[inverse]
 

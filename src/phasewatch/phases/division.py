@@ -1,6 +1,7 @@
 """Phases from a trajectory: scale, project, cluster with K-means, and fold the jump points in."""
 
 import numpy as np
+lazy from scipy.cluster.vq import kmeans, vq
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.errors import InputError
@@ -63,8 +64,6 @@ def _scaled(trajectory: Floats, scale: Floats | None) -> Floats:
 
 
 def _cluster(points: Floats, count: int, random: np.random.Generator) -> Ints:
-    from scipy.cluster.vq import kmeans, vq
-
     clusters = np.zeros(len(points), np.int64)
     if count > 1 and points.any():
         centres, _ = kmeans(points, count, RESTARTS, thresh=1e-3 * points.std(), seed=random)

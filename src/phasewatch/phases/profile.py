@@ -23,10 +23,10 @@ class Placed(NamedTuple):
     position: Floats  # (samples,) in cells, with a fraction
     campaign: Ints  # (samples,)
 
-    def thinned(self, stride: int) -> "Placed":
+    def thinned(self, stride: int) -> Placed:
         return Placed._make(np.ascontiguousarray(each[::stride]) for each in self) if stride > 1 else self
 
-    def settled(self) -> "Placed":
+    def settled(self) -> Placed:
         """A whole batch, all in the campaign that it turned out to belong to."""
         return self._replace(campaign=self.campaign[-1:].repeat(len(self.campaign)))
 
@@ -44,7 +44,7 @@ class Profile(NamedTuple):
     spread: Annotated[Floats, "campaigns cells tags"]
 
     @classmethod
-    def fit(cls, batches: Sequence[Placed], campaigns: int, cells: int, floor: Floats) -> "Profile":
+    def fit(cls, batches: Sequence[Placed], campaigns: int, cells: int, floor: Floats) -> Profile:
         """Winsorised means and spreads, smoothed where only chance roughens them.
 
         `floor` is each tag's least spread.
@@ -58,7 +58,7 @@ class Profile(NamedTuple):
             bound = WINSOR * np.maximum(np.sqrt(_variance(sums)), floor)
         # Two halves of the history differ as the mean differs from the truth.
         odd, even = (moments(batches[first::2], mean, bound) for first in (0, 1))
-        sums = Moments._make(map(np.add, odd, even))
+        sums = Moments._make(map(np.add, odd, even, strict=True))
         count = sums.count.sum(axis=0)
         error = (odd.total - even.total).sum(axis=0) / np.sqrt(np.maximum(count, 1))
         mean += _means(sums)

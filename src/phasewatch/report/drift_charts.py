@@ -27,8 +27,10 @@ def drift_chart(
         titles, 1, 130, axis("Batches, in order", showgrid=False, range=[0.5, len(batches) + 0.5])
     )
     rows = np.union1d(telling_rows(score, MOST_POINTS), telling_rows(share, MOST_POINTS))
-    x, names = (rows + 1).tolist(), [as_text(batches[row]) for row in rows]
-    blamed = [f"{name}, led by {as_text(tags[row] or '')}" for name, row in zip(names, rows, strict=True)]
+    x, names = (rows + 1).tolist(), [as_text(batches[row]) for row in rows.tolist()]
+    blamed = [
+        f"{name}, led by {as_text(tags[row] or '')}" for name, row in zip(names, rows.tolist(), strict=True)
+    ]
     marks = {
         "mode": "lines+markers",
         "marker": {"size": 4, "color": np.where(score[rows] > 1, ALARM, INK).tolist()},

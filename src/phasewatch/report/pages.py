@@ -7,9 +7,10 @@ from datetime import datetime
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+lazy from plotly.graph_objects import Figure
 
 from phasewatch import __version__
 from phasewatch.data.batches import readable_unit
@@ -33,9 +34,6 @@ from phasewatch.report.forecast_wording import skill_words
 from phasewatch.report.model_facts import by_reason, false_alarms
 from phasewatch.report.style import STATIC, plotly_script
 from phasewatch.report.timeline import clock_time
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 Subject = Results | Model | Evaluation | Exploration
 
@@ -93,10 +91,8 @@ def notebook_html(subject: Subject) -> str:
     return str(render(subject, frame="cell.html", charts={}, held_out=None))
 
 
-def figures(subject: Subject, batch: str | None = None) -> dict[str, "Figure"]:
+def figures(subject: Subject, batch: str | None = None) -> dict[str, Figure]:
     """The report's charts as plotly figures. Of results, those of `batch`, or the worst one's and drift."""
-    from plotly.graph_objects import Figure
-
     if isinstance(subject, Results):
         plant = monitoring.drift_charts(subject) if batch is None else {}
         batch = monitoring.worst_first(subject)["batch"][0] if batch is None else str(batch)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from plotly.offline import get_plotlyjs
 
 from phasewatch.arrays import Floats
 from phasewatch.report.labels import short_names, shortened
@@ -35,8 +36,6 @@ STATIC = Path(__file__).with_name("static")  # the scripts and styles that the d
 
 def plotly_script() -> str:
     """plotly.js, from the installed package, with our configuration."""
-    from plotly.offline import get_plotlyjs
-
     return f"{get_plotlyjs()}\n;Plotly.setPlotConfig({json.dumps(PLOTLY_CONFIG)});"
 
 

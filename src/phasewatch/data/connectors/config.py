@@ -5,7 +5,7 @@ import re
 import ssl
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -56,7 +56,7 @@ def _name(name: str) -> str:
 def _zone(name: str) -> str:
     try:
         return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError("must be a name such as Europe/Berlin, or UTC") from None
 
 
@@ -297,9 +297,6 @@ class UnitConfig(Signals):
         return self
 
 
-Part = TypeVar("Part", bound=Section)
-
-
 def load(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
@@ -309,7 +306,7 @@ def load(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: cannot be read: {error}") from error
 
 
-def validated(kind: type[Part], given: Any, path: Path, *place: str) -> Part:
+def validated[Part: Section](kind: type[Part], given: Any, path: Path, *place: str) -> Part:
     try:
         return kind.model_validate(given, context=path.parent)
     except ValidationError as error:

@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from phasewatch.errors import InputError
 from phasewatch.progress import track
-
-Result = TypeVar("Result")
 
 WAITS = (0.5, 2.0, 5.0, 15.0, 30.0)  # seconds before each further attempt
 
@@ -20,7 +17,7 @@ class Passing(Unreachable):
     """A system that has answered is busy, or has gone away. The same request may succeed later."""
 
 
-def persisting(attempt: Callable[[], Result]) -> Result:
+def persisting[Result](attempt: Callable[[], Result]) -> Result:
     """The last failure is no longer `Passing`, so that nothing around this call starts again as well."""
     waits, has_answered = iter(WAITS), False
     while True:

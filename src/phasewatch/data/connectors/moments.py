@@ -20,7 +20,7 @@ def as_moment(given: Moment, flag: str, zone: str | None) -> datetime:
             moment = datetime.fromisoformat(text)
         if 1970 <= moment.year < 3000:
             return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone) if zone else UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise InputError(
         f"{flag} is {text[:40]!r}, but must be a time since 1970, like 2024-03-01, 2024-03-01T06:00 or 30d"

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 from anyio.from_thread import BlockingPortal, start_blocking_portal
@@ -20,8 +20,6 @@ from phasewatch.data.connectors.history import History, latest, readings_of, tog
 from phasewatch.data.connectors.moments import as_datetime
 from phasewatch.data.quality import is_good
 from phasewatch.errors import InputError
-
-Result = TypeVar("Result")
 
 TIMEOUT = 60.0  # seconds for a page of history
 TICK = 0.001  # some servers keep no finer time
@@ -129,19 +127,19 @@ class OpcUaHistory(History):
         self._portal = None
         self._stack.close()
 
-    def _ask(self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
+    def _ask[Result](self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
         """asyncua gets its own thread, since this one may already run an event loop, as a notebook's does."""
         self._portal = self._portal or self._stack.enter_context(start_blocking_portal())
         return self._persist(partial(self._portal.call, self._connected, work, *arguments))
 
-    async def _connected(self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
+    async def _connected[Result](self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
         try:
             if not self._client:
                 self._client = client = await new_client(self.name, self._config, TIMEOUT)
                 await client.connect()
                 self._has_answered, self._namespaces = True, await client.get_namespace_array()
                 with suppress(ua.UaStatusCodeError, AttributeError):
-                    started = await client.get_node(ua.ObjectIds.Server_ServerStatus_StartTime).read_value()
+                    started = await client.get_node(ua.NodeIds.Server_ServerStatus_StartTime).read_value()
                     self.restarted = started.timestamp()
             return await work(*arguments)
         except InputError:
@@ -159,7 +157,7 @@ class OpcUaHistory(History):
                 await asyncio.wait_for(client.disconnect(), 1)
             client.disconnect_socket()
 
-    async def _next_page(self, tag: str, place: "_Place") -> list[ua.DataValue]:
+    async def _next_page(self, tag: str, place: _Place) -> list[ua.DataValue]:
         point, place.point = place.point, None  # one that has met a failure may be spent
         if not point:
             place.ask_afresh()

@@ -16,7 +16,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -37,6 +37,7 @@ from phasewatch.data.reading.tables.frames import FrameStream
 from phasewatch.errors import InputError
 from phasewatch.extras import require
 from phasewatch.files import PathLike
+lazy from phasewatch.data.reading.plant.source import unit_log
 
 __all__ = ["Frame", "FrameStream", "Source", "read", "read_attributes", "read_in_parts", "read_specs"]
 
@@ -49,8 +50,8 @@ class PandasFrame(Protocol):
     def iloc(self) -> Any: ...
 
 
-Frame: TypeAlias = pl.DataFrame | pl.LazyFrame | PandasFrame
-Source: TypeAlias = (
+type Frame = pl.DataFrame | pl.LazyFrame | PandasFrame
+type Source = (
     PathLike
     | Frame
     | FrameStream
@@ -151,8 +152,6 @@ def _of_unit(sources: list[Any], options: ReadOptions, form: Form, folder: Path 
     if len(sources) > 1:
         raise InputError(f"{source_name(sources)}: a unit is read alone; `inspect --out` saves it as a file")
     require("live")
-    from phasewatch.data.reading.plant.source import unit_log
-
     roles = form.get("roles", {})
     with unit_log(Path(sources[0]), options, roles) as (log, own):
         return persisting(partial(_passes, [log], own, {"roles": roles} if roles else {}, folder))
@@ -188,7 +187,9 @@ def _from_array(array: np.ndarray, options: ReadOptions) -> Batches:
     for number, given in enumerate(array, 1):
         values = _clean(given)
         length = np.flatnonzero(~np.isnan(values).all(axis=1)).max(initial=0) + 1
-        items.append(Batch(str(number), np.arange(length) * float(options.period or 1), values[:length]))
+        items.append(
+            Batch(str(number), np.arange(length, dtype=float) * (options.period or 1), values[:length])
+        )
     return Batches(tags, tuple(items), time_unit=options.time_unit, source="the array")
 
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 from phasewatch.data.reading.options import COLUMN_OPTIONS, NO_COLUMN, ReadOptions
 from phasewatch.data.reading.tables.table import Table
 from phasewatch.data.reading.vocabulary import is_sure, split_unit
 
-Form: TypeAlias = Mapping[str, Any]  # as JSON: "options", "tables" and "roles"
+type Form = Mapping[str, Any]  # as JSON: "options", "tables" and "roles"
 
 MOST_TABLES = 20  # of different headers
 # These describe files. The rest, such as the batch times, belong to one set of data.

@@ -31,7 +31,7 @@ class Grid(NamedTuple):
     batch_noise: Annotated[Floats, "tags"]  # of their mean over a batch, once each is divided by that
 
     @classmethod
-    def of(cls, cells: int, tags: int) -> "Grid":
+    def of(cls, cells: int, tags: int) -> Grid:
         """With no whitening yet."""
         zones = min(ZONES, max(1, cells // 5))
         member = np.arange(cells) * zones // cells == np.arange(zones)[:, None]
@@ -48,7 +48,7 @@ class Grid(NamedTuple):
     def cells(self, zones: Floats) -> Floats:
         return self.interpolating @ (zones @ self.colouring)
 
-    def fitted(self, differences: Floats) -> "Grid":
+    def fitted(self, differences: Floats) -> Grid:
         """To the (pairs, zones, tags) differences of consecutive batches, which drift hardly inflates."""
         differences = differences - np.median(differences, axis=0)  # a steady trend is no noise
         size = np.maximum(_spread(differences), LEAST_NOISE)
@@ -80,7 +80,7 @@ class Skill(NamedTuple):
     variance: Annotated[Floats, "tags"]  # of the errors, as a multiple of the noise
 
     @classmethod
-    def steady(cls, tags: int) -> "Skill":
+    def steady(cls, tags: int) -> Skill:
         return cls(np.array([0.0, 0.06, 0.18, 0.3])[:, None].repeat(tags, axis=1), np.ones(tags))
 
     def weights(self, p: Parameters) -> Floats:
@@ -97,7 +97,7 @@ class Levels(NamedTuple):
     known: Annotated[Floats, "tags"]  # how many batches it rests on
 
     @classmethod
-    def at_rest(cls, grid: Grid, batches: int) -> "Levels":
+    def at_rest(cls, grid: Grid, batches: int) -> Levels:
         zones, tags = grid.noise.shape
         detail = np.zeros((len(grid.interpolating), tags), np.float32)
         return cls(
@@ -108,13 +108,13 @@ class Levels(NamedTuple):
         """(cells, tags) The prediction for the next batch."""
         return self.detail + grid.cells((weights[:, None] * self.smoothers).sum(axis=0))
 
-    def later(self, moving: Floats, batches: float) -> "Levels":
+    def later(self, moving: Floats, batches: float) -> Levels:
         """After so many batches that told nothing."""
         return self._replace(smoothers=self.smoothers + batches * moving * self.trend)
 
     def after(
         self, p: Parameters, grid: Grid, skill: Skill, error: Floats, tame: Floats
-    ) -> tuple["Levels", Skill]:
+    ) -> tuple[Levels, Skill]:
         """With one more batch, whose `error` from the prediction is `tame` once it is winsorised."""
         weights, settled = skill.weights(p), self.known >= 2
         blend, missed = (weights[:, None] * self.smoothers).sum(axis=0), grid.zones(tame)

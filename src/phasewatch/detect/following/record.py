@@ -20,7 +20,7 @@ class Record(NamedTuple):
     squares: Floats  # of the deviations, in spreads
 
     @classmethod
-    def new(cls, cells: int, tags: int) -> "Record":
+    def new(cls, cells: int, tags: int) -> Record:
         return cls(*np.zeros((3, cells, tags)))
 
     def add(self, mean: Floats, placed: Placed, expected: Floats, spread: Floats) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+lazy from scipy.special import betaincinv
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.detect.following.record import cell_errors
@@ -99,8 +100,6 @@ def _range(table: Floats) -> Floats:
 
 def _select(design: Floats, errors: np.ndarray, campaigns: int) -> Ints:
     """Forward selection. A batch is one observation, however many zones show the effect."""
-    from scipy.special import betaincinv
-
     left = np.stack([zone.mean(axis=1) for zone in np.array_split(errors, min(ZONES, errors.shape[1]), 1)], 1)
     sizes, chosen = np.square(design).sum(axis=0), list[int]()
     tests = max(1, np.count_nonzero(sizes) * left.shape[2])

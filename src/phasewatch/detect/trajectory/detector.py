@@ -29,9 +29,7 @@ class State(NamedTuple):
     residuals: ResidualState
     evidence: EvidenceState
     schedule: ScheduleState
-    conditioned: list[
-        "Trajectory"
-    ]  # from its first sample on, the detector for its conditions, if they count
+    conditioned: list[Trajectory]  # from its first sample on, the detector for its conditions, if they count
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,7 @@ class Charts(NamedTuple):
     gain: Annotated[Floats, "charts tags"]  # gives the average of white noise a spread of 1
 
     @classmethod
-    def of(cls, charts: Sequence[Chart], samples: float, periods: Floats, p: Parameters) -> "Charts":
+    def of(cls, charts: Sequence[Chart], samples: float, periods: Floats, p: Parameters) -> Charts:
         """For batches of about this many samples, and tags that are read every so many `periods`."""
         view, span, joint = map(np.array, zip(*charts, strict=True))
         weight = min(p.fastest_slow, 1 / (p.slow_share * samples)) ** span
@@ -41,7 +41,7 @@ class Charts(NamedTuple):
         weight = 1 - (1 - weight[:, None]) ** periods
         return cls(view, joint, weight, np.where(view[:, None] == GROSS, 1, np.sqrt((2 - weight) / weight)))
 
-    def lanes(self, p: Parameters, limits: Floats | None) -> "Lanes":
+    def lanes(self, p: Parameters, limits: Floats | None) -> Lanes:
         """Until the `limits` are known, an average cannot be held near them."""
         view, weight = np.repeat(self.view, self.weight.shape[1]), self.weight.ravel()
         eased, averaged = view <= INNOVATION, weight < 1
@@ -78,7 +78,7 @@ class EvidenceState(NamedTuple):
     read_at: Floats  # (tags,)
 
     @classmethod
-    def new(cls, charts: int, tags: int, zones: int = 1) -> "EvidenceState":
+    def new(cls, charts: int, tags: int, zones: int = 1) -> EvidenceState:
         (average, recent, beyond), (frozen, deviation) = np.zeros((3, charts * tags)), np.zeros((2, tags))
         return cls(
             average,

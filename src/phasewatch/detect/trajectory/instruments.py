@@ -44,7 +44,7 @@ class Recording(NamedTuple):
     compression: Floats  # the error that compressing it has left
 
     @classmethod
-    def of(cls, history: History) -> "Recording":
+    def of(cls, history: History) -> Recording:
         batches = list(history.batches.values())
         count = max(
             FEWEST_SAMPLED, SAMPLED_READINGS // int(np.median([each.values.size for each in batches]))
@@ -80,7 +80,7 @@ class Instruments(NamedTuple):
     @classmethod
     def fit(
         cls, history: History, recording: Recording, placed: Sequence[Placed], profile: Profile
-    ) -> "Instruments":
+    ) -> Instruments:
         cells, tags = profile.mean.shape[1:]
         spread = np.median(profile.spread, axis=(0, 1))
         span = np.maximum(recording.span, 6 * spread)
@@ -107,7 +107,7 @@ class Instruments(NamedTuple):
             _switched(recording.programmed, placed, cells),
         )
 
-    def adrift(self, spread: Floats) -> "Instruments":
+    def adrift(self, spread: Floats) -> Instruments:
         """For a batch that was placed by its readings, which tell places apart by a cell or by a spread."""
         per_cell = self.slack * min(1.0, 1 / (TIMING_SLACK * len(self.slack)))
         return self._replace(tolerance=self.tolerance + np.maximum(per_cell, np.minimum(self.slack, spread)))

@@ -29,7 +29,7 @@ class Regressions(NamedTuple):
     @classmethod
     def fit(
         cls, deviations: Iterable[Placed], cells: int, usable: Flags, recent_weight: float
-    ) -> "Regressions":
+    ) -> Regressions:
         """From deviations in spreads. Only the `usable` tags may explain others, or be explained."""
         stretches, tags = min(STRETCHES, max(1, cells // 4)), len(usable)
         means, lagged = [], np.zeros((stretches, 6, tags))

@@ -52,7 +52,7 @@ class ResidualState(NamedTuple):
     time: Floats  # (1,) of the latest sample
 
     @classmethod
-    def new(cls, tags: int) -> "ResidualState":
+    def new(cls, tags: int) -> ResidualState:
         state = np.zeros(tags, TAG_STATE)
         state["read_at"] = state["due"] = -np.inf
         state["smallest_step"] = state["smallest_raw_step"] = np.inf

@@ -28,7 +28,7 @@ class ScheduleState(NamedTuple):
     anchor: Floats  # (2, tags) each tag's value and expected value when the batch was last normal
 
     @classmethod
-    def new(cls, cells: int, tags: int) -> "ScheduleState":
+    def new(cls, cells: int, tags: int) -> ScheduleState:
         arrival = np.full(cells + 1, np.nan)
         arrival[0] = arrival[-1] = 0
         return cls(arrival, np.zeros(1, np.int64), np.zeros(1), np.full((2, tags), np.nan))
@@ -44,7 +44,7 @@ class Schedule(NamedTuple):
     longest: Annotated[Floats, "campaigns"]  # duration of a good batch
 
     @classmethod
-    def fit(cls, batches: Sequence[Placed], tracker: Tracker) -> "Schedule":
+    def fit(cls, batches: Sequence[Placed], tracker: Tracker) -> Schedule:
         """A campaign with few batches here borrows its spread from all the others."""
         arrival = np.array([arrivals(each, tracker) for each in batches])
         campaign = np.array([each.campaign[-1] for each in batches])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+lazy from scipy.linalg import solve
 
 from phasewatch.arrays import Flags, Floats, Ints, Singles
 from phasewatch.diagnose.signature.parameters import Parameters
@@ -47,8 +48,6 @@ class Discriminant:
     @classmethod
     def fit(cls, p: Parameters, features: Floats, classes: Ints, present: Flags, faults: int) -> Self:
         """`features` is (zones, batches, series, FEATURES), and `present` says who counts in each zone."""
-        from scipy.linalg import solve
-
         zones, batches = present.shape
         centre, scale = _standards(features, classes == faults)
         rows = _standardised(p, features, centre[:, None], scale[:, None])
@@ -132,7 +131,7 @@ def _relevance(p: Parameters, rows: Singles, members: Singles, means: Singles, s
     within += p.least_within * (present * np.square(rows)).sum(axis=1) / total + 1e-12
     # The mean of a few batches is off by chance.
     ratio = (np.square(shifts) * counts[:, :-1] / (counts[:, :-1] + 3)).mean(axis=1) / within
-    return (ratio / (1 + ratio / p.largest_ratio)) ** p.relevance
+    return np.power(ratio / (1 + ratio / p.largest_ratio), p.relevance, dtype=np.float32)
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Limits for the search's statistics, from their peaks in held-out good batches."""
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from phasewatch.arrays import Floats
 from phasewatch.detect.calibration import PRIOR_BATCHES, USUAL_TAIL
@@ -18,8 +19,6 @@ def limits(peaks: Floats, rate: float) -> Floats:
 
     The statistics are bounded, so a normal tail's prediction limit serves, unless the ranks ask for more.
     """
-    from scipy.special import stdtrit
-
     (median, spread), (count, columns) = upper_half(peaks), peaks.shape
     depth = stdtrit(count - 1, 1 - rate / columns) * np.sqrt(1 + 1 / count)
     seen = ((peaks - median) / spread).max(axis=1)

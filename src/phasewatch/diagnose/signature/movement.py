@@ -49,7 +49,7 @@ class MovementState(NamedTuple):
     changes: Floats  # (tags, taps) in the latest ticks, the newest first
 
     @classmethod
-    def new(cls, tags: int) -> "MovementState":
+    def new(cls, tags: int) -> MovementState:
         return cls(np.zeros(tags, _TAG_STATE), np.zeros((tags, _TAPS)))
 
 

@@ -22,7 +22,7 @@ FARTHEST = 1e12  # spreads; keeps sums finite when a tag that never varied moves
 
 
 class State:
-    def __init__(self, observer: "Observer", standing: Standing | None) -> None:
+    def __init__(self, observer: Observer, standing: Standing | None) -> None:
         tags, search, classifier = len(observer.watched), observer.searcher, observer.classifier
         self.movement, self.evidence = MovementState.new(tags), Evidence.none(tags)
         self.charts = search and (search.followed_charts if standing else search.charts)

@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
     sums: np.ndarray  # (1,) of _SUMS
 
     @classmethod
-    def none(cls, tags: int) -> "Evidence":
+    def none(cls, tags: int) -> Evidence:
         latest, weighted, plain = np.zeros((3, tags, SYMPTOMS))
         return cls(latest, weighted, plain, np.zeros(1, _SUMS))
 
@@ -45,7 +45,7 @@ class Signatures(NamedTuple):
     strength: Floats  # (samples,) from 0, for no more than noise, to 1
     age: Floats  # (samples,) of the alarm
 
-    def rows(self, chosen: np.ndarray) -> "Signatures":
+    def rows(self, chosen: np.ndarray) -> Signatures:
         return Signatures._make(column[chosen] for column in self)
 
 

@@ -75,7 +75,10 @@ def train(
     confidence = Confidence.fit(p, distance[fair], age[fair], truth[fair])
     confidences = confidence.of(p, distance, age)
 
-    at = np.repeat(np.arange(len(fault)), MOMENTS), np.concatenate([*map(np.take, trials[0].ended, rows)])
+    at = (
+        np.repeat(np.arange(len(fault)), MOMENTS),
+        np.concatenate([*map(np.take, trials[0].ended, rows, strict=True)]),
+    )
     opinions, fair = (
         Opinion._make(column[at] for column in trials[0].opinions),
         np.repeat(has_fellows, MOMENTS),
@@ -100,7 +103,7 @@ def _thinned(p: Parameters, faulty: Sequence[Example]) -> list[Example]:
     while quota < counts.max() and np.minimum(counts, quota + 1).sum() <= room:
         quota += 1
     kept = [
-        np.flatnonzero(fault == each)[np.linspace(count - 1, 0, min(count, quota)).round().astype(int)]
+        np.flatnonzero(fault == each)[np.linspace(count - 1, 0, min(int(count), quota)).round().astype(int)]
         for each, count in enumerate(counts)
     ]
     return [faulty[index] for index in np.sort(np.concatenate(kept))]

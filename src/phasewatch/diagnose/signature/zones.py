@@ -23,7 +23,7 @@ class ZoneState(NamedTuple):
     features: Floats  # (zones, tags + 1, FEATURES) NaN where unknown; the last row has only the duration
 
     @classmethod
-    def new(cls, zones: int, tags: int) -> "ZoneState":
+    def new(cls, zones: int, tags: int) -> ZoneState:
         features = np.full((zones, tags + 1, FEATURES), np.nan)
         return cls(np.array([(0, np.nan)], _PLACE), np.zeros((2, tags), _SUMS), features)
 

@@ -21,7 +21,7 @@ class Products(NamedTuple):
     def of(cls, gram: Floats) -> Self:
         return cls(gram, np.diag(gram))
 
-    def centred(self, means: Floats) -> "Products":
+    def centred(self, means: Floats) -> Products:
         """With the mean taught row taken off every row. `means` is its product with each taught row."""
         with_mean = self.inner.mean(axis=1)
         return Products(

@@ -110,7 +110,7 @@ def _outlook(replayed: Replayed) -> Record:
 def _known(zone: str) -> tzinfo:
     try:
         return ZoneInfo(zone)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         return UTC
 
 

@@ -6,7 +6,6 @@ import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from phasewatch.data.labelling import as_label
 from phasewatch.live.app.models import stored_edition
@@ -21,9 +20,7 @@ from phasewatch.live.store import ledger as stored
 from phasewatch.live.store.database import Database, StoreFailure
 from phasewatch.model.baseline import Baseline
 from phasewatch.model.outcome import Outcome
-
-if TYPE_CHECKING:
-    from phasewatch.live.app.keeper import Keeper
+lazy from phasewatch.live.app.keeper import Keeper
 
 FEW = 3  # entries that a new batch waits for; with more due, it starts from the latest baseline that there is
 PATIENCE = 5.0  # seconds that a person waits for the rest
@@ -32,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Following:
-    def __init__(self, keeper: "Keeper", database: Database, replays: Replays) -> None:
+    def __init__(self, keeper: Keeper, database: Database, replays: Replays) -> None:
         self._keeper, self._database, self._replays = keeper, database, replays
         self._working = asyncio.Lock()
         self._latest: Baseline | None = None  # held, so that the next entry and batch need not read it

@@ -9,13 +9,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from phasewatch.live.config import Location
 from phasewatch.live.domain.refusals import Unavailable
 from phasewatch.live.store.database import backend_at, failures
-
-Result = TypeVar("Result")
 
 _backend = cache(backend_at)
 
@@ -28,7 +26,7 @@ class Jobs:
         self._process: ProcessPoolExecutor | None = None
         self._under_way: dict[tuple[Any, ...], asyncio.Future[Any]] = {}
 
-    async def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
+    async def run[Result](self, job: Callable[..., Result], *arguments: Any) -> Result:
         """`job(connection, *arguments)`, which may only read. Callers that ask for the same share one run."""
         key = (job, *arguments)
         if key not in self._under_way:
@@ -52,7 +50,7 @@ class Jobs:
         )
         return self._process
 
-    async def _run(self, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    async def _run[Result](self, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
         process = self._started()
         try:
             return await asyncio.wrap_future(process.submit(_work, self._location, job, arguments))
@@ -76,6 +74,6 @@ def _end_with_the_service() -> None:
         os._exit(0)
 
 
-def _work(location: Location, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+def _work[Result](location: Location, job: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
     with failures(backend := _backend(location)), backend.engine.connect() as sql:
         return job(sql, *arguments)

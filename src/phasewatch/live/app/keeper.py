@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from phasewatch.data.labels import NORMAL
 from phasewatch.errors import InputError
@@ -30,8 +30,6 @@ from phasewatch.live.store import history, loading
 from phasewatch.live.store.database import Database
 from phasewatch.model.conditions import as_number
 from phasewatch.model.run import Values
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -77,7 +75,9 @@ class Keeper:
         self.restore(UnitState())
         self._spoilt = True
 
-    async def submit(self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> asyncio.Future[Result]:
+    async def submit[Result](
+        self, work: Callable[..., Awaitable[Result]], *arguments: Any
+    ) -> asyncio.Future[Result]:
         """Do `work` in this unit's turn. The future has its outcome, refusals too, once that is on disk."""
         async with self._turn:
             outcome: Result | Exception
@@ -102,7 +102,7 @@ class Keeper:
             async with self._turn:
                 await self._reload()
 
-    async def change(self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
+    async def change[Result](self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
         return await (await self.submit(work, *arguments))
 
     def is_due(self, now: float) -> bool:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from phasewatch.live.domain.batch import BatchRecord, Follower
@@ -18,7 +17,6 @@ from phasewatch.model.baseline import Baseline
 SLICE = 100
 BLOCK = 1000  # samples read at once
 
-Some = TypeVar("Some")
 
 _in_use: WeakValueDictionary[str, Baseline] = WeakValueDictionary()
 
@@ -29,7 +27,7 @@ class Replays:
     def __init__(self, database: Database, unsaved: Callable[[], Iterable[Event]]) -> None:
         self._database, self._unsaved = database, unsaved
 
-    def unsaved(self, kind: type[Some]) -> list[Some]:
+    def unsaved[Some](self, kind: type[Some]) -> list[Some]:
         return [event for event in self._unsaved() if isinstance(event, kind)]
 
     @staticmethod

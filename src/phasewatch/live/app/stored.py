@@ -56,7 +56,7 @@ class Replayed(NamedTuple):
     last: Key
 
     @classmethod
-    def of(cls, sql: Connection, record: BatchRecord, readings: "Readings | None" = None) -> Self:
+    def of(cls, sql: Connection, record: BatchRecord, readings: Readings | None = None) -> Self:
         """It must have a sample."""
         own = edition(sql, record.model)
         if not readings:

@@ -20,6 +20,11 @@ from phasewatch.live.sources.inlet import Inlet
 from phasewatch.live.sources.past import Past
 from phasewatch.live.sources.polling import Poller
 from phasewatch.live.sources.sampler import Sampler
+lazy from phasewatch.live.app.result_messages import ResultMessages, status_topic
+lazy from phasewatch.live.sources.broker import Broker
+lazy from phasewatch.live.sources.mqtt import JsonSource
+lazy from phasewatch.live.sources.opcua import OpcUaSource
+lazy from phasewatch.live.sources.sparkplug import SparkplugSource
 
 Worker = Callable[[], Coroutine[Any, Any, Any]]
 
@@ -61,8 +66,6 @@ async def wire(plant: Plant) -> Wiring:
     for name, server in config.opcua.items():
         if units := units_on(f"opcua.{name}"):
             require("opcua")
-            from phasewatch.live.sources.opcua import OpcUaSource
-
             source = OpcUaSource(name, server, list(map(histories.sampler, units)))
             await source.check()
             wiring.add_source(f"opcua.{name}", units, source.run)
@@ -116,10 +119,6 @@ def _wire_broker(
 ) -> None:
     """A connection for each use: JSON needs a session that lasts, and Sparkplug forbids one."""
     require("mqtt")
-    from phasewatch.live.app.result_messages import ResultMessages, status_topic
-    from phasewatch.live.sources.broker import Broker
-    from phasewatch.live.sources.mqtt import JsonSource
-    from phasewatch.live.sources.sparkplug import SparkplugSource
 
     def connection(use: str, will: tuple[str, bytes] | None = None) -> Broker:
         # A client evicts any other of its id, so it connects only once a commit has shown it to be active.

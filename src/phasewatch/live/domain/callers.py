@@ -13,7 +13,7 @@ class Role(StrEnum):
     ADMINISTRATOR = "administrator"
     GATEWAY = "gateway"
 
-    def covers(self, needed: "Role") -> bool:
+    def covers(self, needed: Role) -> bool:
         if Role.GATEWAY in (self, needed):
             return self == needed
         return PEOPLE.index(self) >= PEOPLE.index(needed)

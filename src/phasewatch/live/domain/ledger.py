@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     drifted: str | None = None  # in words, from when the drift first passed its limit under this model
     change: str | None = None  # a sudden one, in words
 
-    def worked_out(self, before: "Entry | None", baseline: Baseline, digest: str, basis: str) -> "Entry":
+    def worked_out(self, before: Entry | None, baseline: Baseline, digest: str, basis: str) -> Entry:
         drift, schema, drifted = baseline.drift, baseline.judge.schema, before.drifted if before else None
         if drift and drift.score > 1 and not drifted:
             drifted = drift_words(drift, schema, "The unit")
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
             change=change_words(baseline.change, schema) if baseline.change else None,
         )
 
-    def passed_over(self, before: "Entry | None") -> "Entry":
+    def passed_over(self, before: Entry | None) -> Entry:
         return (before or self)._replace(
             unit=self.unit, place=self.place, batch_id=self.batch_id, basis="none"
         )

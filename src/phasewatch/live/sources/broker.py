@@ -143,7 +143,7 @@ class Broker:
             client.tls_set_context(self._tls)
         return client
 
-    async def _connect(self, link: "_Link", subscriber: Subscriber) -> None:
+    async def _connect(self, link: _Link, subscriber: Subscriber) -> None:
         config, options = self._config, {}
         if self._versions[0] == MQTTv5:
             properties = Properties(PacketTypes.CONNECT)
@@ -155,7 +155,7 @@ class Broker:
         link.client.loop_start()
         try:
             flags, reason = await link.answer(0)
-        except (ConnectionError, TimeoutError):  # some brokers only hang up on a version that they lack
+        except ConnectionError, TimeoutError:  # some brokers only hang up on a version that they lack
             self._versions.reverse()
             raise
         if reason.is_failure:
@@ -167,7 +167,7 @@ class Broker:
         await subscriber.connected(flags.session_present)
         await self._subscribe(link, subscriber)
 
-    async def _subscribe(self, link: "_Link", subscriber: Subscriber) -> None:
+    async def _subscribe(self, link: _Link, subscriber: Subscriber) -> None:
         topics = subscriber.topics
         for first in range(0, len(topics), TOPICS_AT_ONCE):
             some = topics[first : first + TOPICS_AT_ONCE]

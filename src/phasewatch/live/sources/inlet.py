@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from phasewatch.data.connectors.config import UnitConfig
 from phasewatch.live.domain.batch import Batch, BatchRecord
@@ -11,7 +11,6 @@ from phasewatch.live.domain.samples import Record, Sample
 from phasewatch.live.domain.silence import Liveness
 from phasewatch.live.domain.unit import Unit
 
-Result = TypeVar("Result")
 NOT_YET_CONNECTED = "Not yet connected to the source."
 
 
@@ -34,7 +33,7 @@ class Inlet(Protocol):
     async def submit_samples(self, name: str, samples: list[Sample]) -> asyncio.Future[list[Record]]:
         """`add` as a change of its own. The future is settled by its commit."""
 
-    async def change(self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
+    async def change[Result](self, work: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
         """All that `work` does is stored together. If this raises Unavailable, do the same again later."""
 
     async def add(self, name: str, samples: list[Sample]) -> list[Record]:

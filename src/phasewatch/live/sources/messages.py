@@ -1,6 +1,6 @@
 """Samples as JSON, from HTTP or MQTT."""
 
-from typing import Annotated, Any, NotRequired, TypeVar
+from typing import Annotated, Any, NotRequired
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
@@ -56,15 +56,13 @@ _LIMITED = Field(fail_fast=True, max_length=MOST_SAMPLES)
 MESSAGES: TypeAdapter[list[Message]] = TypeAdapter(Annotated[list[Message], _LIMITED])
 ADDRESSED: TypeAdapter[list[Addressed]] = TypeAdapter(Annotated[list[Addressed], _LIMITED])
 
-Parsed = TypeVar("Parsed")
-
 
 def as_sample(message: Message | Addressed) -> Sample:
     given, get = (message["time"], message["values"], message.get("seq", 0)), message.get
     return Sample.at(*given, elapsed=get("elapsed"), conditions=get("conditions"))
 
 
-def parse(text: bytes, form: TypeAdapter[Parsed]) -> Parsed:
+def parse[Parsed](text: bytes, form: TypeAdapter[Parsed]) -> Parsed:
     try:
         return form.validate_json(text)
     except ValidationError as error:

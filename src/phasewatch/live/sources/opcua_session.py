@@ -18,7 +18,7 @@ PUBLISH_EVERY = LAG / 4
 RETRY_EVERY = 5.0
 QUEUE = 100
 NODES_AT_ONCE = 500  # unless the server takes fewer
-LIMIT = ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxMonitoredItemsPerCall
+LIMIT = ua.NodeIds.Server_ServerCapabilities_OperationLimits_MaxMonitoredItemsPerCall
 GONE = (ua.StatusCodes.BadNodeIdUnknown, ua.StatusCodes.BadNodeIdInvalid)  # as after a download to the PLC
 
 log = logging.getLogger(__name__)
@@ -127,7 +127,7 @@ class Session:
             some, node_ids = node_ids[: self._at_once], node_ids[self._at_once :]
             try:
                 nodes = [self._client.get_node(node_id) for node_id in some]
-                answers = await subscription.subscribe_data_change(
+                answers = await subscription.subscribe_data_change_many(
                     nodes, queuesize=QUEUE, sampling_interval=interval
                 )
             except ua.uaerrors.BadTooManyOperations:
@@ -151,19 +151,19 @@ class Session:
             sampler.inlet.liveness.trouble = next(own, None)
 
     def _note(
-        self, subscription: Subscription, answers: dict[ua.NodeId, int | ua.StatusCode]
+        self, subscription: Subscription, answers: dict[ua.NodeId, int | ua.UaStatusCodeError]
     ) -> list[ua.NodeId]:
         """Return the nodes for which the subscription had no room."""
         surplus = []
         for node_id, answer in answers.items():
-            if not isinstance(answer, ua.StatusCode):
+            if not isinstance(answer, ua.UaStatusCodeError):
                 self._items[node_id] = subscription, answer
                 for wanted in self._readers[node_id]:
                     self._refused.pop(wanted, None)
-            elif answer.value == ua.StatusCodes.BadTooManyMonitoredItems:
+            elif answer.code == ua.StatusCodes.BadTooManyMonitoredItems:
                 surplus.append(node_id)
             else:
-                self._refuse(self._readers[node_id], answer.name)
+                self._refuse(self._readers[node_id], ua.StatusCode(answer.code).name)
         return surplus
 
     def _refuse(self, readers: list[Wanted], why: str) -> None:

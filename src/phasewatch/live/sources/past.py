@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -16,8 +16,6 @@ from phasewatch.live.domain.refusals import Unavailable
 from phasewatch.live.sources.feed import Held, Lead, Update, begin_again, feed, held_by
 from phasewatch.live.sources.inlet import Inlet
 from phasewatch.live.sources.threads import in_thread
-
-Result = TypeVar("Result")
 
 LONGEST_OUTAGE = 7 * 86400.0  # after a longer one, only the running batch is read
 SAMPLES_AT_ONCE = 5000  # whose readings are asked for together
@@ -59,7 +57,7 @@ class Past:
             if (name in tags or not tags) and address not in self.refused
         }
 
-    def ask(self, work: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
+    def ask[Result](self, work: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
         """After any earlier request, even one that is no longer waited for."""
 
         def in_turn() -> Result:

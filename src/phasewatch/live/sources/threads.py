@@ -4,12 +4,10 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
-def in_thread(work: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
+def in_thread[Result](work: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
     """Unlike `asyncio.to_thread`, it does not hold up the service's exit."""
     future: Future[Result] = Future()
     future.set_running_or_notify_cancel()

@@ -1,8 +1,8 @@
 """Baselines by their digest. Most of one is as it was a batch before, so only the difference is stored."""
 
 from collections.abc import Iterable
+from compression import zstd
 
-import zstandard
 from sqlalchemy import Connection, delete, exists, select
 
 from phasewatch.live.store.backend import Backend
@@ -15,9 +15,11 @@ def add(sql: Connection, backend: Backend, digest: str, content: bytes, earlier:
     base = sql.scalar(select(baselines.c.base).where(baselines.c.digest == earlier)) or earlier
     if base and (whole := content_of(sql, base)):
         size = max(len(whole) + len(content), 1 << 17).bit_length()  # the search must reach across both
-        reach = zstandard.ZstdCompressionParameters.from_level(3, window_log=size, hash_log=min(size - 1, 24))
-        packer = zstandard.ZstdCompressor(dict_data=_known(whole), compression_params=reach)
-        row |= {"content": packer.compress(content), "base": base}
+        reach: dict[int, int] = {
+            zstd.CompressionParameter.window_log: size,
+            zstd.CompressionParameter.hash_log: min(size - 1, 24),
+        }
+        row |= {"content": zstd.compress(content, options=reach, zstd_dict=_known(whole)), "base": base}
     sql.execute(backend.insert(baselines).on_conflict_do_nothing(), row)
 
 
@@ -29,7 +31,7 @@ def content_of(sql: Connection, digest: str | None) -> bytes | None:
     content, whole = sql.execute(query.where(baselines.c.digest == digest)).first() or (None, None)
     if not (content and whole):
         return content
-    return zstandard.ZstdDecompressor(_known(whole), max_window_size=1 << 31).decompress(content)
+    return zstd.decompress(content, _known(whole), {zstd.DecompressionParameter.window_log_max: 31})
 
 
 def release(sql: Connection, digests: Iterable[str | None]) -> None:
@@ -46,5 +48,5 @@ def release(sql: Connection, digests: Iterable[str | None]) -> None:
         ).all()
 
 
-def _known(whole: bytes) -> zstandard.ZstdCompressionDict:
-    return zstandard.ZstdCompressionDict(whole, zstandard.DICT_TYPE_RAWCONTENT)
+def _known(whole: bytes) -> tuple[zstd.ZstdDict, int]:
+    return zstd.ZstdDict(whole, is_raw=True).as_prefix

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import SQLAlchemyError
@@ -19,8 +19,7 @@ from phasewatch.live.store.backend import Backend
 from phasewatch.live.store.lease import Lease
 from phasewatch.live.store.sqlite import Sqlite
 from phasewatch.live.store.tables import service
-
-Result = TypeVar("Result")
+lazy from phasewatch.live.store.postgres import Postgres
 
 
 class StoreFailure(Unavailable):
@@ -35,8 +34,6 @@ def backend_at(location: Location) -> Backend:
     if isinstance(location, Path):
         return Sqlite(location)
     require("postgres")
-    from phasewatch.live.store.postgres import Postgres
-
     return Postgres(location)
 
 
@@ -96,14 +93,14 @@ class Database:
         self._writer: Connection | None = None
         self._epoch: int | None = None
 
-    async def read(self, query: Callable[..., Result], *arguments: Any) -> Result:
+    async def read[Result](self, query: Callable[..., Result], *arguments: Any) -> Result:
         return await self._on(self._reading, self._read, query, *arguments)
 
-    async def recall(self, query: Callable[..., Result], *arguments: Any) -> Result:
+    async def recall[Result](self, query: Callable[..., Result], *arguments: Any) -> Result:
         """`read`, for what samples are waiting on: it never queues behind the dashboard."""
         return await self._on(self._recalling, self._read, query, *arguments)
 
-    async def write(self, change: Callable[..., Result], *arguments: Any) -> Result:
+    async def write[Result](self, change: Callable[..., Result], *arguments: Any) -> Result:
         """One durable transaction, in the order asked. It fails unless this instance is the active one."""
         return await self._on(self._writing, self._write, change, *arguments)
 
@@ -118,16 +115,16 @@ class Database:
         await self._on(self._writing, self._step_down)
 
     @staticmethod
-    def _on(
+    def _on[Result](
         threads: ThreadPoolExecutor, work: Callable[..., Result], *arguments: Any
     ) -> asyncio.Future[Result]:
         return asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
-    def _read(self, query: Callable[..., Result], *arguments: Any) -> Result:
+    def _read[Result](self, query: Callable[..., Result], *arguments: Any) -> Result:
         with failures(self.backend), self.backend.engine.connect() as sql:
             return query(sql, *arguments)
 
-    def _write(self, change: Callable[..., Result], *arguments: Any) -> Result:
+    def _write[Result](self, change: Callable[..., Result], *arguments: Any) -> Result:
         if self._epoch is None:
             raise Deposed("this instance is the standby")
         with self._transaction() as sql:

@@ -6,7 +6,7 @@ async def change(name: str, caller: TheCaller) -> Response: ...
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.routing import iter_route_contexts
@@ -16,8 +16,6 @@ from starlette.types import Scope
 from phasewatch.live.domain.callers import Caller, Role
 from phasewatch.live.domain.refusals import Forbidden
 from phasewatch.live.sources.messages import MOST_BYTES
-
-Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 
 class Access(NamedTuple):
@@ -35,12 +33,14 @@ class Access(NamedTuple):
             )
 
 
-def needs(role: Role, *others: Role, most_bytes: int = MOST_BYTES) -> Callable[[Endpoint], Endpoint]:
+def needs[Endpoint: Callable[..., Any]](
+    role: Role, *others: Role, most_bytes: int = MOST_BYTES
+) -> Callable[[Endpoint], Endpoint]:
     """Open a route to `role` and those above it, and to `others`. `most_bytes` limits a request's body."""
     return lambda endpoint: _declare(endpoint, Access((role, *others), most_bytes))
 
 
-def public(endpoint: Endpoint) -> Endpoint:
+def public[Endpoint: Callable[..., Any]](endpoint: Endpoint) -> Endpoint:
     return _declare(endpoint, Access(None))
 
 
@@ -66,7 +66,7 @@ async def enforce(request: Request) -> None:
     request.scope["endpoint"].access.check(request.scope["caller"])
 
 
-def _declare(endpoint: Endpoint, access: Access) -> Endpoint:
+def _declare[Endpoint: Callable[..., Any]](endpoint: Endpoint, access: Access) -> Endpoint:
     vars(endpoint)["access"] = access
     return endpoint
 

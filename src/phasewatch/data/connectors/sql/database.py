@@ -15,6 +15,7 @@ from phasewatch.data.connectors.failures import Passing, Unreachable
 from phasewatch.data.connectors.urls import shown, sqlite_file
 from phasewatch.errors import InputError
 from phasewatch.extras import require
+lazy from phasewatch.data.connectors.sql.postgres import defaults
 
 LOCK_WAIT = 5.0  # seconds, for a SQLite file that another program is writing
 _BUSY = re.compile(
@@ -110,7 +111,7 @@ class Database:
             raise InputError(f"{self.name}: {_NO_DATABASE}")
         try:
             url = make_url(re.sub(r"^postgres(?:ql)?(?:\+\w+)?://", "postgresql+psycopg://", given))
-        except (exc.ArgumentError, ValueError):
+        except exc.ArgumentError, ValueError:
             url = None
         if url is None or "@" in f"{url.host}{'' if sqlite_file(given) else url.database}":
             raise InputError(
@@ -129,8 +130,6 @@ class Database:
         options: dict[str, Any] = {"pool_pre_ping": self.kind != "odbc", "hide_parameters": True}
         if self.kind == "postgresql":
             require("postgres")
-            from phasewatch.data.connectors.sql.postgres import defaults
-
             self.url = self.url.update_query_dict(defaults(self.url))
         try:
             return create_engine(self.url, **options)

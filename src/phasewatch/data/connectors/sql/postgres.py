@@ -91,7 +91,9 @@ def bulk_pages(
             copy.set_sql_query(f"SELECT {selected} FROM ({query}\n) AS q({', '.join(own)})")
             with closing(_streamed(copy)) as pages:
                 for page in pages:
-                    yield pl.DataFrame(dict(zip(names, map(_converted, page, kinds), strict=True)))
+                    yield pl.DataFrame(
+                        dict(zip(names, map(_converted, page, kinds, strict=True), strict=True))
+                    )
 
 
 def copy_into(sql: Connection, table: Table, rows: pl.DataFrame) -> None:
@@ -105,7 +107,7 @@ def copy_into(sql: Connection, table: Table, rows: pl.DataFrame) -> None:
         )
 
 
-def _streamed(statement: AdbcStatement) -> Generator[pl.DataFrame, None, None]:
+def _streamed(statement: AdbcStatement) -> Generator[pl.DataFrame]:
     """The waiting is done in a thread, so that Ctrl-C can cancel a slow query.
 
     polars could take the stream itself, but would hold the GIL meanwhile, and so stop the reader.

@@ -14,6 +14,7 @@ from phasewatch.data.connectors.sql.columns import as_column, distinct_names
 from phasewatch.data.connectors.sql.database import Database
 from phasewatch.data.connectors.sql.statement import Statement
 from phasewatch.errors import InputError
+lazy from phasewatch.data.connectors.sql.postgres import bulk_pages, open_writers, set_zone
 
 PAGE_CELLS = 500_000
 FAILED = "the query failed"
@@ -38,8 +39,6 @@ class Query:
         with self.database.connect() as sql, self.database.failures(FAILED):
             values = self._values(sql, within)
             if self.database.kind == "postgresql":
-                from phasewatch.data.connectors.sql.postgres import bulk_pages
-
                 yield from bulk_pages(self.database, sql, self.statement, values, self._session_zone)
             else:
                 yield from self._fetched(sql, values)
@@ -50,8 +49,6 @@ class Query:
             if self.database.kind != "postgresql":
                 yield from self._fetched(sql, self._values(sql, within))
                 return
-            from phasewatch.data.connectors.sql.postgres import open_writers, set_zone
-
             set_zone(sql, self._session_zone)
             yield from self._fetched(sql, self._values(sql, within))
             self.writers = open_writers(sql)

@@ -16,6 +16,7 @@ from phasewatch.data.connectors.sql.database import Database
 from phasewatch.data.connectors.sql.statement import TABLE_NAME
 from phasewatch.data.connectors.urls import shown
 from phasewatch.errors import InputError
+lazy from phasewatch.data.connectors.sql.postgres import copy_into
 
 WRITTEN = "phasewatch_written"  # only a table with this column is ever changed
 KEYS = ("unit", "batch")
@@ -107,8 +108,6 @@ class ResultTable:
 
     def _insert(self, sql: sa.Connection, table: sa.Table, rows: pl.DataFrame) -> None:
         if self._database.kind == "postgresql":
-            from phasewatch.data.connectors.sql.postgres import copy_into
-
             copy_into(sql, table, rows)
         else:
             sql.execute(sa.insert(table), rows.to_dicts())

@@ -42,7 +42,7 @@ def cut_into_batches(archive: Archive, batch_tag: str | None, day_first: bool) -
     last = np.inf if archive.options.complete else max(block.time[day_first][:].max() for block in blocks)
     for batch, own in pieces.items():
         own.window = Window(windows[batch].start, min(windows[batch].end, last))
-    return Cut(pieces, windows, sum(map(_left_out, blocks, spans)))
+    return Cut(pieces, windows, sum(map(_left_out, blocks, spans, strict=True)))
 
 
 def _windows(archive: Archive, batch_tag: str | None, day_first: bool) -> Windows:

@@ -67,7 +67,7 @@ def check_batches(archive: Archive, cut: Cut) -> None:
                 raise _revision(archive, "batch", f"{SHEET}+{key.name}", f"{key.name!r} counts cycles")
 
 
-def _lasts(name: str, batches: list[Pieces], examined: list["_Batch"]) -> bool:
+def _lasts(name: str, batches: list[Pieces], examined: list[_Batch]) -> bool:
     """Whether a column with a weak name holds batches. Cycle may count scans, Run say on or off."""
     if (rank(name, "batch") or 0) < 3 or len(batches) < 2:
         return True

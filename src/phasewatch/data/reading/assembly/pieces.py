@@ -49,7 +49,7 @@ class Rows(NamedTuple):
     values: Floats  # (rows, tags), or (rows, 1) with a row per reading
     step: Ints  # a code, or NONE
 
-    def take(self, rows: np.ndarray) -> "Rows":
+    def take(self, rows: np.ndarray) -> Rows:
         return Rows(self.time[rows], self.values[rows], self.step[rows])
 
 

@@ -30,7 +30,7 @@ def schedule(
         per_tag = np.bincount(column)
         mostly_together = 2 * sharing[sharing > 1].sum() >= len(time)
         if mostly_together or per_tag.max() >= 0.75 * len(stamps):  # the tags share a clock
-            scanned = (per_tag >= len(stamps)).sum() >= min(2, np.count_nonzero(per_tag))
+            scanned = (per_tag >= len(stamps)).sum() >= min(2, int(np.count_nonzero(per_tag)))
             beats = None if scanned or len(stamps) == 1 else _beats(stamps, window, place)
             return Schedule(stamps, scans=True) if beats is None else Schedule(beats)
         busiest = np.unique(time[column == per_tag.argmax()])
@@ -92,7 +92,7 @@ def sampled(rows: Rows, column: Ints, width: int, schedule: Schedule, place: str
     repeats = np.ones(len(schedule.times), np.int64)
     if schedule.scans and any(ties):
         repeats = _whole_scans(series, schedule.times)
-    limits.require_within(repeats.sum() * width, limits.BATCH_CELLS, "cells in one batch", place)
+    limits.require_within(int(repeats.sum()) * width, limits.BATCH_CELLS, "cells in one batch", place)
     time = np.repeat(schedule.times, repeats)
     repeated = np.flatnonzero(np.repeat(repeats > 1, repeats))
     turn = repeated - np.searchsorted(time, time[repeated])  # which scan of its time each of those is

@@ -59,7 +59,7 @@ class Clock:
     def numeric(self) -> list[int]:
         return [self.columns[part] for part, kind in self.kinds.items() if kind in NUMERIC]
 
-    def in_unit(self, unit: str | None) -> "Clock":
+    def in_unit(self, unit: str | None) -> Clock:
         if not unit or not self.unit or unit == self.unit:
             return self
         return replace(self, unit=unit, scale=self.scale * SECONDS[self.unit] / SECONDS[unit])

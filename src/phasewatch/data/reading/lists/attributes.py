@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,6 @@ from phasewatch.data.reading.tables.finding import is_path
 from phasewatch.data.reading.tables.table import Chunk, Table, as_text
 from phasewatch.errors import InputError
 
-T = TypeVar("T")
 Cells = list[str | None]
 
 _BOUND = r"^(?:[<>]=?|[≤≥])\s*"  # before a limit of detection, or a spec's bound
@@ -182,7 +181,7 @@ def _is_shared(cells: Cells, batches: Cells) -> bool:
     return len({cell for cell, _ in pairs}) < len(pairs)
 
 
-def _by_batch(owners: Cells, values: Sequence[T | None], name: str, table: Table) -> dict[str, T]:
+def _by_batch[T](owners: Cells, values: Sequence[T | None], name: str, table: Table) -> dict[str, T]:
     column: dict[str, T] = {}
     for batch, value in zip(owners, values, strict=True):
         if batch and value is not None and (known := column.setdefault(batch, value)) != value:

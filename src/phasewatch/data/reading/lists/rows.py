@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from phasewatch.data.connectors.failures import persisting
 from phasewatch.data.names import counted
@@ -14,10 +14,8 @@ from phasewatch.data.reading.tables.finding import find_tables, reporting
 from phasewatch.data.reading.tables.table import Found, Table
 from phasewatch.errors import InputError
 
-T = TypeVar("T")
 
-
-def each_table(source: Any, read: Callable[[Table], T]) -> list[T]:
+def each_table[T](source: Any, read: Callable[[Table], T]) -> list[T]:
     """What `read` makes of each table. Those of a workbook or folder that it refuses are passed over."""
     results: list[T] = []
     refusals = []

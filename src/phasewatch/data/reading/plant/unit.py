@@ -21,6 +21,9 @@ from phasewatch.data.reading.plant.spans import (
 )
 from phasewatch.extras import require
 from phasewatch.progress import count_rows
+lazy from phasewatch.data.connectors.opcua import OpcUaHistory
+lazy from phasewatch.data.connectors.pi import PiHistory
+lazy from phasewatch.data.reading.plant.sql import SqlHistory
 
 ABANDONED = 600.0  # seconds without a row, or ten periods, after which a batch that rows name is over
 
@@ -120,15 +123,9 @@ class UnitHistory:
 def _opened(system: Section, signals: Signals, tags: Collection[str], live: bool) -> History:
     persist: Callable[[Callable[[], Any]], Any] = (lambda attempt: attempt()) if live else persisting
     if isinstance(system, SqlConfig):
-        from phasewatch.data.reading.plant.sql import SqlHistory
-
         return SqlHistory(system, signals, tags, live)
     if isinstance(system, PiConfig):
-        from phasewatch.data.connectors.pi import PiHistory
-
         return PiHistory(signals.source, system, signals.event_frames, persist)
     assert isinstance(system, OpcUaConfig)
     require("opcua")
-    from phasewatch.data.connectors.opcua import OpcUaHistory
-
     return OpcUaHistory(signals.source, system, persist)

@@ -6,6 +6,8 @@ import io
 from collections.abc import Iterator
 from itertools import chain
 
+lazy from charset_normalizer import from_bytes
+
 from phasewatch.data.reading import limits
 from phasewatch.errors import InputError
 
@@ -44,8 +46,6 @@ def _as_utf8(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
 
 
 def _encoding(block: bytes, source: str) -> str:
-    from charset_normalizer import from_bytes
-
     sample = block.removesuffix(b"\n") if len(block) % 2 else block  # half a line feed of UTF-16
     if not (matches := from_bytes(sample, cp_isolation=ENCODINGS, threshold=100)):
         raise InputError(f"{source}: it is not Parquet, Excel, or text in UTF-8, UTF-16 or Windows-1252")

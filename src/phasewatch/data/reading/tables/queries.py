@@ -11,15 +11,14 @@ from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.tables.frames import FrameStream
 from phasewatch.errors import InputError
 from phasewatch.progress import count_rows
+lazy from phasewatch.data.connectors.sql.database import Database
+lazy from phasewatch.data.connectors.sql.query import Query
 
 MOST_TABLES = 8  # that a message lists
 
 
 def query_stream(url: str, options: ReadOptions) -> FrameStream:
     """The query follows a `#` in the URL, or else it is the option."""
-    from phasewatch.data.connectors.sql.database import Database
-    from phasewatch.data.connectors.sql.query import Query
-
     address, _, own = url.partition("#")
     name, within = shown(url), time_range(options.start, options.end, options.time_zone)
     if name != shown(address):

@@ -9,6 +9,7 @@ from itertools import count
 from typing import Literal
 
 import polars as pl
+lazy import fastexcel
 
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.options import NO_COLUMN, ReadOptions
@@ -23,8 +24,6 @@ _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 
 class Workbook:
     def __init__(self, content: bytes, source: str, options: ReadOptions) -> None:
-        import fastexcel
-
         try:
             if content.startswith(b"PK"):
                 _require_modest(content, source)
@@ -69,8 +68,6 @@ class Workbook:
         return (hasty and search(rows_to_inspect(options))) or search(text.height)
 
     def _load(self, sheet: str, dtype: Literal["string", "float"]) -> pl.DataFrame:
-        import fastexcel
-
         try:
             return self._book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
         except (fastexcel.FastExcelError, RuntimeError) as error:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from phasewatch.errors import InputError
 from phasewatch.live.app.workbench.shelf import Shelf
@@ -20,8 +20,6 @@ from phasewatch.live.config import Location
 from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.refusals import Conflict, NotFound, TooMany, Unavailable
 from phasewatch.live.domain.workbench import MOST_JOBS, new_id
-
-Result = TypeVar("Result")
 
 IDLE = 300.0  # seconds without a job, after which the process gives its memory back
 REMEMBERED = 50  # jobs that have ended
@@ -58,14 +56,14 @@ class Job:
 class Call:
     """What a job's steps use to reach the process."""
 
-    def __init__(self, job: Job, folder: Path, process: "_Process") -> None:
+    def __init__(self, job: Job, folder: Path, process: _Process) -> None:
         self.job = job
         self.out = folder / "out"  # where work leaves the files to keep
         self._folder = folder
         self._process = process
         self.out.mkdir()
 
-    async def __call__(self, work: Callable[..., Result], *arguments: Any) -> Result:
+    async def __call__[Result](self, work: Callable[..., Result], *arguments: Any) -> Result:
         """`work(desk, *arguments)`. It can only read the database."""
         result: Result = await self._process.call(self.job, self._folder, work, arguments)
         self.job.progress = Progress("Storing")

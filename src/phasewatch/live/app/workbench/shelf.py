@@ -15,7 +15,7 @@ from phasewatch.live.domain.refusals import Unavailable
 from phasewatch.live.domain.workbench import Candidate, Dataset, Parts, new_id
 from phasewatch.live.store.database import Database
 from phasewatch.live.store.workbench import blobs, records
-from phasewatch.live.store.workbench.records import Kept, Kind
+from phasewatch.live.store.workbench.records import Kept
 
 
 class Shelf:
@@ -26,10 +26,10 @@ class Shelf:
         self._unclaimed: set[str] = set()  # blobs whose record is yet to be written
         self._untidy = asyncio.Event()
 
-    async def get(self, kind: type[Kind], record_id: str) -> Kind:
+    async def get[Kind: Kept](self, kind: type[Kind], record_id: str) -> Kind:
         return await self.database.read(records.known, kind, record_id)
 
-    async def find(self, kind: type[Kind], **where: Any) -> list[Kind]:
+    async def find[Kind: Kept](self, kind: type[Kind], **where: Any) -> list[Kind]:
         return await self.database.read(records.found, kind, where)
 
     async def free_name(self, kind: type[Dataset] | type[Candidate], name: str) -> str:

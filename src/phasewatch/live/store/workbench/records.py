@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, delete, func, select
 
@@ -15,7 +15,6 @@ from phasewatch.live.store.tables import batches
 from phasewatch.live.store.workbench import tables
 
 Kept = Dataset | Upload | Labelled | Candidate | Placement
-Kind = TypeVar("Kind", Dataset, Upload, Labelled, Candidate, Placement)
 
 _TABLES: dict[type, Table] = {
     Dataset: tables.datasets,
@@ -33,12 +32,12 @@ class Use(NamedTuple):
     last_started: float
 
 
-def found(sql: Connection, kind: type[Kind], where: dict[str, Any] | None = None) -> list[Kind]:
+def found[Kind: Kept](sql: Connection, kind: type[Kind], where: dict[str, Any] | None = None) -> list[Kind]:
     query = select(_TABLES[kind]).filter_by(**where or {}).order_by(*_TABLES[kind].primary_key)
     return [kind(**row) for row in sql.execute(query).mappings()]
 
 
-def known(sql: Connection, kind: type[Kind], record_id: str) -> Kind:
+def known[Kind: Kept](sql: Connection, kind: type[Kind], record_id: str) -> Kind:
     if not (records := found(sql, kind, {"id": record_id})):
         raise NotFound(f"there is no such {'data set' if kind is Dataset else kind.__name__.lower()}")
     return records[0]
