@@ -77,7 +77,7 @@ def train(
 
     at = (
         np.repeat(np.arange(len(fault)), MOMENTS),
-        np.concatenate([*map(np.take, trials[0].ended, rows, strict=True)]),
+        np.concatenate([*map(np.take, trials[0].ended[: len(rows)], rows, strict=True)]),
     )
     opinions, fair = (
         Opinion._make(column[at] for column in trials[0].opinions),
