@@ -1,6 +1,5 @@
 """Counts and lists of names, worded for messages."""
 
-import shlex
 from collections.abc import Sequence
 
 
@@ -17,11 +16,6 @@ def counted(count: int, thing: str) -> str:
 def listed(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(name[:60]) for name in names[:most]) + more
-
-
-def option(flag: str, value: str) -> str:
-    """As it would be typed."""
-    return f"--{flag} {shlex.quote(value)}"
 
 
 def some(names: Sequence[str], most: int = 12) -> str:

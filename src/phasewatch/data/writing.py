@@ -13,7 +13,7 @@ import polars as pl
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batches
 from phasewatch.data.connectors.urls import is_url
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 from phasewatch.files import PathLike, replacing
 lazy from phasewatch.data.connectors.sql.results import result_writer
 
@@ -78,7 +78,8 @@ def tidy(batches: Batches) -> pl.DataFrame:
     name, count = Counter(column.name for column in columns).most_common(1)[0]
     if count > 1:
         raise InputError(
-            f"{batches.source}: the tidy table needs the name {name!r}; leave that tag out with --ignore"
+            t"{batches.source}: the tidy table needs the name {name!r}; "
+            t"leave that tag out with {Option('ignore')}"
         )
     return pl.DataFrame(columns)
 

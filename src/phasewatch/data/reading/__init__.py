@@ -34,7 +34,7 @@ from phasewatch.data.reading.lists.attributes import read_attributes, read_specs
 from phasewatch.data.reading.options import ReadOptions, Revision
 from phasewatch.data.reading.tables.finding import is_path, source_name
 from phasewatch.data.reading.tables.frames import FrameStream
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 from phasewatch.extras import require
 from phasewatch.files import PathLike
 lazy from phasewatch.data.reading.plant.source import unit_log
@@ -139,10 +139,11 @@ def _assembler(
     if any(map(is_plant_file, sources)):
         return _of_unit(sources, options, form or {}, folder)
     if options.unit:
-        raise InputError(f"{source_name(sources)}: --unit is for a plant.toml")
+        raise InputError(t"{source_name(sources)}: {Option('unit')} is for a plant.toml")
     if (options.query or options.start or options.end) and not any(map(is_url, sources)):
         raise InputError(
-            f"{source_name(sources)}: --query, --from and --to are for a database's URL, or a unit"
+            t"{source_name(sources)}: {Option('query')}, {Option('start')} and {Option('end')} "
+            t"are for a database's URL, or a unit"
         )
     return persisting(partial(_passes, sources, options, form or {}, folder))
 
@@ -164,10 +165,10 @@ def _passes(sources: list[Any], options: ReadOptions, form: Form, folder: Path |
         try:
             return Assembler(Archive(sources, options, form, folder), PART_BYTES)
         except Revision as revision:
-            message, options = str(revision), replace(options, **revision.changes)
+            why, options = revision, replace(options, **revision.changes)
         if is_pipe:
-            raise InputError(f"{message} (a pipe cannot be read twice; saved as a file, it needs no option)")
-    raise InputError(message)
+            raise InputError(t"{why} (a pipe cannot be read twice; saved as a file, it needs no option)")
+    raise InputError(why)
 
 
 def _from_array(array: np.ndarray, options: ReadOptions) -> Batches:

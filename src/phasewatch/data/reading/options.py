@@ -11,7 +11,7 @@ import polars as pl
 from phasewatch.data.batches import SECONDS
 from phasewatch.data.connectors.moments import Moment
 from phasewatch.data.quality import SYSTEMS
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 
 NO_COLUMN = "none"
 COLUMN_OPTIONS = ("batch", "time", "step", "campaign", "tag", "value", "quality")
@@ -107,7 +107,7 @@ class ReadOptions:
         }
         for name, (kept, rule) in rules.items():
             if not kept:
-                raise InputError(f"--{name.replace('_', '-')} is {getattr(self, name)!r}, but must be {rule}")
+                raise InputError(t"{Option(name)} is {getattr(self, name)!r}, but must be {rule}")
 
     def role_given_to(self, tag: str) -> str | None:
         return next((role for role in TAG_ROLES if (getattr(self, role) or "").lower() == tag.lower()), None)
@@ -124,7 +124,7 @@ class Revision(InputError):
     The message is shown only if the source cannot be read twice.
     """
 
-    def __init__(self, message: str, **changes: Any) -> None:
+    def __init__(self, message: object, **changes: Any) -> None:
         super().__init__(message)
         self.changes = changes
 

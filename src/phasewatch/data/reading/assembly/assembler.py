@@ -13,7 +13,7 @@ from phasewatch.data.reading.assembly.keys import check_batches
 from phasewatch.data.reading.assembly.roles import Roles, Tags, id_tags
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.form import Form, form_of
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 
 
 class Assembler:
@@ -22,7 +22,7 @@ class Assembler:
     def __init__(self, archive: Archive, most_bytes: int) -> None:
         """The first batches, up to about `most_bytes` of them, are built at once to be examined."""
         if archive.options.given("period") and not archive.layout.by_reading:
-            raise InputError(f"{archive.source}: each tag has a column, so leave out --period")
+            raise InputError(t"{archive.source}: each tag has a column, so leave out {Option('period')}")
         self._archive = archive
         ids = id_tags(archive)
         batch_tag = ids[0] if ids and "batch" not in archive.columns else None
@@ -31,7 +31,7 @@ class Assembler:
         self._cut = cut(dates.day_first)
         check_batches(archive, self._cut)
         if archive.tally.conflict:
-            raise InputError(archive.tally.conflict)
+            raise archive.tally.conflict
         roles = Roles(archive, self._cut.pieces)
         self._tags = Tags(archive, roles, ids)
         other_ids = {tag: "another id" for tag in ids if tag != batch_tag}

@@ -5,7 +5,6 @@ import numpy as np
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batch, natural_order
 from phasewatch.data.holding import SLACK
-from phasewatch.data.names import option
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.assembly.account import Account
 from phasewatch.data.reading.assembly.clocks import steady, unwrapped
@@ -14,9 +13,10 @@ from phasewatch.data.reading.assembly.roles import Roles, Tags
 from phasewatch.data.reading.assembly.sampling import sampled, schedule
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.blocks.block import NONE
+from phasewatch.data.reading.layout.timing import NUMBER_ROWS
 from phasewatch.data.reading.options import NO_COLUMN, RESTART, SHEET
 from phasewatch.data.reading.parsing.stamps import to_utc
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option, either
 
 INTERLEAVED = 0.45  # the share of repeated times that two series in one would give, nearly
 
@@ -99,12 +99,10 @@ class BatchBuilder:
         if clashes > max(1, len(rows.time) / 5):
             files = list(dict.fromkeys(block.source for block, _ in pieces))
             column = self._archive.columns.get("batch")
-            advice = (
-                f"tell them apart with {option('batch-column', f'{SHEET}+{column}' if column else SHEET)}"
-            )
+            answer = Option("batch", f"{SHEET}+{column}" if column else SHEET)
             raise InputError(
-                f"{' and '.join(files[:2])} both have a batch {batch!r}, "
-                f"with other values at the same times; {advice}"
+                t"{' and '.join(files[:2])} both have a batch {batch!r}, "
+                t"with other values at the same times; tell them apart with {answer}"
             )
         self._account.duplicate_rows += duplicates
         return rows
@@ -119,15 +117,12 @@ class BatchBuilder:
         steps, column = np.diff(time[order])[np.diff(series[order]) == 0], archive.columns.get("batch")
         if not (steps < 0).any() or not (steps > 0).any() or (column and not is_in_time_order(time, series)):
             return
-        ways = [f"{option('batch-column', column or NO_COLUMN)} to take the rows by their times"]
+        ways = [t"{Option('batch', column or NO_COLUMN)} to take the rows by their times"]
         if not by_reading:
             each = f"{column}+{RESTART}" if column else RESTART
-            ways[:0] = [
-                f"{option('batch-column', each)} to begin a batch each time",
-                "--time-column none to number the rows",
-            ]
+            ways[:0] = [t"{Option('batch', each)} to begin a batch each time", NUMBER_ROWS]
         why = "within a batch the time starts again, and no column says why"
-        raise InputError(f"{archive.source}: {why}; say {', or '.join(ways)}")
+        raise InputError(t"{archive.source}: {why}; say {either(ways)}")
 
     def _campaign(self, pieces: Pieces) -> str | None:
         """Where it is a tag that changes, its latest reading stands."""

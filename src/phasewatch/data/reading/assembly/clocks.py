@@ -10,7 +10,7 @@ import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.reading.parsing.stamps import DAY, HOUR, to_utc
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 
 # Between them, these change their clocks on the nights and at the hours that nearly all plants do.
 USUAL_ZONES = ("Europe/Berlin", "Europe/London", "Europe/Athens", "America/New_York", "Australia/Sydney")
@@ -26,7 +26,9 @@ def steady(time: Floats, series: Ints | None, zone: str | None, place: str) -> t
     result = to_utc(time, zone) if zone else time
     if np.isnan(result).any():
         skipped = _as_datetime(time[np.isnan(result)][0])
-        raise InputError(f"{place}: there was no {skipped:%Y-%m-%d %H:%M} in {zone}; check --time-zone")
+        raise InputError(
+            t"{place}: there was no {skipped:%Y-%m-%d %H:%M} in {zone}; check {Option('time_zone')}"
+        )
     jumped = False
     for hour, back in _changes_between(first, last, zone):
         inside, after = (time >= hour) & (time < hour + HOUR), time >= hour + HOUR

@@ -15,9 +15,10 @@ from phasewatch.data.reading.assembly.pieces import Pieces, Window
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.blocks.block import NONE, Block, Span
 from phasewatch.data.reading.lists.batch_times import BatchTimes
+from phasewatch.data.reading.options import NO_COLUMN
 from phasewatch.data.reading.parsing.numbers import NO_READING
 from phasewatch.data.reading.parsing.stamps import Orders, to_local, to_utc
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 
 Windows = dict[str, Window]
 
@@ -137,8 +138,8 @@ def tagged_windows(tag: str, archive: Archive, day_first: bool) -> Windows:
             batch = f"{batch}~{len(windows) + 1}" if windows else batch
         if batch in windows and batch != latest:
             raise InputError(
-                f"{archive.source}: the tag {tag!r} goes back to batch {batch!r} after {latest!r}; "
-                "say --batch-column none if it is a measurement, or else give each batch its own id"
+                t"{archive.source}: the tag {tag!r} goes back to batch {batch!r} after {latest!r}; "
+                t"say {Option('batch', NO_COLUMN)} if it is a measurement, or else give each batch its own id"
             )
         windows[batch] = Window(windows[batch].start if batch in windows else start, end - JUST_BEFORE)
         latest = batch
@@ -153,7 +154,8 @@ def _on_the_logs_clock(times: BatchTimes, archive: Archive, day_first: bool) -> 
         return starts, ends
     if not zone:
         raise InputError(
-            f"{times.source}: only one of it and the log has a zone; give the other's, as in --time-zone UTC"
+            t"{times.source}: only one of it and the log has a zone; "
+            t"give the other's, as in {Option('time_zone', 'UTC', example=True)}"
         )
     convert = to_local if times.zoned else to_utc
     return convert(starts, zone), convert(ends, zone)
@@ -202,8 +204,8 @@ def settle_date_order(archive: Archive, cut: Callable[[bool], Cut]) -> DateOrder
         starts = None
     if not starts:
         raise InputError(
-            f"{archive.source}: day and month cannot be told apart, and it matters; "
-            "say --day-first or --month-first"
+            t"{archive.source}: day and month cannot be told apart, and it matters; "
+            t"say {Option('day_first', True)} or {Option('day_first', False)}"
         )
     day_first, month_first = np.ptp(starts, axis=0)
     return DateOrder(bool(day_first <= month_first), assumed=True)  # batches tend to lie close together

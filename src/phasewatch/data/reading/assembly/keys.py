@@ -10,14 +10,13 @@ import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.holding import SLACK
-from phasewatch.data.names import option
 from phasewatch.data.reading.assembly.cutting import Cut
 from phasewatch.data.reading.assembly.pieces import Pieces, joined
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.blocks.block import KEY, NONE, Block, Span, length
 from phasewatch.data.reading.options import NO_COLUMN, SHEET, Revision
 from phasewatch.data.reading.vocabulary import has_role, hints_at, rank
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option, either
 
 EXAMINED_BATCHES = 4
 EXAMINED_TAGS = 12
@@ -51,7 +50,7 @@ def check_batches(archive: Archive, cut: Cut) -> None:
     examined = [_Batch(archive, pieces) for pieces in batches[:: len(batches) // EXAMINED_BATCHES + 1]]
     options, name = archive.options, archive.columns.get("batch")
     if name and options.batch is None and not _lasts(name, batches, examined):
-        why = f"{archive.source}: {name!r} holds no batch ids; say --batch-column none"
+        why = t"{archive.source}: {name!r} holds no batch ids; say {Option('batch', NO_COLUMN)}"
         raise Revision(why, not_batch=(*options.not_batch, name))
     if archive.layout.tag and options.is_open("tag") and len(archive.tally.tags) == 1:
         for key in (key for key in examined[0].keys if key.is_text and has_role(key.name, ("tag",))):
@@ -119,13 +118,13 @@ def _give_role(archive: Archive, key: Key, was_cut: bool) -> None:
     if was_cut and not ways and key.names_vessels and not options.given("batch"):
         raise InputError(f"{archive.source}: {why}, so it cannot be cut as one log; export each on its own")
     if ways:
-        advice = [f"{option(f'{role}-column', way)} if each is a {role}" for role, way in ways.items()]
-        one = " ".join(option(f"{role}-column", columns.get(role, NO_COLUMN)) for role in ("batch", "tag"))
-        raise InputError(f"{archive.source}: {why}; say {', or '.join([*advice, one])} if they are one")
+        apart = [t"{Option(role, way)} if each is a {role}" for role, way in ways.items()]
+        batch, tag = (Option(role, columns.get(role, NO_COLUMN)) for role in ("batch", "tag"))
+        raise InputError(t"{archive.source}: {why}; say {either(apart)}, or {batch} {tag} if they are one")
 
 
 def _revision(archive: Archive, role: str, value: str, why: str) -> Revision:
-    options, message = archive.options, f"{archive.source}: {why}; say {option(f'{role}-column', value)}"
+    options, message = archive.options, t"{archive.source}: {why}; say {Option(role, value)}"
     short_ids = options.short_ids or role == "batch"
     return Revision(message, **{role: value}, found=options.found | {role}, short_ids=short_ids)
 

@@ -17,7 +17,7 @@ from phasewatch.data.reading.blocks.values import role_of_tag
 from phasewatch.data.reading.options import NO_COLUMN
 from phasewatch.data.reading.parsing.numbers import NO_READING
 from phasewatch.data.reading.vocabulary import rank
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 
 EXAMINED_BATCHES = 50  # for how a step moves
 
@@ -73,8 +73,8 @@ class Roles:
             return True
         if given:
             raise InputError(
-                f"{self._archive.source}: the campaign {campaign.name!r} changes within a batch; "
-                "say --campaign-column none"
+                t"{self._archive.source}: the campaign {campaign.name!r} changes within a batch; "
+                t"say {Option('campaign', NO_COLUMN)}"
             )
         self._demote(campaign)
         return False

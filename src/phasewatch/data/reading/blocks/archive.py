@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from phasewatch.data.names import listed, option
+from phasewatch.data.names import listed
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.blocks.block import Block, Store
 from phasewatch.data.reading.blocks.maker import ID_PARTS, BlockMaker
@@ -19,12 +19,12 @@ from phasewatch.data.reading.blocks.values import Tally
 from phasewatch.data.reading.form import MOST_TABLES, Form, Memory
 from phasewatch.data.reading.layout.guessing import Layout, holds_only_text, layout_of
 from phasewatch.data.reading.lists.batch_times import given_batch_times, lists_batch_times, read_batch_times
-from phasewatch.data.reading.options import Naming, ReadOptions, Revision
+from phasewatch.data.reading.options import NO_COLUMN, Naming, ReadOptions, Revision
 from phasewatch.data.reading.parsing.stamps import any_order
 from phasewatch.data.reading.tables.finding import find_tables, reporting, source_name
 from phasewatch.data.reading.tables.heading import DATA
 from phasewatch.data.reading.tables.table import Found, Misfit, NoTable, Table
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 
 
 class Archive:
@@ -50,8 +50,11 @@ class Archive:
         self._layouts: list[Layout] = []
         self._outlines: list[Outline] = []
         self._column_names: set[str] = set()
-        self._traits: dict[str, dict[str, str]] = defaultdict(dict)  # the first table with each value of each
-        self._refusals: list[tuple[int, str]] = []  # of tables passed over, after their count of numbers
+        # For each trait that tables must share, the source and sheet of the first table with each value.
+        self._traits: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+        self._refusals: list[
+            tuple[int, InputError]
+        ] = []  # of tables passed over, after their count of numbers
         for found in find_tables(sources, self.options, self._store.most_bytes):
             with reporting(found.source):
                 self._gather(found)
@@ -97,7 +100,7 @@ class Archive:
                 self._add(table, memory.for_its_form if memory.fits(table) else memory.for_any_form, optional)
             except (NoTable, Misfit) as error:
                 if table.seen == "the top" or (table.seen != "all" and isinstance(error, Misfit)):
-                    raise Revision(str(error), several_tables=True) from None
+                    raise Revision(error, several_tables=True) from None
                 if not optional or isinstance(error, Misfit):
                     raise
                 self._pass_over(table.source, error, sum(map(bool, map(DATA.match, chain(*table.head)))))
@@ -105,7 +108,7 @@ class Archive:
     def _pass_over(self, source: str, refusal: InputError | None, cells: int) -> None:
         self.skipped.append(Path(source).name)
         if refusal:
-            self._refusals.append((cells, str(refusal)))
+            self._refusals.append((cells, refusal))
 
     def _add(self, table: Table, options: ReadOptions, optional: bool) -> None:
         if not lists_batch_times(table, options):
@@ -114,10 +117,9 @@ class Archive:
             self.batch_times = read_batch_times(table, options)
         elif options.batch_times is None:
             first = self.batch_times.source
-            advice = (
-                f"pick one, as in {option('batch-times', first)}" if Path(first).is_file() else "keep one"
-            )
-            raise InputError(f"{table.source} and {first} both list batch times; {advice}")
+            example = Option("batch_times", first, example=True)
+            advice = t"pick one, as in {example}" if Path(first).is_file() else t"keep one"
+            raise InputError(t"{table.source} and {first} both list batch times; {advice}")
 
     def _add_data(self, table: Table, options: ReadOptions, optional: bool) -> None:
         if (naming := (options.namings or {}).get(table.source, Naming(table.origin.name))) is None:
@@ -164,7 +166,7 @@ class Archive:
         }
         for name, trait in traits.items():
             if trait:
-                self._traits[name].setdefault(trait, table.source)
+                self._traits[name].setdefault(trait, (table.source, table.origin.sheet))
         times = [any_order(block.time)[:] for block in blocks]
         tags = [
             tag for tag in maker.values.tags if tag in self.tally.numbered or not self.tally.words.get(tag)
@@ -187,19 +189,19 @@ class Archive:
 
     def _require_data(self) -> None:
         options, rows = self.options, sum(len(block.values) for block in self.blocks)
-        numbers, refusal = max(self._refusals, key=lambda each: each[0], default=(0, ""))
+        numbers, refusal = max(self._refusals, key=lambda each: each[0], default=(0, None))
         if rows > min(5, numbers / 30):  # or else only a summary was read
             absent = [name for name in self._given.ignore if name.lower() not in self._column_names]
             if absent and not self.layout.tag:
-                raise InputError(f"{self.source}: there is no column {listed(absent)} to ignore")
+                raise InputError(t"{self.source}: there is no column {listed(absent)} for {Option('ignore')}")
         elif self.tally.rows["with no batch"] and not rows:
-            why = f"{self.source}: {self.columns['batch']!r} is empty; say --batch-column none"
+            why = t"{self.source}: {self.columns['batch']!r} is empty; say {Option('batch', NO_COLUMN)}"
             not_batch = (*options.not_batch, self.columns["batch"])
             raise InputError(why) if options.batch else Revision(why, not_batch=not_batch)
         elif self._layouts and not rows:
             raise InputError(f"{self.source}: no row has both a time and a tag")
         else:
-            why = refusal or f"{self.source}: it lists batch times, but no log"
+            why = t"{refusal}" if refusal else t"{self.source}: it lists batch times, but no log"
             raise (
                 InputError(why) if options.subfolders or not self.skipped else Revision(why, subfolders=True)
             )
@@ -230,7 +232,7 @@ class Archive:
 
     def _require_agreement(self) -> None:
         for values in (values for values in self._traits.values() if len(values) > 1):
-            (known, earlier), (trait, source) = list(values.items())[:2]
-            sheet = re.search(", sheet (.+?)(, table \\d+)?$", earlier)
-            advice = f"; read one sheet, as in {option('sheet', sheet[1])}" if sheet else "; read them apart"
-            raise InputError(f"{source}: it has {trait}, but {earlier} has {known}{advice}")
+            (known, (earlier, sheet)), (trait, (source, _)) = list(values.items())[:2]
+            example = Option("sheet", sheet, example=True)
+            advice = t"read one sheet, as in {example}" if sheet else t"read them apart"
+            raise InputError(t"{source}: it has {trait}, but {earlier} has {known}; {advice}")

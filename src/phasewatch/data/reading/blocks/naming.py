@@ -15,7 +15,7 @@ from phasewatch.data.reading.tables.finding import shortest_names
 from phasewatch.data.reading.tables.heading import TIME
 from phasewatch.data.reading.tables.table import Origin
 from phasewatch.data.reading.vocabulary import has_role, hints_at
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 
 _WORD = re.compile(r"[^\s_/.]+")
 _LIKE_AN_ID = re.compile(
@@ -130,8 +130,8 @@ def _name_lone_tags(tables: list[Outline], options: ReadOptions, one_log: bool) 
         if are_tags and not (len(units) > 1 or worded or len(set(labels)) < len(labels)):
             each, whole = (FILE, FOLDER) if in_files else (SHEET, FILE)
             raise InputError(
-                f"{tables[0].source} and {tables[1].source} each have one column of values; say "
-                f"--batch-column {whole} if they are tags, or --batch-column {each} if each is a batch"
+                t"{tables[0].source} and {tables[1].source} each have one column of values; say "
+                t"{Option('batch', whole)} if they are tags, or {Option('batch', each)} if each is a batch"
             )
     for table, label in zip(tables, labels, strict=True) if are_tags else ():
         table.tags = dict.fromkeys(table.tags, label)

@@ -8,11 +8,10 @@ import numpy as np
 import polars as pl
 
 from phasewatch.arrays import Flags
-from phasewatch.data.names import option
 from phasewatch.data.quality import SYSTEMS, as_code, decode, is_good, system_named, systems_of
 from phasewatch.data.reading.blocks.block import coded
-from phasewatch.data.reading.options import ReadOptions, Revision
-from phasewatch.errors import InputError
+from phasewatch.data.reading.options import NO_COLUMN, ReadOptions, Revision
+from phasewatch.errors import InputError, Option, either
 
 Scope = Literal["reading", "tag", "row"]  # what a column judges; the last two with a column per tag
 
@@ -57,7 +56,7 @@ class Qualities:
             and not options.quality_codes
             and (switches := [*filter(self._is_switch, self._codes)])
         ):
-            why = f"{source}: {switches[0]!r} is no quality; say {option('keep', switches[0])}"
+            why = t"{source}: {switches[0]!r} is no quality; say {Option('keep', switches[0])}"
             raise Revision(why, keep=(*options.keep, *switches))
         systems = self._systems(options.quality_codes)
         used = [code for code in self._verdicts if self._numbers[code]]
@@ -66,8 +65,10 @@ class Qualities:
             raise self._question(source, doubts[0], systems)
         self.system = systems[0] if systems else None
         if any(verdicts[code] != self._verdicts[code] for code in used):
-            why = f"{source}: its quality codes show their system late; say --quality-codes {self.system}"
-            raise Revision(why, verdicts=verdicts)
+            answer = Option("quality_codes", self.system)
+            raise Revision(
+                t"{source}: its quality codes show their system late; say {answer}", verdicts=verdicts
+            )
 
     def _is_switch(self, name: str) -> bool:
         """`Pump Status` beside `Pump` says whether it runs, if it is ever 1 and never has a system's code."""
@@ -103,6 +104,7 @@ class Qualities:
         ways = []
         for word, good in (("good", True), ("bad", False)):
             if fitting := [each for each in systems or SYSTEMS if is_good(code, each) is good]:
-                ways.append(f"--quality-codes {fitting[0]} if it is {word} (as in {', '.join(fitting)})")
-        advice = ", or ".join([*ways, "--quality-column none if that is no quality"])
-        return InputError(f"{source}: {code!r} in {name!r} could mean good or bad; say {advice}")
+                answer = Option("quality_codes", fitting[0])
+                ways.append(t"{answer} if it is {word} (as in {', '.join(fitting)})")
+        advice = either([*ways, t"{Option('quality', NO_COLUMN)} if that is no quality"])
+        return InputError(t"{source}: {code!r} in {name!r} could mean good or bad; say {advice}")

@@ -12,7 +12,6 @@ import polars as pl
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.batches import same_unit
 from phasewatch.data.cells import as_batch_id, as_name
-from phasewatch.data.names import option
 from phasewatch.data.reading.blocks.block import NONE, Coded, Codes, coded
 from phasewatch.data.reading.blocks.quality import Qualities, Scope
 from phasewatch.data.reading.layout.guessing import Layout
@@ -20,6 +19,7 @@ from phasewatch.data.reading.options import TAG_ROLES, ReadOptions
 from phasewatch.data.reading.parsing.numbers import as_numbers
 from phasewatch.data.reading.tables.table import Chunk, Table, as_text
 from phasewatch.data.reading.vocabulary import is_sure, prefix_ratio, split_unit
+from phasewatch.errors import InputError, Option
 
 MOST_WORDS = 20  # that are told apart in one column
 BAD_QUALITY = "bad quality"
@@ -41,13 +41,13 @@ class Tally:
     words: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by tag
     rows: Counter[str] = field(default_factory=Counter)  # set aside, by reason
     qualities: Qualities = field(default_factory=Qualities)
-    conflict: str | None = None  # of units; it waits, since the two may turn out to be two tags
+    conflict: InputError | None = None  # of units; it waits, since the two may turn out to be two tags
 
     def add_tag(self, tag: str, unit: str, source: str) -> int:
         known = self.units.setdefault(tag, unit) if unit else unit
         if unit != known and not same_unit(unit, known) and not self.conflict:
-            advice = f"convert one, or leave it out with {option('ignore', tag)}"
-            self.conflict = f"{source}: {tag!r} is in {unit}, but elsewhere in {known}; {advice}"
+            advice = t"convert one, or leave it out with {Option('ignore', tag)}"
+            self.conflict = InputError(t"{source}: {tag!r} is in {unit}, but elsewhere in {known}; {advice}")
         return self.tags.of(tag)
 
     def add_word(self, tag: str, word: str, count: int) -> None:

@@ -10,7 +10,6 @@ from functools import partial
 from itertools import groupby
 
 from phasewatch.data.cells import SWITCH_WORDS
-from phasewatch.data.names import option
 from phasewatch.data.quality import as_code, is_good, system_named, systems_of
 from phasewatch.data.reading.layout.columns import Columns
 from phasewatch.data.reading.layout.timing import Clock, Timing, tag_beside
@@ -34,7 +33,7 @@ from phasewatch.data.reading.vocabulary import (
     rank,
     split_unit,
 )
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 
 MOST_KEYS = 8
 _LETTER = re.compile(r"[^\W\deE]")  # but not an exponent's
@@ -154,8 +153,8 @@ def _take_tag_and_value(columns: Columns, options: ReadOptions) -> None:
         columns.guess_warily("measure", lambda n: any(map(looks_like_unit, head[n])))
     elif "value" in roles:
         words = [n for n in columns.free if not any(map(DATA.match, head[n]))] or columns.free or [0]
-        example = option("tag-column", columns.name(words[0]))
-        raise InputError(f"{columns.table.source}: a row per reading needs its tags too, as in {example}")
+        example = Option("tag", columns.name(words[0]), example=True)
+        raise InputError(t"{columns.table.source}: a row per reading needs its tags too, as in {example}")
 
 
 def _may_be_batch(timing: Timing, n: int) -> bool:
@@ -260,8 +259,8 @@ def _tag_names(columns: Columns, own_clocks: dict[int, Clock]) -> tuple[dict[int
             names = dict.fromkeys(names, "")
     for (_, name), count in Counter((vessels.get(n), name) for n, name in names.items()).items():
         if count > 1:
-            advice = f"rename one, or leave both out with {option('ignore', name)}"
-            raise InputError(f"{table.source}: two columns are named {name!r}; {advice}")
+            advice = t"rename one, or leave both out with {Option('ignore', name)}"
+            raise InputError(t"{table.source}: two columns are named {name!r}; {advice}")
     return names, vessels
 
 

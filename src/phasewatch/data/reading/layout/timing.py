@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
+from string.templatelib import Template
 
 import numpy as np
 import polars as pl
 
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import SECONDS
-from phasewatch.data.names import listed, option
+from phasewatch.data.names import listed
 from phasewatch.data.reading.layout.columns import Columns
 from phasewatch.data.reading.options import NO_COLUMN, ReadOptions
 from phasewatch.data.reading.parsing.stamps import any_order, has_date
@@ -18,7 +19,9 @@ from phasewatch.data.reading.parsing.times import DATED, NUMERIC, Kind, clock_ki
 from phasewatch.data.reading.tables.heading import TIME
 from phasewatch.data.reading.tables.table import NoTable
 from phasewatch.data.reading.vocabulary import PARTS, has_role, hints_at, parts_named, split_unit, time_unit
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
+
+NUMBER_ROWS = t"{Option('time', NO_COLUMN)} to number the rows"
 
 _PROMISES_DATES = re.compile("(?i)stamp|dat[eu]|stempel")
 _PERHAPS_TEMPERATURE = re.compile(r"T([\W_]?[a-zA-Z]|\d+)?")
@@ -229,15 +232,14 @@ class Timing:
             return {"time": found[0]}
         for n in columns.surely("time") + columns.surely("date"):
             raise NoTable(self._no_times(n))
-        advice = "say --time-column none to number the rows, or name the column with that option"
+        advice = t"say {NUMBER_ROWS}, or name the column with that option"
         if (
             rising
             and (first := columns.open[0]) == rising[0]
             and table.header[first] != f"column {first + 1}"
         ):
-            named = option("time-column", columns.name(first))
-            advice = f"say {named} if that is it, or --time-column none to number the rows"
-        raise NoTable(f"{table.source}: no time column among {columns.listing()}; {advice}")
+            advice = t"say {Option('time', columns.name(first))} if that is it, or {NUMBER_ROWS}"
+        raise NoTable(t"{table.source}: no time column among {columns.listing()}; {advice}")
 
     def _stamp_axes(self) -> list[dict[str, int]]:
         """Columns of timestamps or times of day that advance, each with the date before it if it has one."""
@@ -335,20 +337,22 @@ class Timing:
         if SECONDS["h"] <= self.head(n)[0] and np.nanmax(self.head(n)) <= SECONDS["d"]:
             return "clock"  # a time of day: it neither counts from zero nor goes past 24
         raise InputError(
-            f"{table.source}: times such as {table.head[n][-1]!r} in {table.names[n]!r} may be minutes and "
-            "seconds, or hours and minutes; say --time-unit s for mm:ss, or --time-unit h for hh:mm"
+            t"{table.source}: times such as {table.head[n][-1]!r} in {table.names[n]!r} may be minutes and "
+            t"seconds, or hours and minutes; say {Option('time_unit', 's')} for mm:ss, "
+            t"or {Option('time_unit', 'h')} for hh:mm"
         )
 
-    def _no_times(self, n: int) -> str:
+    def _no_times(self, n: int) -> Template:
         cells = self.table.head[n]
         why = f"{self.table.source}: the column {self.columns.name(n)!r} holds no times that can be read"
         if not re.search(r"\d", "".join(cells[:1])):
-            return f"{why}: {listed(cells, 2) or 'it is empty'}; say --time-column none to number the rows"
+            return t"{why}: {listed(cells, 2) or 'it is empty'}; say {NUMBER_ROWS}"
         figures = re.findall(r"\d+", cells[0])
         fields = iter([*("Ymd" if len(figures[0]) == 4 else "dmY"), *"HMSf"] if len(figures) > 4 else "HMSf")
         form = re.sub(r"\d+", lambda _: "%" + next(fields, "f"), cells[0].replace("%", "%%"))
         form = "%d/%m/%Y %H:%M" if np.isnan(self._parsed(n, "stamp", form)).any() else form
-        return f"{why}, such as {cells[0]!r}; give their format, as in {option('time-format', form)}"
+        example = Option("time_format", form, example=True)
+        return t"{why}, such as {cells[0]!r}; give their format, as in {example}"
 
 
 def tag_beside(above_times: str, above_values: str) -> str:

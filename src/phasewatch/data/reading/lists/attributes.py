@@ -14,7 +14,7 @@ from phasewatch.data.cells import as_name
 from phasewatch.data.names import listed
 from phasewatch.data.reading.layout.columns import Columns
 from phasewatch.data.reading.lists.rows import each_table, matched, matching, spellings
-from phasewatch.data.reading.parsing.numbers import NO_READING, as_numbers, decimal_mark
+from phasewatch.data.reading.parsing.numbers import NO_READING, DoubtfulMark, as_numbers, decimal_mark
 from phasewatch.data.reading.parsing.times import kind_of
 from phasewatch.data.reading.tables.finding import is_path
 from phasewatch.data.reading.tables.table import Chunk, Table, as_text
@@ -169,9 +169,8 @@ def _numbers(table: Table, chunk: Chunk, n: int, cells: Cells, beside: list[int]
         columns[n] = pl.Series(cells, dtype=pl.String).str.replace(_BOUND, "")
     try:
         values = as_numbers(table, chunk._replace(cells=columns), [n], decimal_mark(table, beside)).values
-    except InputError as doubt:  # --decimal is for the data
-        cause = str(doubt).partition("; say")[0]
-        raise InputError(f"{cause}; write it without that mark, or with one more decimal") from None
+    except DoubtfulMark as doubt:  # --decimal is for the data
+        raise InputError(f"{doubt.cause}; write it without that mark, or with one more decimal") from None
     pairs = zip(cells, values[:, 0].tolist(), strict=True)
     return [value if cell and not math.isnan(value) else None for cell, value in pairs]
 

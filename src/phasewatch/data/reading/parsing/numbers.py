@@ -11,7 +11,7 @@ from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.cells import OVERFLOW, SWITCH_WORDS
 from phasewatch.data.reading.tables.table import Chunk, Table
 from phasewatch.data.reading.vocabulary import looks_like_unit
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 
 _GAP = r"[ '\u2019\u00a0\u202f]"  # between thousands
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
@@ -27,6 +27,12 @@ NO_READING = re.compile(
     r"|not (a num|conn|avail)|(of|over|under) ?range|overflow|scan off|^(over|under|ovrflw)$"
     r"|out of serv|pt created|configure|unknown|uncertain|keine? |ungültig|non num).*"
 )
+
+
+class DoubtfulMark(InputError):
+    """A number such as 1,234, in a table that does not show its decimal mark."""
+
+    cause: str  # the message without its advice
 
 
 class Word(NamedTuple):
@@ -183,10 +189,13 @@ def interpreted(cells: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
     )
 
 
-def doubt(place: str, cell: str) -> InputError:
-    return InputError(
-        f"{place}: {cell!r} may be a fraction or thousands; say which with --decimal point or --decimal comma"
+def doubt(place: str, cell: str) -> DoubtfulMark:
+    cause = f"{place}: {cell!r} may be a fraction or thousands"
+    error = DoubtfulMark(
+        t"{cause}; say which with {Option('decimal', 'point')} or {Option('decimal', 'comma')}"
     )
+    error.cause = cause
+    return error
 
 
 def _grouped(mark: str, groups: str = "+") -> str:

@@ -54,7 +54,7 @@ class RowReader:
             self._tally.qualities.settle(self._source, self._options)
         except Revision as revision:
             if not is_first:
-                raise InputError(str(revision)) from None
+                raise InputError(revision) from None
             self._options, self._tally = (
                 replace(self._options, **revision.changes),
                 Tally(self._options.day_first),

@@ -22,10 +22,11 @@ from phasewatch.data.reading.plant.unit import UnitHistory
 from phasewatch.data.reading.tables.frames import FrameStream
 from phasewatch.data.reading.vocabulary import is_sure
 from phasewatch.data.writing import time_column
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 from phasewatch.progress import count_rows
 
 _OF_FILES = ("batch", "time", "tag", "value", "quality", "quality_codes", "query")
+_OF_ROWS = frozenset({"tag", "value", "quality", "quality_codes", "time_format", "decimal"})
 
 
 @contextmanager
@@ -40,7 +41,8 @@ def unit_log(
             f"{source}: plant.toml says how a unit is read, so leave out the option for its {misplaced[0]}"
         )
     if options.start is None:
-        raise InputError(f"{source}: say from when, as in --from 2024-03-01 or --from 90d")
+        date, ago = (Option("start", each, example=True) for each in ("2024-03-01", "90d"))
+        raise InputError(t"{source}: say from when, as in {date} or {ago}")
     within = time_range(options.start, options.end, options.time_zone or getattr(system, "time_zone", None))
     assert within
     roles = {role: own for role in ("step", "campaign") if (own := getattr(options, role) or known.get(role))}
@@ -68,7 +70,9 @@ def unit_log(
     except InputError as error:
         if str(error).startswith(source):
             raise
-        raise type(error)(f"{source}: {_in_its_terms(str(error))}") from None
+        of_rows = not _OF_ROWS.isdisjoint(error.options)
+        where = " (for a unit, set that under `reading` in plant.toml)" if of_rows else ""
+        raise type(error)(t"{source}: {error}{where}") from None
 
 
 class _Log:
@@ -93,7 +97,9 @@ class _Log:
         elif signals.knows_batches:
             spans = unit.batches(start, end)
         else:
-            raise InputError("nothing says when its batches ran; give it a batch_tag, or say --batch-times")
+            raise InputError(
+                t"nothing says when its batches ran; give it a batch_tag, or say {Option('batch_times')}"
+            )
         now, notes = time.time(), list[str]()
         if spans and spans[-1].end > now and options.running:
             spans[-1] = spans[-1]._replace(end=now)
@@ -157,12 +163,3 @@ def _table(spans: list[Span]) -> pl.DataFrame:
     names, *times = zip(*spans, strict=True)
     start, end = (time_column(np.array(each), True, "UTC") for each in times)
     return pl.DataFrame({"batch": names, "start": start, "end": end})
-
-
-def _in_its_terms(message: str) -> str:
-    """The reader advises the options of files."""
-    is_of_rows = any(
-        f"--{flag}" in message
-        for flag in ("quality-", "tag-column", "value-column", "time-format", "decimal")
-    )
-    return message + " (for a unit, set that under `reading` in plant.toml)" * is_of_rows

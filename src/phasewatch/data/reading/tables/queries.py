@@ -7,9 +7,10 @@ import polars as pl
 
 from phasewatch.data.connectors.moments import time_range
 from phasewatch.data.connectors.urls import shown
+from phasewatch.data.names import some
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.tables.frames import FrameStream
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 from phasewatch.progress import count_rows
 lazy from phasewatch.data.connectors.sql.database import Database
 lazy from phasewatch.data.connectors.sql.query import Query
@@ -27,18 +28,20 @@ def query_stream(url: str, options: ReadOptions) -> FrameStream:
     if not (given := own or options.query):
         with closing(database):
             tables = database.tables()
-        known = f"; it has {', '.join(tables[:MOST_TABLES])}{', ...' * (len(tables) > MOST_TABLES)}" * bool(
-            tables
-        )
-        how = "add #TABLE or #SELECT ... to the URL" if options.plain_list else 'say --query "SELECT ..."'
-        raise InputError(f"{name}: a database needs a query, so {how}{known}")
+        known = f"; it has {some(tables, MOST_TABLES)}" if tables else ""
+        how = t'say {Option("query")} "SELECT ..."'
+        if options.plain_list:
+            how = t"add #TABLE or #SELECT ... to the URL"
+        raise InputError(t"{name}: a database needs a query, so {how}{known}")
     query = Query(database, given, options.time_zone)
     if options.plain_list and not within and query.statement.parameters:
         raise InputError(
             f"{name}: nothing binds :start or :end here; --from and --to are for the data and batch times"
         )
     if within and not own and not query.statement.parameters:
-        raise InputError(f"{name}: for --from and --to, the query must use :start and :end")
+        raise InputError(
+            t"{name}: for {Option('start')} and {Option('end')}, the query must use :start and :end"
+        )
 
     def pages() -> Iterator[pl.DataFrame]:
         with closing(database):

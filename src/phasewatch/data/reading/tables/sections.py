@@ -23,7 +23,7 @@ from phasewatch.data.reading.tables.heading import (
 )
 from phasewatch.data.reading.tables.table import HEAD_ROWS, Chunk, NoTable, Origin, Table, plain_name
 from phasewatch.data.reading.vocabulary import has_role, is_sure, names_time
-from phasewatch.errors import InputError
+from phasewatch.errors import InputError, Option
 
 FIRST_ROWS = HEAD_ROWS + 50  # that are looked at, if they show one table
 Record = tuple[list[str], int]  # a row's cells, and the number of lines up to its end
@@ -59,7 +59,7 @@ def sections_of(
         raise NoTable(f"{source}: it is empty")
     skipped = (options.header_row or 1) - 1
     if options.header_row and not any(rows[skipped : skipped + 1]):
-        raise InputError(f"{source}: --header-row is {options.header_row}, but no header is there")
+        raise InputError(t"{source}: {Option('header_row')} is {options.header_row}, but no header is there")
     if options.plain_list:
         top = header_by_names(rows)
         heading = Heading([plain_name(name) for name in rows[top]], [], top)
