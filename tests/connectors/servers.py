@@ -61,7 +61,9 @@ class Plc:
     async def add(self, log):
         for tag, readings in log.items():
             example = "" if tag.endswith(("Lot", "Id")) else 0.0
-            node = await self.server.nodes.objects.add_variable(ua.NodeId(tag, 2), tag, example)
+            node = await self.server.nodes.objects.add_variable_with_id(
+                ua.NodeId(tag, 2), ua.QualifiedName(tag, 2), ua.Variant.from_python(example)
+            )
             if readings:
                 await node.set_attr_bit(ua.AttributeIds.AccessLevel, ua.AccessLevel.HistoryRead)
                 await self.storage.new_historized_node(node.nodeid, None)
@@ -73,7 +75,7 @@ class Plc:
 
     async def show(self, tag, time, value):
         status = ua.StatusCodes.BadSensorFailure if value is None else ua.StatusCodes.Good
-        reading = ua.DataValue(ua.Variant(value), ua.StatusCode(status), moment(time))
+        reading = ua.DataValue(ua.Variant.from_python(value), ua.StatusCode(status), moment(time))
         await self.server.write_attribute_value(ua.NodeId(tag, 2), reading)
         return reading
 

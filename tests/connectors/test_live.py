@@ -394,7 +394,7 @@ def test_nothing_is_held_through_the_time_in_which_the_server_itself_was_down(
     start, rows = round(time.time()) - 30 * PERIOD, [*range(5), *range(9, 15), *range(20, 30)]
     log = readings(start, rows) | {"Lot": [(start - 99, ""), (start, "B7")], "jacket": []}
     plc.do(plc.add({f"down.{tag}": own for tag, own in log.items()}))
-    restarted = plc.server.get_node(ua.ObjectIds.Server_ServerStatus_StartTime)
+    restarted = plc.server.get_node(ua.NodeIds.Server_ServerStatus_StartTime)
     plc.do(restarted.write_value(moment(start + 18 * PERIOD)))
     own = unit(models[PERIOD], "opcua.site", "batch_tag = 'ns=2;s=down.Lot'", address="ns=2;s=down.{}".format)
     with serving(plant(plc.section, own)) as client:

@@ -36,6 +36,8 @@ MISTAKES = {
     f"{PLC}security = 'none'\nusername = 'u'\npassword_env = 'PATH'\n{UNIT}": "a password is not sent",
     f"{ON_PLC}tags.aeration = 'i=1'": "no node is given for agitator_power",
     f"{ON_PLC}tags = {{aeration = 'i=1', agitator_power = 'JI-2'}}": "'JI-2' is not a node id",
+    f"{ON_PLC}tags = {{aeration = 'i=1', agitator_power = 'ns=70000;i=1'}}": "70000;i=1' is not a node id",
+    f"{ON_PLC}tags = {{aeration = 'i=1', agitator_power = 'svr=1;i=1'}}": "'svr=1;i=1' is not a node id",
     f"[webhooks.pager]\nurl = 'file:///hush'\n{UNIT}": "http or https",
     f"service.db = 'postgresql://plant:hush@127.0.0.1/plant'\n{UNIT}": "db must hold no password",
     f"service.db = 'postgresql://plant:hu@sh@127.0.0.1/plant'\n{UNIT}": "write @ as %40",
@@ -89,3 +91,23 @@ def test_a_port_in_use_is_named(tmp_path, quick_model_file):
 def test_importing_the_package_and_its_demo_loads_no_extra():
     code = "import sys, phasewatch.live.demo; assert not {'fastapi', 'pydantic', 'numpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("extra", "module", "text"),
+    [
+        ("live", "fastapi", UNIT),
+        ("opcua", "asyncua", f"{ON_PLC}tags = {{aeration = 'i=1', agitator_power = 'i=2'}}"),
+        ("mqtt", "paho", f"{BROKER}{UNIT}source = 'mqtt.site'\ntopic = 'a'"),
+        ("postgres", "psycopg", f"service.db = 'postgresql://127.0.0.1:1/plant'\n{UNIT}"),
+        ("postgres", "psycopg", f"[sql.a]\nurl = 'postgresql://127.0.0.1:1/a'\nverdict_table = 'v'\n{UNIT}"),
+    ],
+    ids=["live", "opcua", "mqtt", "postgres", "postgres for results"],
+)
+def test_a_missing_extra_is_named(plant_file, quick_model_file, extra, module, text):
+    path = plant_file(text.replace("MODEL", f"'{quick_model_file}'"))
+    code = f"import sys; sys.modules['{module}'] = None; from phasewatch.cli import main; main()"
+    line = [sys.executable, "-c", code, "serve", path, "--port", "0"]
+    ended = subprocess.run(line, capture_output=True, text=True, timeout=120)
+    assert ended.returncode == 2
+    assert f'this needs the "{extra}" extra' in ended.stderr

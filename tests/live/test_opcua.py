@@ -34,7 +34,7 @@ class Plc:
         return User(role=UserRole.User) if (username, password) == ("monitor", PASSWORD) else None
 
     def set(self, name, value, status=ua.StatusCodes.Good):
-        reading = ua.DataValue(ua.Variant(value), ua.StatusCode(status), datetime.now(UTC))
+        reading = ua.DataValue(ua.Variant.from_python(value), ua.StatusCode(status), datetime.now(UTC))
         self.do(self.server.write_attribute_value(ua.NodeId(name, 2), reading))
 
     async def _prepare(self):
@@ -47,7 +47,9 @@ class Plc:
         await server.load_private_key(self.folder / "server-key.pem")
         await server.register_namespace("urn:plant")
         for name, value in {"air": 8.6, "power": 30.0, "batch": ""}.items():
-            await server.nodes.objects.add_variable(ua.NodeId(name, 2), name, value)
+            await server.nodes.objects.add_variable_with_id(
+                ua.NodeId(name, 2), ua.QualifiedName(name, 2), ua.Variant.from_python(value)
+            )
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +153,8 @@ def test_nothing_is_judged_on_the_values_of_a_subscription_that_the_server_delet
     monkeypatch.setattr(opcua_session, "TIMEOUT", 2)
     client, subscriptions = serve(config(plc, quick_model_file)), plc.server.iserver.subscription_service
     eventually(lambda: stored_readings(db, "B8")[-1:] == [[8.6, 30]])
-    plc.do(subscriptions.delete_subscriptions(list(subscriptions.subscriptions)))
+    for number, own in list(subscriptions.subscriptions.items()):
+        plc.do(subscriptions.delete_subscriptions([number], own.session_id))
     deleted = time.time()
     plc.set("air", 8.7)
     eventually(lambda: stored_readings(db, "B8")[-1:] == [[8.7, 30]])
@@ -167,7 +170,11 @@ def test_a_node_is_tried_again_until_a_download_brings_it(
     serve, plc, running, db, quick_model_file, monkeypatch
 ):
     def download(value):
-        plc.do(plc.server.nodes.objects.add_variable(ua.NodeId("new", 2), "new", value))
+        plc.do(
+            plc.server.nodes.objects.add_variable_with_id(
+                ua.NodeId("new", 2), ua.QualifiedName("new", 2), ua.Variant.from_python(value)
+            )
+        )
         eventually(lambda: stored_readings(db, "B8")[-1:] == [[value, 30]])
         plc.do(plc.server.delete_nodes([plc.server.get_node(ua.NodeId("new", 2))]))
         eventually(lambda: stored_readings(db, "B8")[-1:] == [[None, 30]])
@@ -195,7 +202,7 @@ def test_the_servers_limits_are_kept(serve, plc, running, db, quick_model_file, 
 
     sizes, held, create = [], {}, InternalSession.create_monitored_items
     monkeypatch.setattr(InternalSession, "create_monitored_items", two_at_most)
-    plc.do(plc.server.get_node(opcua_session.LIMIT).write_value(ua.Variant(stated, ua.VariantType.UInt32)))
+    plc.do(plc.server.get_node(opcua_session.LIMIT).write_value(stated, ua.VariantType.UInt32))
     client = serve(config(plc, quick_model_file))
     eventually(lambda: stored_readings(db, "B8")[-1:] == [[8.6, 30]])
     assert (max(sizes), len(held), client.rejects()) == (stated or 3, 2, [])

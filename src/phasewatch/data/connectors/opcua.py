@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import struct
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -12,6 +13,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from asyncua import Client, ua
 from asyncua.crypto import security_policies, uacrypto
 from asyncua.crypto.validator import CertificateValidator, CertificateValidatorOptions
+from asyncua.ua.ua_binary import nodeid_to_binary
 from cryptography import x509
 
 from phasewatch.data.connectors.config import OpcUaConfig
@@ -57,17 +59,29 @@ async def new_client(name: str, config: OpcUaConfig, timeout: float) -> Client:
     return client
 
 
-def node_id(address: str) -> ua.NodeId:
-    """It may name its namespace by URI, and must then be `resolved`."""
+async def disconnect(client: Client) -> None:
+    """A server that has gone silent is not waited for."""
     try:
-        return ua.NodeId.from_string(address)
-    except ua.UaError as error:
-        raise InputError(f"{address!r} is not a node id, such as ns=2;s=Reactor.pH") from error
+        with suppress(TimeoutError):
+            await asyncio.wait_for(client.disconnect(), 1)
+    finally:
+        client.disconnect_socket()
 
 
-def resolved(node: ua.NodeId, namespaces: list[str]) -> ua.NodeId | None:
-    if not (uri := getattr(node, "NamespaceUri", None)):
-        return node
+def node_id(address: str) -> ua.ExpandedNodeId:
+    """It may name its namespace by URI, so it must be `resolved`."""
+    with suppress(ua.UaError, struct.error):
+        node = ua.ExpandedNodeId.from_string(address)
+        nodeid_to_binary(node)  # a number out of range would fail the request of every other node too
+        if not node.ServerIndex:
+            return node
+    raise InputError(f"{address!r} is not a node id, such as ns=2;s=Reactor.pH")
+
+
+def resolved(node: ua.ExpandedNodeId, namespaces: list[str]) -> ua.NodeId | None:
+    """None if the server has no such namespace."""
+    if not (uri := node.NamespaceUri):
+        return ua.NodeId(node.Identifier, node.NamespaceIndex)
     return ua.NodeId(node.Identifier, ua.Int16(namespaces.index(uri))) if uri in namespaces else None
 
 
@@ -153,9 +167,7 @@ class OpcUaHistory(History):
     async def _disconnect(self) -> None:
         if client := self._client:
             self._client = None
-            with suppress(Exception):
-                await asyncio.wait_for(client.disconnect(), 1)
-            client.disconnect_socket()
+            await disconnect(client)
 
     async def _next_page(self, tag: str, place: _Place) -> list[ua.DataValue]:
         point, place.point = place.point, None  # one that has met a failure may be spent

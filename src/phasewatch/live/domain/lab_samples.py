@@ -5,9 +5,7 @@ No verdict is revised, so such a reading joins the next sample, and counts from 
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
-
-from typing_extensions import TypedDict
+from typing import Any, TypedDict
 
 from phasewatch.data.cells import as_reading
 from phasewatch.errors import InputError

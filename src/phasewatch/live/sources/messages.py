@@ -1,9 +1,8 @@
 """Samples as JSON, from HTTP or MQTT."""
 
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
 
 from phasewatch.errors import InputError
 from phasewatch.live.domain.samples import Sample
@@ -31,25 +30,23 @@ Seq = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 Elapsed = Annotated[float, Field(strict=True, ge=0, lt=2**63)]
 
 
-class Message(TypedDict):
+class _Sent(TypedDict):
     time: CheckedTime
     seq: NotRequired[Seq]
     elapsed: NotRequired[Elapsed | None]
     conditions: NotRequired[dict[str, Any] | None]
     values: dict[str, Any]
+
+
+class Message(_Sent):
     batch: NotRequired[Any]
 
 
-class Addressed(TypedDict):
+class Addressed(_Sent):
     """A sample from a gateway, which serves many units."""
 
     unit: str
     batch: str
-    time: CheckedTime
-    seq: NotRequired[Seq]
-    elapsed: NotRequired[Elapsed | None]
-    conditions: NotRequired[dict[str, Any] | None]
-    values: dict[str, Any]
 
 
 _LIMITED = Field(fail_fast=True, max_length=MOST_SAMPLES)

@@ -2,17 +2,17 @@
 
 import asyncio
 import logging
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import NoReturn
 
 from asyncua import Client, ua
 
 from phasewatch.data.connectors.config import OpcUaConfig
-from phasewatch.data.connectors.opcua import new_client, node_id
+from phasewatch.data.connectors.opcua import disconnect, new_client, node_id
 from phasewatch.errors import InputError
 from phasewatch.live.sources.inlet import Inlet
 from phasewatch.live.sources.opcua_session import TIMEOUT, Session, Wanted
-from phasewatch.live.sources.sampler import LAG, Sampler
+from phasewatch.live.sources.sampler import Sampler
 
 LONGEST_WAIT = 5.0  # seconds between attempts to connect
 
@@ -60,15 +60,13 @@ class OpcUaSource:
                     log.warning("opcua.%s: no connection: %s", self._name, reported := cause)
             finally:
                 if client:
-                    with suppress(Exception):
-                        await asyncio.wait_for(client.disconnect(), LAG)
-                    client.disconnect_socket()
+                    await disconnect(client)
 
     async def _client(self) -> Client:
         return await new_client(f"opcua.{self._name}", self._config, TIMEOUT)
 
 
-def _node_id(inlet: Inlet, address: str) -> ua.NodeId:
+def _node_id(inlet: Inlet, address: str) -> ua.ExpandedNodeId:
     try:
         return node_id(address)
     except InputError as error:

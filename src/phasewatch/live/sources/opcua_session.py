@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 class Wanted(NamedTuple):
     sampler: Sampler
     address: str
-    node_id: ua.NodeId  # it may name its namespace by URI
+    node_id: ua.ExpandedNodeId
 
 
 class Session:
