@@ -7,25 +7,38 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
 
 from phasewatch import __version__
 
-# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS: dict[str, Any] = {
+    # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+    # Counting references to arrays doubles the cost of a call, and threads fight over the counts.
+    "_nrt": False,
+}
 
 
 def kernel[Answer](function: Callable[..., Answer]) -> Callable[..., Answer]:
     """Compile on first use and cache on disk. A kernel releases the GIL, so threads run it in parallel.
 
-    The cache only notices changes to a kernel's own file, so keep the kernels that it calls beside it.
+    It cannot allocate, so its caller hands it the arrays for its answers and for scratch. The cache only
+    notices changes to a kernel's own file, so keep its subroutines beside it.
     """
     # An upgrade leaves the old cache behind, and numba fails on one that names a class which has gone.
     function.__qualname__ += "_" + __version__.replace(".", "_")
-    options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return numba.njit(**options)(function)
+        return numba.njit(nogil=True, **_OPTIONS)(function)
+
+
+def subroutine[Answer](function: Callable[..., Answer]) -> Callable[..., Answer]:
+    """Compile as a part of the kernels that call it. From Python, it runs as it is written."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 def plain(*bundles: tuple) -> tuple[tuple, ...]:

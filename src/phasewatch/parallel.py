@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from itertools import chain
@@ -32,10 +32,11 @@ def run_tasks[Task, Answer](
     Local tasks run on threads: kernels release the GIL, and the data need not be copied. Work that mostly
     holds the GIL is faster without `threads`; a cluster still takes it.
     """
-    at_once = _clustered.get() or (threads and len(tasks) > 1 and cores() > 1)
-    if _inside_task.get() or not at_once:
+    if _inside_task.get():
         return [work(task) for task in track(tasks, doing, len(tasks))]
-    with _libraries().limit(limits=1, user_api="blas"):  # its threads would fight ours for the cores
+    with _one_blas_thread():
+        if not (_clustered.get() or (threads and len(tasks) > 1 and cores() > 1)):
+            return [work(task) for task in track(tasks, doing, len(tasks))]
         scheduler = Parallel(-1, prefer="threads", return_as="generator")
         return list(track(scheduler(map(delayed(partial(_run, work)), tasks)), doing, len(tasks)))
 
@@ -44,9 +45,10 @@ def run_brief_tasks[Task, Answer](
     work: Callable[[Task], Answer], tasks: Sequence[Task], doing: str
 ) -> list[Answer]:
     """The same, for tasks of some milliseconds each. A few of them end before joblib would look."""
-    if not _clustered.get() and 1 < len(tasks) <= BRIEF_ROUNDS * cores():
+    if _inside_task.get() or _clustered.get() or not 1 < len(tasks) <= BRIEF_ROUNDS * cores():
+        return run_tasks(work, tasks, doing)
+    with _one_blas_thread():
         return share_out(work, tasks)
-    return run_tasks(work, tasks, doing)
 
 
 def share_out[Task, Answer](work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
@@ -114,6 +116,11 @@ def _run[Task, Answer](work: Callable[[Task], Answer], task: Task) -> Answer:
 def _standing_threads(process: int) -> ThreadPoolExecutor:
     """One pool for each process, because threads do not survive a fork."""
     return ThreadPoolExecutor(cores() - 1, "phasewatch")
+
+
+def _one_blas_thread() -> AbstractContextManager:
+    """Its threads spin while they wait, so on a busy machine they make small matrices many times slower."""
+    return _libraries().limit(limits=1, user_api="blas")
 
 
 @cache

@@ -13,7 +13,7 @@ import numpy as np
 lazy from scipy.special import chdtri, fdtri
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, subroutine
 from phasewatch.data.samples import History, Samples
 from phasewatch.detect.envelope import HALF, Envelope
 from phasewatch.detect.protocol import Allowance, Detection, Learner
@@ -78,7 +78,8 @@ class Components:
     def follow(self, estimate: Estimate, deviations: Floats, positions: Ints, telling: Flags) -> Fit:
         rows = len(deviations)
         fit = Fit(np.empty((rows, 2)), np.empty(deviations.shape), np.empty((rows, self.count)))
-        _follow(self.loadings, self.noise, self.precision, *estimate, deviations, positions, telling, *fit)
+        known, seen = (self.loadings, self.noise, self.precision), (deviations, positions, telling)
+        _follow(*known, *estimate, *seen, *fit, np.empty(self.count))
         return fit
 
     def replay(self, deviations: Floats) -> Fit:
@@ -244,10 +245,10 @@ def _follow(
     statistics: Floats,
     explained: Floats,
     history: Floats,
+    gain: Floats,
 ) -> None:
     """Recursive least squares. Its prior steadies the first samples, where plain projection is singular."""
     _, tags, count = loadings.shape
-    gain = np.empty(count)
     for row in range(len(positions)):
         at = positions[row]
         for tag in range(tags):
@@ -284,7 +285,7 @@ def _follow(
         statistics[row, 1] = spe * _high_sum(tags) / _high_sum(readings) if readings else np.nan
 
 
-@kernel
+@subroutine
 def _high_sum(count: int) -> float:
     """Near the 99% point of a sum of `count` squares. It scales up the SPE of a partial sample."""
     return count + 3.3 * math.sqrt(count) + 2.5

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, subroutine
 
 Shorts = NDArray[np.int16]
 Sums = NDArray[np.uint32]  # they may wrap around, which only ever lets a far point through to be measured
@@ -32,12 +32,6 @@ intrinsic: Any = numba.extending.intrinsic
 @intrinsic
 def trailing_zeros(_: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, signature, given: builder.cttz(given[0], ir.IntType(1)(0))
-
-
-def _without_counting(function: Any) -> Any:
-    """For a kernel that allocates nothing: spare it the reference counts, which threads would fight over."""
-    function.targetoptions["_nrt"] = False
-    return function
 
 
 class _Vectors:
@@ -149,25 +143,14 @@ def _to_boxes(
     return numba.int64(lows, highs, numba.intp, gridded, numba.intp, numba.uint32, out), generate
 
 
-@kernel
 def search(index: Index, queries: Floats, ignored: Ints, distances: Floats, rows: Ints) -> None:
     leaves, groups, slots = index[5], len(index[7]), min(LANES, len(queries))
     gridded = np.zeros((slots, 3, 2 * leaves.shape[1]), np.int16)
     gaps = np.empty(LANES, np.uint32), np.empty((slots, groups), np.uint32)
-    _scan(
-        index,
-        queries,
-        ignored,
-        distances,
-        rows,
-        gridded,
-        gaps,
-        np.zeros((5, LANES), np.int64),
-        np.empty(slots),
-    )
+    scratch = (gridded, gaps, np.zeros((5, LANES), np.int64), np.empty(slots))
+    _scan(index, queries, ignored, distances, rows, *scratch)
 
 
-@_without_counting
 @kernel
 def _scan(
     index: Index,
@@ -258,7 +241,7 @@ def _scan(
                     visit(group * LANES + lane, first + slot, slot)
 
 
-@kernel
+@subroutine
 def _put_on_grid(query: Floats, centre: Floats, step: float, gridded: Shorts) -> tuple[int, int, float]:
     """The query's squared length on the grid, its number of readings, and its squared distance beyond."""
     square, readings, beyond = 0, 0, 0.0
@@ -273,7 +256,7 @@ def _put_on_grid(query: Floats, centre: Floats, step: float, gridded: Shorts) ->
     return square, readings, beyond
 
 
-@kernel
+@subroutine
 def _bound(farthest: float, beyond: float, tags: int) -> int:
     """The most that a point can measure on the grid and be nearer than `farthest`, in squared steps.
 
@@ -285,7 +268,7 @@ def _bound(farthest: float, beyond: float, tags: int) -> int:
     return int(bound) + 1 if bound < UNBOUNDED else UNBOUNDED
 
 
-@kernel
+@subroutine
 def _nearly_least(gaps: Sums) -> int:
     """A lane whose gap is within LANES of the least. Numbering the low bits lets this vectorise."""
     least = np.uint32(UNBOUNDED)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasewatch.arrays import Floats
+from phasewatch.arrays import Floats, Ints
 from phasewatch.compiled import kernel
 from phasewatch.data.samples import History
 from phasewatch.phases.smoothing import widest
@@ -45,7 +45,7 @@ def screen(history: History) -> Screened:
     tags = sampled[0].shape[1]
     largest, smallest = np.zeros((len(sampled), ZONES, tags)), np.full((len(sampled), tags), np.inf)
     for values, *own in zip(sampled, largest, smallest, strict=True):
-        _excursions(values, np.full((ZONES, tags), np.inf), *own, np.empty((0, 3), np.int64))
+        _excursions(values, np.full((ZONES, tags), np.inf), *own)
     ranges = np.nan_to_num([np.fmax.reduce(values) - np.fmin.reduce(values) for values in sampled])
     # A last digit that flickers anywhere may flicker everywhere.
     flicker = np.minimum(
@@ -57,9 +57,8 @@ def screen(history: History) -> Screened:
 
     excursions = []
     for batch, samples in history.batches.items():
-        found = np.empty((len(samples.values) + tags, 3), np.int64)
-        count = _excursions(samples.values, bound, largest[0], smallest[0], found)
-        excursions += [Excursion(batch, *each) for each in found[:count].tolist()]
+        found = _excursions(samples.values, bound, largest[0], smallest[0])
+        excursions += [Excursion(batch, *each) for each in found]
 
     def usual_there(each: Excursion) -> bool:
         """Such as the ordinary readings between a wild one and the start."""
@@ -107,11 +106,25 @@ def _artefacts(
             yield each
 
 
-@kernel
-def _excursions(values: Floats, bound: Floats, largest: Floats, smallest: Floats, found: np.ndarray) -> int:
+def _excursions(values: Floats, bound: Floats, largest: Floats, smallest: Floats) -> list[list[int]]:
     """Note the largest excursion of each zone and the smallest of all, and list those beyond `bound`."""
     rows, tags = values.shape
-    readings, places, count = np.empty(rows), np.empty(rows, np.int64), 0
+    found = np.empty((rows + tags, 3), np.int64)
+    count = _scan(values, bound, largest, smallest, np.empty(rows), np.empty(rows, np.int64), found)
+    return found[:count].tolist()
+
+
+@kernel
+def _scan(
+    values: Floats,
+    bound: Floats,
+    largest: Floats,
+    smallest: Floats,
+    readings: Floats,
+    places: Ints,
+    found: Ints,
+) -> int:
+    (rows, tags), count = values.shape, 0
     for tag in range(tags):
         length = 0
         for row in range(rows):

@@ -66,6 +66,7 @@ class Pool:
             self.limit * margin,
             score,
             contributions,
+            np.empty(len(self.shares)),
         )
 
 
@@ -176,13 +177,14 @@ def _explain(
     limit: float,
     score: Floats,
     contributions: Floats,
+    sides: Floats,
 ) -> None:
     """Split each sample's distance by tag, signed by the side of its neighbours that it is on."""
-    sides = np.empty(len(shares))
     for row in range(len(scaled)):
         if neighbours[row, 0] < 0:
             score[row] = np.nan
-            contributions[row] = 0.0
+            for tag in range(len(shares)):
+                contributions[row, tag] = 0.0
             continue
         for tag in range(len(shares)):
             sides[tag] = contributions[row, tag] = 0.0

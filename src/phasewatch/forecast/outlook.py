@@ -12,7 +12,7 @@ from phasewatch.forecast.answers import Forecast
 from phasewatch.forecast.forecaster import Forecaster
 from phasewatch.forecast.ledger import Entry, Ledger
 from phasewatch.forecast.posterior import Question, forecast
-from phasewatch.forecast.process import CENTRE, HIGH, LEVELS, LOW, MEDIAN
+from phasewatch.forecast.process import CENTRE, HIGH, LEVELS, LOW, MEDIAN, interpolated
 from phasewatch.forecast.skill import chance_within
 from phasewatch.forecast.windows import COUNT
 
@@ -66,8 +66,8 @@ class Outlook:
 
     def table(self, stages: Ints, own: Floats, elapsed: Floats) -> Floats:
         self.catch_up()
-        table = np.empty((len(stages), len(self.forecaster.usual), 4))
-        _by_sample(self._table, self._durations, stages, own, elapsed, table)
+        table = self._table[stages]
+        _by_sample(self._durations, stages, own, elapsed, table)
         return table
 
     def at(self, stage: int, own: float, elapsed: float) -> list[Forecast]:
@@ -130,33 +130,21 @@ class Forecasts(NamedTuple):
 
 
 @kernel
-def _by_sample(
-    by_stage: Floats, durations: Floats, stages: Ints, own: Floats, elapsed: Floats, table: Floats
-) -> None:
+def _by_sample(durations: Floats, stages: Ints, own: Floats, elapsed: Floats, table: Floats) -> None:
     for row in range(len(stages)):
-        table[row] = by_stage[stages[row]]
-        table[row, 0, :IN_SPEC] = _duration(durations[stages[row]], own[row], elapsed[row])
+        table[row, 0, 0], table[row, 0, 1], table[row, 0, 2] = _duration(
+            durations[stages[row]], own[row], elapsed[row]
+        )
 
 
 @kernel
 def _duration(found: Floats, own: float, elapsed: float) -> tuple[float, float, float]:
     """The median, low and high of the durations still possible. Past nearly all, the overrun counts."""
     quantiles = found[:CENTRE]
-    passed = 0.0 if own <= quantiles[0] else _between(own, quantiles, LEVELS)
+    passed = 0.0 if own <= quantiles[0] else interpolated(own, quantiles, LEVELS)
     overrun = max(own - min(quantiles[HIGH], _LATE * quantiles[MEDIAN]), 0.0)
     return (
-        elapsed + max(_between(0.5 + 0.5 * passed, LEVELS, quantiles) - own, overrun),
-        elapsed + max(_between(0.05 + 0.95 * passed, LEVELS, quantiles) - own, 0.0),
-        elapsed + max(_between(0.95 + 0.05 * passed, LEVELS, quantiles) - own, 5 * overrun),
+        elapsed + max(interpolated(0.5 + 0.5 * passed, LEVELS, quantiles) - own, overrun),
+        elapsed + max(interpolated(0.05 + 0.95 * passed, LEVELS, quantiles) - own, 0.0),
+        elapsed + max(interpolated(0.95 + 0.05 * passed, LEVELS, quantiles) - own, 5 * overrun),
     )
-
-
-@kernel
-def _between(at: float, known: Floats, values: Floats) -> float:
-    """As `np.interp`, which would allocate."""
-    for after in range(len(known)):
-        if at < known[after]:
-            before = max(after - 1, 0)
-            share = (at - known[before]) / (known[after] - known[before]) if after else 0.0
-            return values[before] + share * (values[after] - values[before])
-    return values[-1]

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints, Singles
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, subroutine
 from phasewatch.forecast.parameters import Parameters
 from phasewatch.forecast.windows import FEATURES, LATEST
 
@@ -102,7 +102,9 @@ class Chain:
         found = np.empty((count, CENTRE + 1))
         first = min(self.done, len(rows) - count)
         known = (rows, results, may_jump, first, strange)
-        _forecast(*inputs, *self.regression, self._rules, *known, *self._state, found)
+        errors = np.empty(len(rows))
+        errors[:first] = np.sort(self._state[1][:first, _ERROR])
+        _forecast(*inputs, *self.regression, self._rules, *known, *self._state, errors, found)
         self.done = len(rows) - count
         return found
 
@@ -126,9 +128,13 @@ def _scale(
     split: int,
 ) -> None:
     """An input that never varied weighs as much as any other, once it does."""
-    weights = (math.sqrt(share[:split].max()), math.sqrt(share[split:].max()) if split < len(share) else 0.0)
+    most = other = 0.0
+    for at in range(len(share)):
+        most, other = (max(most, share[at]), other) if at < split else (most, max(other, share[at]))
+    weights = (math.sqrt(most), math.sqrt(other))
     for row in range(first, first + len(features)):
-        totals[row] = 0
+        for column in range(totals.shape[1]):
+            totals[row, column] = 0
         for at in range(len(centre)):
             value, kind = (features[row - first, at] - centre[at]) / scale[at], int(at >= split)
             scaled[row, at] = value
@@ -140,7 +146,7 @@ def _scale(
                 totals[row, _SIZE + kind] += np.float64(clipped[row, at]) ** 2
 
 
-@kernel
+@subroutine
 def _pair(
     clipped: Singles,
     totals: Floats,
@@ -174,7 +180,7 @@ def _pair(
     )
 
 
-@kernel
+@subroutine
 def _dot(first: np.ndarray, second: np.ndarray) -> float:
     total = 0.0
     for at in range(len(first)):
@@ -182,7 +188,7 @@ def _dot(first: np.ndarray, second: np.ndarray) -> float:
     return total
 
 
-@kernel
+@subroutine
 def _matern(squared_distance: float) -> float:
     """Of order 3/2, with the length scale at which two unrelated batches lie."""
     distance = math.sqrt(1.5 * max(squared_distance, 0.0))
@@ -230,8 +236,10 @@ def _forecast(
     factor: Floats,
     kept: Floats,
     singles: Floats,
+    errors: Floats,
     found: Floats,
 ) -> None:
+    """`errors` has those of the rows before `first`, in order of size, and room for the rest."""
     short, long, outlier, jump, renewal, margin, doubt = rules
     for row in range(first, len(rows)):
         batch, unknown = rows[row], 0.0
@@ -265,7 +273,7 @@ def _forecast(
             beyond = max(_beyond(scaled, split, rows[:row], batch) - margin, 1.0 * strange)
             widest = (1 - 1 / (1 + beyond) ** 2) * (1 + (mean / 4) ** 2)
             wide = math.sqrt((spread * min(1 + beyond, 3.0)) ** 2 + widest) * (1 + doubt / max(row, 4))
-            _quantiles(kept[:row, _ERROR], centre + scale * mean, scale * wide, found[place])
+            _quantiles(errors[:row], centre + scale * mean, scale * wide, found[place])
 
         error = (results[row] - centre) / scale - mean
         bias = 0.7 * bias + 0.3 * min(max(error / math.sqrt(variance), -outlier), outlier) * may_jump[row]
@@ -274,12 +282,13 @@ def _forecast(
             added, jumps, bias, unrest = error**2, jumps + error**2, 0.0, error**2 / 8
         factor[row, row] = math.sqrt(variance + added)
         kept[row, _WHITENED], kept[row, _ERROR] = error / factor[row, row], error / spread
+        _insert(errors, row, error / spread)
         kept[row, _JUMPS], kept[row, _BIAS], kept[row, _UNREST] = jumps, bias, unrest
         kept[row, _SURPRISE] = math.log(scale * spread) + 2.5 * math.log1p((error / spread) ** 2 / 3)
         kept[row, _VOLATILITY] = volatility + renewal * (min(error**2 / variance, 16.0) - volatility)
 
 
-@kernel
+@subroutine
 def _beyond(scaled: Singles, split: int, rows: Ints, batch: int) -> float:
     """By how many of their ranges a tag's latest or overall mean lies outside those of these rows."""
     first, furthest = split // FEATURES * LATEST, 0.0
@@ -293,10 +302,10 @@ def _beyond(scaled: Singles, split: int, rows: Ints, batch: int) -> float:
     return furthest
 
 
-@kernel
-def _quantiles(errors: Floats, mean: float, spread: float, found: Floats) -> None:
+@subroutine
+def _quantiles(ordered: Floats, mean: float, spread: float, found: Floats) -> None:
     """Those of the errors seen, as in conformal prediction, drawn toward Student's t while they are few."""
-    count, ordered = len(errors), np.sort(errors)
+    count = len(ordered)
     trust = count / (count + _PRIOR_ERRORS)
     for at in range(CENTRE):
         place, seen = LEVELS[at] * (count + 1) - 1, _STUDENT[at]
@@ -304,7 +313,25 @@ def _quantiles(errors: Floats, mean: float, spread: float, found: Floats) -> Non
             seen = ordered[int(place)] + place % 1 * (ordered[int(place) + 1] - ordered[int(place)])
         elif count:  # further out than so few errors can tell
             end = ordered[0] if place < 0 else ordered[-1]
-            further = _STUDENT[at] - np.interp((1 if place < 0 else count) / (count + 1), LEVELS, _STUDENT)
+            further = _STUDENT[at] - interpolated((1 if place < 0 else count) / (count + 1), LEVELS, _STUDENT)
             seen = end + further
         found[at] = mean + spread * (trust * seen + (1 - trust) * _STUDENT[at])
     found[CENTRE] = mean
+
+
+@subroutine
+def _insert(ordered: Floats, count: int, value: float) -> None:
+    while count and ordered[count - 1] > value:
+        ordered[count], count = ordered[count - 1], count - 1
+    ordered[count] = value
+
+
+@subroutine
+def interpolated(at: float, known: Floats, values: Floats) -> float:
+    """As `np.interp`, which would allocate."""
+    for after in range(len(known)):
+        if at < known[after]:
+            before = max(after - 1, 0)
+            share = (at - known[before]) / (known[after] - known[before]) if after else 0.0
+            return values[before] + share * (values[after] - values[before])
+    return values[-1]

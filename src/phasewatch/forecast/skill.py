@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from phasewatch.arrays import Floats
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, subroutine
 from phasewatch.forecast.parameters import Parameters
-from phasewatch.forecast.process import CENTRE, LEVELS, MEDIAN
+from phasewatch.forecast.process import CENTRE, LEVELS, MEDIAN, interpolated
 
 Basis = Literal["readings", "conditions", "trend", "together", "nothing", "constant", "untested"]
 
@@ -143,7 +143,7 @@ def _chances(found: Floats, low: Floats, high: Floats, chances: Floats) -> None:
             chances[row] = _below(high[row], quantiles) - _below(low[row], quantiles)
 
 
-@kernel
+@subroutine
 def _below(bound: float, quantiles: Floats) -> float:
     """Beyond the last quantiles, the tails fall with the square of the distance."""
     middle = quantiles[MEDIAN]
@@ -151,4 +151,4 @@ def _below(bound: float, quantiles: Floats) -> float:
         return LEVELS[0] * ((quantiles[0] - middle) / (bound - middle)) ** 2
     if bound > quantiles[-1]:
         return 1 - LEVELS[0] * ((quantiles[-1] - middle) / (bound - middle)) ** 2
-    return float(np.interp(bound, quantiles, LEVELS))
+    return interpolated(bound, quantiles, LEVELS)

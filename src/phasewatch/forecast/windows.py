@@ -71,7 +71,8 @@ class Grid(NamedTuple):
 def features(windows: Singles, conditions: Floats, stage: int) -> Floats:
     """(batches, inputs) Each feature of each tag up to this stage, and then the conditions."""
     found = np.empty((len(windows), FEATURES * windows.shape[3] + conditions.shape[1]))
-    _features(windows, conditions, stage, found)
+    found[:, FEATURES * windows.shape[3] :] = conditions
+    _features(windows, stage, found)
     return found
 
 
@@ -116,13 +117,13 @@ def _summarise(sums: Floats, reach: Floats, windows: Singles) -> None:
 
 
 @kernel
-def _features(windows: Singles, conditions: Floats, stage: int, found: Floats) -> None:
+def _features(windows: Singles, stage: int, found: Floats) -> None:
     tags = windows.shape[3]
     for batch in range(len(windows)):
-        own, count = windows[batch], stage + 1
-        while count > 1 and np.isnan(own[count - 1, MEAN]).all():  # it had ended by this stage
-            count -= 1
-        found[batch, FEATURES * tags :] = conditions[batch]
+        own, count = windows[batch], 1
+        for window in range(stage + 1):  # it may have ended by this stage
+            for tag in range(tags):
+                count = count if np.isnan(own[window, MEAN, tag]) else window + 1
         for tag in range(tags):
             for part in range(PARTS):
                 first, seen, total, squares = count * part // PARTS, 0.0, 0.0, 0.0

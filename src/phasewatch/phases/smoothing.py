@@ -11,11 +11,16 @@ FARTHEST = 2.5  # standard errors by which smoothing may move an estimate
 STANDS_OUT = 5.0  # a single cell counts for this many times less than its neighbourhood
 
 
-@kernel
 def smooth(table: Floats, reach: int) -> Floats:
     """The mean of each cell and of those within `reach` of it."""
+    smoothed = np.empty(table.shape)
+    _smooth(np.ascontiguousarray(table, float), reach, np.zeros(table.shape[1]), smoothed)
+    return smoothed
+
+
+@kernel
+def _smooth(table: Floats, reach: int, total: Floats, smoothed: Floats) -> None:
     cells, tags = table.shape
-    smoothed, total = np.empty((cells, tags)), np.zeros(tags)
     low = high = 0
     for cell in range(cells):
         if reach <= EVENT_REACH:  # summed afresh, as variances differ by too much to be taken off again
@@ -32,7 +37,6 @@ def smooth(table: Floats, reach: int) -> Floats:
             low += 1
         for tag in range(tags):
             smoothed[cell, tag] = total[tag] / (high - low)
-    return smoothed
 
 
 def widest(table: Floats, reach: int) -> Floats:

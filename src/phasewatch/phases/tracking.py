@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.compiled import kernel, record
+from phasewatch.compiled import kernel, record, subroutine
 from phasewatch.data.samples import Samples
 from phasewatch.phases.profile import Placed, Profile
 
 Mode = Literal["clock", "step", "warping"]
+_NO_TAG = -1
 
 
 class Parameters(NamedTuple):
@@ -138,7 +139,7 @@ def _track(
             # After a gap, the step may have begun at any time within it.
             unseen = int(min(interval, last - first)) if interval > 2.5 else 0
             place.leg, place.origin, place.position = leg, time - first, first
-        if not place.begun and not np.isnan(values[row]).all():
+        if not place.begun and _has_reading(values[row]):
             place.begun, found = True, first
             if time < 1:
                 found = _locate(p, values, row, mean, spread, first, last, ceiling)
@@ -154,7 +155,7 @@ def _track(
 
         group = 0
         for each in range(len(named) if len(named) > 1 else 0):
-            misfit[each] += _misfit(values, row, mean, spread, each, int(here + 0.5), ceiling)
+            misfit[each] += _misfit(values, row, mean, spread, each, int(here + 0.5), ceiling, _NO_TAG)
             fits, leader_fits = named[each] == given >= 0, named[group] == given >= 0
             if fits > leader_fits or (fits == leader_fits and misfit[each] < misfit[group]):
                 group = each
@@ -162,14 +163,22 @@ def _track(
         if unseen > 0 or (estimated and place.pending + min(interval, 1.0) / 2 >= 1):
             _predict(p, place, belief, warping, last, max(unseen, 0))
             for cell in range(place.low, place.high + 1):
-                fit = _misfit(values, row, mean, spread, group, cell, ceiling)
+                fit = _misfit(values, row, mean, spread, group, cell, ceiling, _NO_TAG)
                 belief[1, cell] = np.log(belief[1, cell]) - p.tempering * fit
             _update(p, place, belief, warping)
             here = min(last, place.position + max(place.pending, 0))
         position[row], campaign[row] = here, group
 
 
-@kernel
+@subroutine
+def _has_reading(values: Floats) -> bool:
+    readings = 0
+    for value in values:
+        readings += not np.isnan(value)
+    return readings > 0
+
+
+@subroutine
 def _leg_of(steps: Ints, step: int, leg: int) -> int:
     """The next leg with this step, since a recipe may repeat one; failing that, the latest before."""
     for ahead in range(max(leg, 0), len(steps)):
@@ -181,9 +190,16 @@ def _leg_of(steps: Ints, step: int, leg: int) -> int:
     return leg
 
 
-@kernel
+@subroutine
 def _misfit(
-    values: Floats, row: int, mean: Floats, spread: Floats, group: int, cell: int, ceiling: Floats
+    values: Floats,
+    row: int,
+    mean: Floats,
+    spread: Floats,
+    group: int,
+    cell: int,
+    ceiling: Floats,
+    without: int,
 ) -> float:
     """Minus the log-likelihood under Student's t with 4 degrees of freedom, so that no one tag decides.
 
@@ -193,7 +209,7 @@ def _misfit(
     for tag in range(values.shape[1]):
         width = spread[np.uint64(group), np.uint64(cell), tag]
         gap = (values[row, tag] - mean[np.uint64(group), np.uint64(cell), tag]) / width
-        if not np.isnan(gap):
+        if not np.isnan(gap) and tag != without:
             widening = 1 + gap * gap / 4
             product *= min(width * widening * widening * np.sqrt(widening), ceiling[tag])
             if not 1e-150 < product < 1e150:
@@ -201,7 +217,7 @@ def _misfit(
     return total + np.log(product)
 
 
-@kernel
+@subroutine
 def _locate(
     p: Parameters,
     values: Floats,
@@ -213,8 +229,8 @@ def _locate(
     ceiling: Floats,
 ) -> int:
     """A later cell where every tag fits, if the first does not. One stray tag alone is a wrong start."""
-    found, least, others = first, np.inf, values[row : row + 1].copy()
-    fewest, home = values.shape[1] + 1, 0
+    found, least = first, np.inf
+    fewest, home, suspect = values.shape[1] + 1, 0, _NO_TAG
     for cell in range(first, last + 1):
         for group in range(len(mean)):
             strays = stray = 0
@@ -222,22 +238,20 @@ def _locate(
                 if abs(values[row, tag] - mean[group, cell, tag]) > p.misplaced * spread[group, cell, tag]:
                     strays, stray = strays + 1, tag
             if cell == first and strays < fewest:
-                fewest, home = strays, group
-                for tag in range(values.shape[1]):
-                    others[0, tag] = np.nan if tag == stray else values[row, tag]
+                fewest, home, suspect = strays, group, stray
             if fewest == 0:
                 return first
             if strays:
                 continue
-            support = _misfit(others, 0, mean, spread, home, first, ceiling)
-            support -= _misfit(others, 0, mean, spread, group, cell, ceiling)
-            fit = _misfit(values, row, mean, spread, group, cell, ceiling)
+            support = _misfit(values, row, mean, spread, home, first, ceiling, suspect)
+            support -= _misfit(values, row, mean, spread, group, cell, ceiling, suspect)
+            fit = _misfit(values, row, mean, spread, group, cell, ceiling, _NO_TAG)
             if fit < least and (fewest > 1 or support > p.support):
                 found, least = cell, fit
     return found
 
 
-@kernel
+@subroutine
 def _predict(p: Parameters, place: Any, belief: Floats, warping: bool, last: int, unseen: int) -> None:
     """The first half of a step of a hidden Markov model whose states are the cells: let time pass."""
     low, high = place.low, place.high
@@ -265,7 +279,7 @@ def _predict(p: Parameters, place: Any, belief: Floats, warping: bool, last: int
     place.pending, place.low, place.high = 0, low, top
 
 
-@kernel
+@subroutine
 def _update(p: Parameters, place: Any, belief: Floats, warping: bool) -> None:
     """The second half: from the cells' log-odds to their chances, and to the position near the likeliest."""
     best = place.low

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from phasewatch.arrays import Floats
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, subroutine
 
 HOURS = 400
 STEPS_PER_HOUR = 50
@@ -34,7 +34,6 @@ HEATING_LOOP = (5.0, 0.8, 0.05)
 SLOPE_FILTER = 0.16
 
 
-@kernel
 def ferment(start: Floats, inputs: Floats, failures: Floats, fouling: float, warmer: float) -> Floats:
     """The true value of the 14 tags at hours 1 to 400.
 
@@ -43,11 +42,19 @@ def ferment(start: Floats, inputs: Floats, failures: Floats, fouling: float, war
     and one for the temperature loop: when it fails, and the share of flow that its valves lose. `fouling`
     and `warmer` are the coil's added resistance, as a share, and the cooling water's added kelvins.
     """
+    record = np.empty((HOURS, 14))
+    _integrate(start, inputs, failures, fouling, warmer, record)
+    return record
+
+
+@kernel
+def _integrate(
+    start: Floats, inputs: Floats, failures: Floats, fouling: float, warmer: float, record: Floats
+) -> None:
     substrate, oxygen, biomass, volume, co2, ph, temperature = start
     charge = 10.0**-ph - 10.0 ** (ph - 14)
     product = heat = acid = base = water = ph_slope = temperature_slope = 0.0
     feeding = False
-    record = np.empty((HOURS, 14))
     last_ph, last_temperature = ph, temperature
     for step in range(HOURS * STEPS_PER_HOUR + 1):
         aeration, power, feed_temperature = inputs[step, 0], inputs[step, 1], inputs[step, 3]
@@ -99,10 +106,9 @@ def ferment(start: Floats, inputs: Floats, failures: Floats, fouling: float, war
         charge += STEP * (1e-5 * grown + 3 * ph_valves * (acid - base) / volume)
         biomass += STEP * grown
         volume += STEP * dilution * volume
-    return record
 
 
-@kernel
+@subroutine
 def _rates_per_substrate(
     substrate: float, oxygen: float, biomass: float, hydrogen: float, temperature: float
 ) -> tuple[float, float]:
@@ -115,14 +121,14 @@ def _rates_per_substrate(
     return growth, production
 
 
-@kernel
+@subroutine
 def _hydrogen(charge: float) -> float:
     """Solve charge = H - 1e-14 / H, without cancellation on either side of neutral."""
     root = math.sqrt(charge**2 + 4e-14)
     return (charge + root) / 2 if charge > 0 else 2e-14 / (root - charge)
 
 
-@kernel
+@subroutine
 def _coil_heat(flow: float, temperature: float, fouling: float, warmer: float) -> float:
     if flow == 0:
         return 0.0
@@ -134,7 +140,7 @@ def _coil_heat(flow: float, temperature: float, fouling: float, warmer: float) -
     )
 
 
-@kernel
+@subroutine
 def _control_ph(
     ph: float, change: float, slope: float, acid: float, base: float
 ) -> tuple[float, float, float]:
@@ -144,7 +150,7 @@ def _control_ph(
     return acid, base, slope + bend
 
 
-@kernel
+@subroutine
 def _control_temperature(
     temperature: float, change: float, slope: float, water: float
 ) -> tuple[float, float]:
@@ -154,13 +160,13 @@ def _control_temperature(
     return min(max(water + _move(HEATING_LOOP, error, change, bend), -300.0), 0.0), slope + bend
 
 
-@kernel
+@subroutine
 def _bend(change: float, slope: float) -> float:
     """How much a measurement's filtered slope changes in this step."""
     return (change / STEP - slope) * STEP / (SLOPE_FILTER + STEP)
 
 
-@kernel
+@subroutine
 def _move(loop: tuple[float, float, float], error: float, change: float, bend: float) -> float:
     """One step of an incremental PID controller."""
     gain, integral_time, derivative_time = loop

@@ -29,7 +29,9 @@ class Record(NamedTuple):
     def errors(self, mean: Floats, spread: Floats) -> Floats:
         """From a (cells, tags) mean, in spreads, with no blips. Gaps are bridged."""
         errors = np.empty(mean.shape)
-        _errors(self.count, self.total, mean, spread, errors)
+        _errors(
+            self.count, self.total, mean, spread, np.empty(len(mean)), np.empty(len(mean), np.int64), errors
+        )
         return errors
 
 
@@ -63,9 +65,10 @@ def _add(
 
 
 @kernel
-def _errors(count: Floats, total: Floats, mean: Floats, spread: Floats, errors: Floats) -> None:
+def _errors(
+    count: Floats, total: Floats, mean: Floats, spread: Floats, seen: Floats, places: Ints, errors: Floats
+) -> None:
     cells, tags = mean.shape
-    seen, places = np.empty(cells), np.empty(cells, np.int64)
     for tag in range(tags):
         length = 0
         for cell in range(cells):

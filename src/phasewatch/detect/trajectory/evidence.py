@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, subroutine
 from phasewatch.detect.trajectory.parameters import (
     DEVIATION,
     FROZEN,
@@ -23,7 +23,6 @@ from phasewatch.detect.trajectory.parameters import (
 
 MEAN_SIZE, SIZE_SPREAD = 0.8, 0.6  # of the absolute value of a standard normal variable
 NEVER = 1e300
-_VIEWS = len(VIEWS)
 
 
 class Charts(NamedTuple):
@@ -76,6 +75,8 @@ class EvidenceState(NamedTuple):
     frozen: Floats  # (tags,) log-odds against the present run of repeats
     deviation: Floats  # (tags,) the latest
     read_at: Floats  # (tags,)
+    seen: Floats  # (views, tags) scratch, as is the next
+    scratch: Floats  # (3, lanes)
 
     @classmethod
     def new(cls, charts: int, tags: int, zones: int = 1) -> EvidenceState:
@@ -88,6 +89,8 @@ class EvidenceState(NamedTuple):
             frozen,
             deviation,
             np.full(tags, -np.inf),
+            np.empty((len(VIEWS), tags)),
+            np.empty((3, charts * tags)),
         )
 
 
@@ -113,14 +116,11 @@ def weigh(
     """
     p = Parameters(*parameters)
     weight, gain, knee, brief_cap, cap, windup, least = lanes
-    average, recent, beyond, peaks, frozen, latest, read_at = state
+    average, recent, beyond, peaks, frozen, latest, read_at, seen, scratch = state
     elapsed, _, position, campaign = placed
     deviation, regressed, deadband, excess, _ = residuals
     rows, tags = deviation.shape
-    seen = np.empty((_VIEWS, tags))
-    value = np.empty(len(gain))
-    per_limit = np.empty(len(gain))
-    most = np.empty(len(gain))
+    value, per_limit, most = scratch[0], scratch[1], scratch[2]
     zone = group = -1
     for row in range(rows):
         cell = int(position[row] + 0.5)
@@ -184,7 +184,7 @@ def weigh(
             _share_out(joint, p.joint_gain, value, seen, latest, row, statistics, contributions)
 
 
-@kernel
+@subroutine
 def _share_out(
     joint: Flags,
     joint_gain: float,
@@ -219,16 +219,16 @@ def _share_out(
 
 
 # Unlike min and max, these vectorise, and give NaN if the first is NaN.
-@kernel
+@subroutine
 def _lesser(value: float, bound: float) -> float:
     return bound if value > bound else value
 
 
-@kernel
+@subroutine
 def _greater(value: float, bound: float) -> float:
     return bound if value < bound else value
 
 
-@kernel
+@subroutine
 def _square(value: float, largest: float) -> float:
     return _lesser(value * value, largest) if value == value else 0.0

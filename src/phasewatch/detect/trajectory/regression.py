@@ -34,8 +34,8 @@ class Regressions(NamedTuple):
         stretches, tags = min(STRETCHES, max(1, cells // 4)), len(usable)
         means, lagged = [], np.zeros((stretches, 6, tags))
         for each in deviations:
-            sums = np.zeros((stretches, 2, tags))
-            _accumulate(each.values, each.position, cells, recent_weight, sums, lagged)
+            sums, (last, recent) = np.zeros((stretches, 2, tags)), np.full((2, tags), np.nan)
+            _accumulate(each.values, each.position, cells, recent_weight, last, recent, sums, lagged)
             means.append(sums)
         # A fault lasts, so it is the slow variation that the partners must explain.
         count, total = np.moveaxis(np.array(means), 2, 0)
@@ -63,8 +63,12 @@ def _relations(table: Floats) -> tuple[Ints, Floats]:
     circle = np.column_stack([np.arange(tags), partners])
     local = products[:, circle[:, :, None], circle[:, None, :]]
     local = (_shared(local) + WHOLE_BATCH * local.mean(axis=0)) / (1 + WHOLE_BATCH)
-    weights = np.empty((stretches, partners.shape[1], tags))
-    _adaptive_ridge(local, INDEPENDENT * batches, weights)
+    count = partners.shape[1]
+    weights, scratch = (
+        np.empty((stretches, count, tags)),
+        (np.empty((count, count + 1)), *np.empty((2, count))),
+    )
+    _adaptive_ridge(local, INDEPENDENT * batches, *scratch, weights)
     return np.ascontiguousarray(partners.T), weights
 
 
@@ -78,15 +82,21 @@ def _autoregression(sums: Floats) -> Floats:
 
 def _shared(sums: Floats) -> Floats:
     """Each stretch's sums, averaged with its two neighbours' so that the relations change gradually."""
-    return smooth(np.ascontiguousarray(sums).reshape(len(sums), -1), 1).reshape(sums.shape)
+    return smooth(sums.reshape(len(sums), -1), 1).reshape(sums.shape)
 
 
 @kernel
 def _accumulate(
-    deviations: Floats, position: Floats, cells: int, recent_weight: float, sums: Floats, lagged: Floats
+    deviations: Floats,
+    position: Floats,
+    cells: int,
+    recent_weight: float,
+    last: Floats,
+    recent: Floats,
+    sums: Floats,
+    lagged: Floats,
 ) -> None:
     tags = deviations.shape[1]
-    last, recent = np.full(tags, np.nan), np.zeros(tags)
     for row in range(len(deviations)):
         stretch = np.uint64(int(position[row] + 0.5) * len(sums) // cells)
         for tag in range(tags):
@@ -112,10 +122,11 @@ def _accumulate(
 
 
 @kernel
-def _adaptive_ridge(covariance: Floats, observations: float, weights: Floats) -> None:
+def _adaptive_ridge(
+    covariance: Floats, observations: float, system: Floats, penalty: Floats, solved: Floats, weights: Floats
+) -> None:
     """`covariance` is (stretches, tags, 1 + partners, 1 + partners), with the explained tag first."""
     stretches, count, tags = weights.shape
-    system, penalty, solved = np.empty((count, count + 1)), np.empty(count), np.empty(count)
     for stretch in range(stretches):
         for tag in range(tags):
             for i in range(count):

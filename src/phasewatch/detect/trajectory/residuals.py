@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.compiled import kernel, plain, record
+from phasewatch.compiled import kernel, plain, record, subroutine
 from phasewatch.detect.trajectory.instruments import Instruments
 from phasewatch.detect.trajectory.parameters import Parameters
 from phasewatch.detect.trajectory.regression import Regressions
@@ -50,6 +50,7 @@ class Residuals(NamedTuple):
 class ResidualState(NamedTuple):
     tags: np.ndarray  # of TAG_STATE
     time: Floats  # (1,) of the latest sample
+    scratch: Floats  # (6, tags)
 
     @classmethod
     def new(cls, tags: int) -> ResidualState:
@@ -57,7 +58,7 @@ class ResidualState(NamedTuple):
         state["read_at"] = state["due"] = -np.inf
         state["smallest_step"] = state["smallest_raw_step"] = np.inf
         state["value"] = state["latest"] = state["slope"] = np.nan
-        return cls(state, np.zeros(1))
+        return cls(state, np.zeros(1), np.empty((6, tags)))
 
 
 def residuals(
@@ -91,6 +92,7 @@ def _residuals(
     widening: Floats,
     state: np.ndarray,
     time: Floats,
+    scratch: Floats,
     elapsed: Floats,
     values: Floats,
     position: Floats,
@@ -109,9 +111,10 @@ def _residuals(
     )
     partners, weights, memory, autoregression = regressions
     rows, tags = values.shape
-    explains, doubts, relation, allowed = np.empty(tags), np.empty(tags), np.empty(tags), np.empty(tags)
-    wider, unsure = np.empty(tags), np.empty(tags)
-    lively = max(1, (widest > 0).sum())
+    explains, doubts, relation, allowed = scratch[0], scratch[1], scratch[2], scratch[3]
+    wider, unsure, lively = scratch[4], scratch[5], 0
+    for tag in range(tags):
+        lively += widest[tag] > 0
     for row in range(rows):
         now, cell = elapsed[row], np.uint64(position[row] + 0.5)
         stretch = np.uint64(np.int64(cell) * len(memory) // len(slack))
@@ -157,7 +160,7 @@ def _residuals(
                 band = widest[tag]
             elif repeated and own.smallest_step > 1.5 * resolution[tag]:
                 band = min(max(own.smallest_step, own.smallest_raw_step), widest[tag])
-                if own.smallest_step == np.inf and 3 * (holding - 1) < lively:  # only this tag stands still
+                if own.smallest_step == np.inf and 3 * (holding - 1) < max(lively, 1):  # it alone is still
                     band = min(band, p.small_deadband * span[tag])
             elif (
                 since < np.inf
@@ -228,6 +231,6 @@ def _residuals(
                 own.leeway += (leeway - own.leeway) / own.averaged
 
 
-@kernel
+@subroutine
 def _beyond(value: float, leeway: float) -> float:
     return value - min(max(value, -leeway), leeway)

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, subroutine
 from phasewatch.data.samples import UNFAMILIAR
 from phasewatch.detect.protocol import Timing
 from phasewatch.phases.profile import Placed
@@ -105,7 +105,7 @@ def _quantile(table: Floats, share: float) -> Floats:
     return np.where(count >= min(2, len(table)), picked, np.nan)
 
 
-@kernel
+@subroutine
 def _arrive(now: float, cell: int, cell_time: float, arrival: Floats, reached: Ints) -> None:
     seen = now - arrival[-1] <= LONGEST_INTERVAL * cell_time
     for passed in range(reached[0] + 1, cell + 1):

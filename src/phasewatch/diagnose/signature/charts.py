@@ -208,7 +208,7 @@ def _smooth(
     score: Floats,
     shares: Floats,
 ) -> None:
-    flat, tags = inputs.reshape(-1), len(columns)
+    tags = len(columns)
     for row in range(len(score)):
         gaps, quiet = False, score[row] <= 1
         for at in range(tags):
@@ -217,8 +217,11 @@ def _smooth(
             inputs[0, at] = 0.0 if np.isnan(value) else min(max(value, -clip), clip)
         for direction in range(len(directions)):
             total, known = 0.0, True
-            for at in range(len(flat)):
-                total += directions[direction, at] * flat[at]
+            for at in range(tags):
+                total += (
+                    directions[direction, at] * inputs[0, at]
+                    + directions[direction, tags + at] * inputs[1, at]
+                )
             for at in range(tags if gaps else 0):
                 known &= not (directions[direction, at] and np.isnan(deviations[row, columns[at]]))
             for each in range(weights.shape[1]):

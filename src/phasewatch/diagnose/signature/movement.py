@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats
-from phasewatch.compiled import kernel, record
+from phasewatch.compiled import kernel, record, subroutine
 from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.deviation import deviation
 from phasewatch.diagnose.protocol import Example
@@ -163,7 +163,7 @@ def _follow(
             moves[row, tag, NOISE] = own.noisy
 
 
-@kernel
+@subroutine
 def _take(p: Any, own: Any, changes: Floats, tag: int, spreads: float, unit: float, tick: int) -> bool:
     """Remember a reading, and say whether there was one."""
     own.waited += 1
@@ -189,7 +189,7 @@ def _take(p: Any, own: Any, changes: Floats, tag: int, spreads: float, unit: flo
     return True
 
 
-@kernel
+@subroutine
 def _unmask(p: Any, own: Any, yardstick: float, unit: float, tick: int) -> None:
     """Where good batches step too, as a valve opens, a fault can step unseen.
 
@@ -203,7 +203,7 @@ def _unmask(p: Any, own: Any, yardstick: float, unit: float, tick: int) -> None:
         own.step_base = own.freshness = 0
 
 
-@kernel
+@subroutine
 def _clearest_step(
     p: Any, own: Any, changes: Floats, tag: int, usual: Floats, zone: int, unit: float
 ) -> tuple[float, float, float]:
@@ -223,7 +223,7 @@ def _clearest_step(
     return step, clarity, fresh
 
 
-@kernel
+@subroutine
 def _split(
     p: Any, level: float, step: float, clarity: float, fresh: float, crowd: float, flagged: float
 ) -> tuple[float, float]:
@@ -238,7 +238,7 @@ def _split(
     return np.copysign(sudden * max(lasting, lone), step), np.copysign((1 - sudden) * notable * root, level)
 
 
-@kernel
+@subroutine
 def _filtered(changes: Floats, tag: int, which: int) -> float:
     total = 0.0
     for tap in range(_TAPS):
@@ -246,19 +246,19 @@ def _filtered(changes: Floats, tag: int, which: int) -> float:
     return total
 
 
-@kernel
+@subroutine
 def _standing(moved: float, step: float) -> float:
     """1 while a tag stays half the step or more from where it was; 0 once it is back, as after a spike."""
     return min(max(2 * moved / step, 0.0), 1.0) if step else 0.0
 
 
-@kernel
+@subroutine
 def _smoothed(change: float, weight: float, plain: float) -> float:
     """What a moving average takes of a change: all of it if it is too plain to be noise."""
     return change if abs(change) > plain else weight * change
 
 
-@kernel
+@subroutine
 def _gate(ratio: float) -> float:
     """A soft threshold at 1, from 0 to 1."""
     return 1 - 1 / (1 + ratio**4)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints, Singles
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, subroutine
 from phasewatch.diagnose.protocol import NO_FAULT
 from phasewatch.diagnose.signature.parameters import Parameters
 from phasewatch.diagnose.signature.penalties import outlying, transient
@@ -22,6 +22,13 @@ class Matches(NamedTuple):
     distance: Floats  # (samples, faults) to the nearest prototype of each, from 0 to 1
     nearest: Ints  # (samples, faults) that prototype, as moment * batches + batch
     second: Ints  # (samples,) a fault that explains what the nearest does not, or NO_FAULT
+
+
+class Scratch(NamedTuple):
+    part: Singles  # of a signature
+    cosines: Singles  # with each prototype, and then the best of each batch
+    distance: Floats  # (faults,) of that part, as is the next
+    nearest: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +64,12 @@ class Prototypes:
         )
 
     def match(
-        self, p: Parameters, seen: Signatures, reach: Floats = _NO_REACH, without: Ints = _NOBODY
+        self,
+        p: Parameters,
+        seen: Signatures,
+        reach: Floats = _NO_REACH,
+        without: Ints = _NOBODY,
+        scratch: Scratch | None = None,
     ) -> Matches:
         """`without` lists taught batches to leave out.
 
@@ -66,8 +78,14 @@ class Prototypes:
         """
         shape = (len(seen.age), len(self.footprints))
         matches = Matches(np.empty(shape), np.empty(shape, np.int64), np.empty(shape[0], np.int64))
-        _match(p.packed, self._tables, self.footprints, without, reach, *seen, *matches)
+        known = (p.packed, self._tables, self.footprints, without, reach)
+        _match(*known, *(scratch or self.scratch()), *seen, *matches)
         return matches
+
+    def scratch(self) -> Scratch:
+        (entries, prototypes), faults = self.columns.shape, len(self.footprints)
+        part, cosines = np.empty(entries, np.float32), np.empty(prototypes + len(self.fault), np.float32)
+        return Scratch(part, cosines, np.empty(faults), np.empty(faults, np.int64))
 
     @cached_property
     def columns(self) -> Singles:
@@ -87,6 +105,10 @@ def _match(
     footprints: Flags,
     without: Ints,
     reach: Floats,
+    part: Singles,
+    cosines: Singles,
+    apart: Floats,
+    closest: Ints,
     entries: Singles,
     latest: Singles,
     strength: Floats,
@@ -95,11 +117,10 @@ def _match(
     nearest: Ints,
     second: Ints,
 ) -> None:
-    p, part = parameters[0], np.empty(entries.shape[1], np.float32)
-    apart, closest = np.empty(distance.shape[1]), np.empty(distance.shape[1], np.int64)
+    p, known = parameters[0], (*tables, without, cosines)
     for row in range(len(entries)):
-        _nearest(p, tables, without, entries[row], strength[row], age[row], distance[row], nearest[row])
-        first, outside, second[row] = distance[row].argmin(), 0.0, NO_FAULT
+        _nearest(p, known, entries[row], strength[row], age[row], distance[row], nearest[row])
+        first, outside, second[row] = _least(distance[row]), 0.0, NO_FAULT
         for entry in range(len(part)):
             part[entry] = latest[row, entry] * (not footprints[first, entry // SYMPTOMS])
             outside += part[entry]
@@ -108,16 +129,16 @@ def _match(
             continue
         # The nearest fault leaves much unexplained. If that is another fault, judge the first without it.
         _to_unit_length(part, p.faint)
-        _nearest(p, tables, without, part, left, age[row], apart, closest)
-        other = apart.argmin()
+        _nearest(p, known, part, left, age[row], apart, closest)
+        other = _least(apart)
         if other == first or apart[other] >= reach[other]:
             continue
         for entry in range(len(part)):
             tag = entry // SYMPTOMS
             part[entry] = entries[row, entry] ** 2 * (footprints[first, tag] or not footprints[other, tag])
         _to_unit_length(part, p.faint)
-        _nearest(p, tables, without, part, strength[row], age[row], apart, closest)
-        if apart.argmin() == first and apart[first] < reach[first]:
+        _nearest(p, known, part, strength[row], age[row], apart, closest)
+        if _least(apart) == first and apart[first] < reach[first]:
             second[row] = other
             for each in range(len(apart)):
                 distance[row, each], nearest[row, each] = apart[each], closest[each]
@@ -125,28 +146,38 @@ def _match(
                 entries[row, entry] = part[entry]
 
 
-@kernel
+@subroutine
+def _least(values: Floats) -> int:
+    """As `argmin`, which takes long to compile."""
+    least = 0
+    for at in range(len(values)):
+        least = at if values[at] < values[least] else least
+    return least
+
+
+@subroutine
 def _to_unit_length(squares: Singles, faint: float) -> None:
-    total = squares.sum() + 1e-30
+    total = 1e-30
+    for square in squares:
+        total += square
     for entry in range(len(squares)):
         squares[entry] = np.sqrt(squares[entry] / total) if squares[entry] > faint**2 * total else 0.0
 
 
-@kernel
+@subroutine
 def _nearest(
     p: Any,
-    tables: tuple,
-    without: Ints,
+    known: tuple,
     entries: Singles,
     strength: float,
     age: float,
     distance: Floats,
     nearest: Ints,
 ) -> None:
-    columns, penalties, feeble, fault = tables
+    columns, penalties, feeble, fault, without, scratch = known
     odd, stale, youth = penalties[0], penalties[1], penalties[2]
     batches, zero, one, half = len(fault), np.float32(0), np.float32(1), np.float32(0.5)
-    cosines, best = np.empty(columns.shape[1], np.float32), np.zeros(batches, np.float32)
+    cosines, best = scratch[:-batches], scratch[-batches:]
     ticks = np.float32(age)
     mature = np.float32(ticks / (ticks + p.maturity))  # at first, the odd case cannot be ruled out
     for column in range(len(cosines)):
@@ -157,9 +188,10 @@ def _nearest(
         if size:
             for column in range(len(cosines)):
                 cosines[column] += size * columns[entry, column]
-    for of_moment in cosines.reshape(MOMENTS, batches):
+    for moment in range(MOMENTS):
+        of_moment = cosines[moment * batches :]
         for batch in range(batches):
-            best[batch] = max(best[batch], of_moment[batch])
+            best[batch] = max(best[batch] if moment else zero, of_moment[batch])
     for batch in range(batches):
         best[batch] = 1 - min(best[batch], one) / (1 + (feeble[batch] / (strength + 1e-9)) ** 2)
     for batch in without:

@@ -154,7 +154,9 @@ def _raise(
                 contributions[row, tag] = np.copysign(share, chart_signs[chart])
                 score[row] = max(score[row], share)
         if len(rows) and scores[rows[row]] > score[row]:
-            score[row], largest = scores[rows[row]], parts[rows[row]].max() + 1e-100
+            score[row], largest = scores[rows[row]], 1e-100
+            for part in parts[rows[row]]:
+                largest = max(largest, part)
             for tag in range(deviations.shape[1]):
                 part = score[row] * parts[rows[row], tag] / largest
                 if part > abs(contributions[row, tag]):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Singles
-from phasewatch.compiled import kernel, record
+from phasewatch.compiled import kernel, record, subroutine
 from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.signature.movement import DRIFT, NOISE, STEP
 from phasewatch.diagnose.signature.parameters import Parameters
@@ -109,7 +109,7 @@ def _gather(
             filled += 1
 
 
-@kernel
+@subroutine
 def _note(p: Any, squares: Floats, moves: Floats, contributions: Floats, row: int, score: float) -> float:
     """Note the square of each symptom at this sample, and return their sum."""
     largest, total = _TINY, 0.0
@@ -128,10 +128,13 @@ def _note(p: Any, squares: Floats, moves: Floats, contributions: Floats, row: in
     return total
 
 
-@kernel
+@subroutine
 def _sign(faint: float, weighted: Floats, plain: Floats, entries: Singles) -> None:
     """Write the signature so far."""
-    total, kept = weighted.sum() + _TINY, _TINY
+    total = kept = _TINY
+    for tag in range(len(weighted)):
+        for symptom in range(SYMPTOMS):
+            total += weighted[tag, symptom]
     for tag in range(len(weighted)):
         for symptom in range(SYMPTOMS):
             square = weighted[tag, symptom]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.compiled import kernel, record
+from phasewatch.compiled import kernel, record, subroutine
 from phasewatch.diagnose.signature.parameters import Parameters
 
 # Of the deviation: its mean, standard deviation, least and greatest value. Of the reading, none of which
@@ -82,7 +82,7 @@ def _summarise(
         ended[row] = place.zone
 
 
-@kernel
+@subroutine
 def _add(sums: Any, value: float) -> None:
     if not sums.count:
         sums.mean = sums.least = sums.most = sums.last = value

@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints, Singles
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, subroutine
 from phasewatch.diagnose.deviation import deviation
 from phasewatch.diagnose.protocol import Example
 from phasewatch.diagnose.unfolded.correction import Products
@@ -151,7 +151,7 @@ def _advance(
             filled += 1
 
 
-@kernel
+@subroutine
 def _add_products(rows: Singles, latest: Floats, inner: Floats) -> None:
     for batch in range(len(rows)):
         total = 0.0
