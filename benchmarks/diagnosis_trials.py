@@ -1,6 +1,7 @@
 """What the diagnosis benchmarks share: batches as a detector judged them, and the names given to them."""
 
 from collections import Counter
+from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
@@ -70,7 +71,7 @@ class Plant:
         diagnoser, answers = DIAGNOSERS[settings.diagnoser].fit(taught, self.good, settings), []
         for each in tested:
             state, latch = diagnoser.start(), Latch(self.model.hysteresis, self.model.schema.period)
-            found = diagnoser.search(state, each.samples, each.detection)
+            diagnoser.search(state, each.samples, found := deepcopy(each.detection))
             each = each._replace(alarm=latch.step(each.samples.elapsed, found.score))
             confidence = diagnoser.step(state, each.samples, found, each.alarm).confidence
             answers.append(answers_of(diagnoser.faults, each, confidence[counted(each)]))

@@ -1,5 +1,7 @@
 """Batches for the diagnosers' tests, judged by a detector that knows the truth."""
 
+from copy import deepcopy
+
 import numpy as np
 
 from phasewatch.data.labels import NORMAL
@@ -59,7 +61,7 @@ def diagnose(diagnoser, example, cuts=()):
     for rows in np.split(np.arange(len(example.alarm)), cuts):
         samples = Samples(*(column[rows] for column in example.samples[:3]))
         detection = Detection(*(column[rows] for column in example.detection))
-        detection = diagnoser.search(state, samples, detection)
+        diagnoser.search(state, samples, detection := deepcopy(detection))
         parts.append(diagnoser.step(state, samples, detection, example.alarm[rows]))
     return Diagnosis(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -27,7 +27,7 @@ def last_move(deviations, spread=1.0):
     movement = Movement.fit(P, good(np.random.default_rng(1), count=100, tags=1))
     batch = judged(deviations[:, None])
     found = batch.detection._replace(spread=np.ones((100, 1)) * np.reshape(spread, (-1, 1)))
-    return movement.step(P, MovementState.new(1), deviations[:, None], found, batch.alarm)[-1, 0]
+    return movement.step(P, MovementState.new(1), deviations[:, None], found, found, batch.alarm)[-1, 0]
 
 
 def test_a_step_is_remembered_but_a_spike_is_not():

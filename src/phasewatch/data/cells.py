@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 OVERFLOW = 1e29  # historians write 1E+30 and the like for "out of range"
 _SWITCHES = ("off/on", "false/true", "no/yes", "closed/open", "aus/ein", "falsch/wahr", "faux/vrai")
@@ -17,6 +18,16 @@ def as_reading(cell: object) -> float:
     except TypeError, ValueError, OverflowError:
         return SWITCH_WORDS.get(str(cell).strip().lower(), math.nan)
     return number if abs(number) < OVERFLOW else math.nan
+
+
+def as_readings(cells: Sequence[Any]) -> Sequence[float]:
+    """The same for a row of cells. Plain numbers, as nearly all are, are checked all at once."""
+    try:
+        if math.hypot(*cells) < OVERFLOW:
+            return cells
+    except TypeError, ValueError, OverflowError:
+        pass
+    return [as_reading(cell) for cell in cells]
 
 
 def as_name(cell: object) -> str | None:

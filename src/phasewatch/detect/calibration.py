@@ -35,6 +35,11 @@ class HeldOut(NamedTuple):
     finish: Floats  # (batches,) its last progress
 
 
+class _Fold(NamedTuple):
+    detector: Detector | None
+    outcomes: dict[str, tuple[Floats, Floats, float]]  # of its held-out batches, as a row of `HeldOut`
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
     limit: Annotated[Floats, "limits"]  # of each chart
@@ -66,9 +71,10 @@ def hold_out(learner: Learner, ids: Sequence[str]) -> tuple[Any, HeldOut]:
     )
     count = min(count, len(ids))
     folds = [(), *(ids[start::count] for start in range(count))]
-    whole, *answers = run_brief_tasks(partial(_judge_fold, learner, ids), folds, "Setting the limit")
-    outcomes = {batch: outcome for answer in answers for batch, outcome in answer.items()}
-    return whole, HeldOut(tuple(ids), *map(np.array, zip(*(outcomes[batch] for batch in ids), strict=True)))
+    answers = run_brief_tasks(partial(_judge_fold, learner, ids), folds, "Setting the limit")
+    outcomes = {batch: outcome for answer in answers for batch, outcome in answer.outcomes.items()}
+    columns = zip(*(outcomes[batch] for batch in ids), strict=True)
+    return answers[0].detector, HeldOut(tuple(ids), *map(np.array, columns))
 
 
 def calibrated[AnyDetector: Detector](
@@ -128,11 +134,11 @@ def _quantile(values: Floats, rate: float) -> float:
     return float(ordered[-top - 1] + excess.mean() * top * (beyond ** (1 / top) - 1))
 
 
-def _judge_fold(learner: Learner, ids: Sequence[str], fold: Sequence[str]) -> Any:
-    """Each held-out batch's outcome or, with none held out, the detector itself."""
+def _judge_fold(learner: Learner, ids: Sequence[str], fold: Sequence[str]) -> _Fold:
     held = set(fold)
     fitted = learner.fit([batch for batch in ids if batch not in held])
-    return {batch: _outcome(learner.judged(fitted, batch)) for batch in fold} or fitted
+    # Only the whole history's detector is kept, so the others need not travel back from a cluster.
+    return _Fold(None if fold else fitted, {batch: _outcome(learner.judged(fitted, batch)) for batch in fold})
 
 
 def _outcome(found: Detection) -> tuple[Floats, Floats, float]:

@@ -81,8 +81,8 @@ class Diagnoser(Protocol):
     def start(self, standing: Standing | None = None) -> Any:
         """The state of a new batch, which may be judged against a baseline: mutable, and bounded in size."""
 
-    def search(self, state: Any, samples: Samples, detection: Detection) -> Detection:
-        """The detection, with its score raised where the next samples show a taught fault."""
+    def search(self, state: Any, samples: Samples, detection: Detection) -> None:
+        """Raise the detection's score, in place, where the next samples show a taught fault."""
 
     def step(self, state: Any, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
         """Take in those same samples, alarmed or not. How they are cut into blocks changes nothing."""

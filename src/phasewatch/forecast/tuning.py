@@ -8,6 +8,7 @@ lazy from scipy.linalg.lapack import dpotrf, dpotri
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.forecast.parameters import Parameters
 from phasewatch.forecast.process import EARLIER, LONG, NOISE, SHORT, TERMS, Inputs, Regression
+from phasewatch.order import median
 
 LEAST_NOISE = 1e-4
 PRIOR_NOISE = 0.3
@@ -32,11 +33,11 @@ class Problem(NamedTuple):
 
 def usual(results: Floats) -> tuple[float, float]:
     """A centre and a scale that a few wild results hardly move, even where most results are equal."""
-    middle = float(np.median(results))
+    middle = float(median(results))
     deviations = np.abs(results - middle)
     if not deviations.any():
         return middle, 0.0
-    reach = FAR_RESULT * np.median(deviations[deviations > 0])
+    reach = FAR_RESULT * median(deviations[deviations > 0])
     tamed = results.clip(middle - reach, middle + reach)
     return float(tamed.mean()), float(tamed.std())
 
@@ -50,7 +51,7 @@ def tune(problem: Problem, terms: Flags, candidates: Flags, p: Parameters) -> Re
     prior = np.where(used == NOISE, PRIOR_NOISE if len(used) > 1 else 1, 1 / max(len(used) - 1, 4))
     prior[(used == SHORT) | (used == LONG)] *= p.prior_trend
     steps = np.diff(np.unique(y))  # a lab rounds its results, which is noise too
-    least = max(LEAST_NOISE, float(np.median(steps)) ** 2 / 12 if len(steps) else 1)
+    least = max(LEAST_NOISE, float(median(steps)) ** 2 / 12 if len(steps) else 1)
     floor = (least, (used == SHORT) * p.nugget)
     own, extra, precision = _maximise(stacked, y, prior, prior, np.zeros(len(y)), floor, p.rounds, p)
     chosen, strengths, bends = np.zeros(p.chosen, np.int64), np.zeros(p.chosen), np.zeros((p.chosen, 4))

@@ -15,6 +15,7 @@ Time = float | datetime | str
 NEAR = 3.0  # times the model's period, either way, for an interval to speak for a unit
 AGREEING = 3  # intervals that settle the unit
 MOST_INTERVALS = 10
+_ALIKE = [1.0]
 
 
 class Clock:
@@ -26,7 +27,7 @@ class Clock:
         self._since = self._elapsed = 0.0  # at the latest sample, as given and in the model's unit
         self._intervals: tuple[float, ...] = ()
         units: list[str] = list(SECONDS)
-        self.rates = [1.0]
+        self.rates = _ALIKE
         if (model_unit and given_unit) or unlike:
             self.rates = sorted(
                 SECONDS[given] / SECONDS[model]
@@ -37,7 +38,10 @@ class Clock:
     def elapsed(self, time: Floats) -> Floats:
         if self._origin is None:
             self._origin = float(time[0])
-        since, first = time - self._origin, list[float]()
+        since = time - self._origin
+        if self.rates == _ALIKE and not self._elapsed:
+            return since
+        first = list[float]()
         while len(self.rates) > 1 and len(first) < len(since):
             first.append(self._unsettled(float(since[len(first)])))
         elapsed = since * self.rates[0]

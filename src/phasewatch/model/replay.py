@@ -19,7 +19,7 @@ from phasewatch.model.judge import Judge
 from phasewatch.model.results import Results, Unit
 from phasewatch.model.sequence import Succession, by_unit
 from phasewatch.model.summary import SUMMARY_TIMES, SUMMARY_TYPES, standing_after, summarise
-from phasewatch.model.verdicts import Headlines
+from phasewatch.model.verdicts import HEADLINE
 from phasewatch.parallel import cores, even_slices, run_brief_tasks, run_tasks
 from phasewatch.progress import track
 
@@ -113,7 +113,7 @@ def _judge_unit(
         began[batch.id], trace = unit.baseline.state, unit.judge(batch, samples)
         rows[batch.id] = summarise(trace, batch.time, judge)
         shown = trace.detection.statistics.T[: len(judge.detector.statistics)].copy()
-        columns[batch.id] = (trace.status, batch.time, *trace.headlines(), *shown)
+        columns[batch.id] = (trace.status, batch.time, trace.headlines(), *shown)
         if trace.forecasts:
             forecasts[batch.id] = trace.forecasts
     end_before(None)
@@ -122,15 +122,14 @@ def _judge_unit(
 
 def _verdicts(judge: Judge, summary: pl.DataFrame, batches: list[tuple]) -> pl.DataFrame:
     statuses, *arrays = zip(*batches, strict=True)
-    time, *numbers = map(np.concatenate, arrays)
-    found, statistics = Headlines(*numbers[: len(Headlines._fields)]), numbers[len(Headlines._fields) :]
+    time, lines, *statistics = map(np.concatenate, arrays)
     columns = {
         "batch": summary["batch"].gather(np.repeat(np.arange(len(summary)), summary["samples"])),
         "time": time,
-        **found._asdict(),
-        "tag": _named(judge.names.tags, found.tag),
-        "fault": _named(judge.names.faults, found.fault),
-        "status": pl.Series([status for own in statuses for status in own], dtype=pl.String),
+        **{name: lines[name].copy() for name in HEADLINE.names or ()},
+        "tag": _named(judge.names.tags, lines["tag"]),
+        "fault": _named(judge.names.faults, lines["fault"]),
+        "status": pl.Series([*own for own in statuses], dtype=pl.String),
         **dict(zip(judge.detector.statistics, statistics, strict=True)),
     }
     return pl.DataFrame(columns, nan_to_null=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import SECONDS
-from phasewatch.data.cells import as_name, as_reading
+from phasewatch.data.cells import as_name, as_readings
 from phasewatch.data.samples import NOT_GIVEN, Samples
 from phasewatch.detect.alarm import Latch
 from phasewatch.detect.following.standing import Standing
@@ -84,7 +84,7 @@ class Run:
         seen, pause = self._stopwatch.step(samples)
         detection, out_of_spec = self._detect(seen), _NO_SPECS
         if judge.diagnoser:
-            detection = judge.diagnoser.search(self._diagnosing, seen, detection)
+            judge.diagnoser.search(self._diagnosing, seen, detection)
         if judge.hard_limits:
             out_of_spec = judge.hard_limits.enforce(samples.values, detection)
             self.broke_spec |= bool(out_of_spec.any())
@@ -140,9 +140,13 @@ class Run:
         if not rows:
             return []
         schema = self.judge.schema
-        values = np.array([[as_reading(row.get(tag)) for tag in schema.tags] for row in rows])
+        values = np.array([as_readings([*map(row.get, schema.tags)]) for row in rows], float)
         column = schema.step_column or (schema.holds and USUAL_STEP_COLUMN)
-        steps = [schema.step_code(as_name(row.get(column))) if column else NOT_GIVEN for row in rows]
+        steps = (
+            [schema.step_code(as_name(row.get(column))) for row in rows]
+            if column
+            else [NOT_GIVEN] * len(rows)
+        )
         numbers, stamped = self._numbers(times)
         clock, unseen = self._clock or schema.clock("s" if stamped else None, stamped), 0.0
         if self._clock is None and not stamped:

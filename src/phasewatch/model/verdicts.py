@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.compiled import kernel
+from phasewatch.compiled import kernel, record
 from phasewatch.data.labels import UNKNOWN
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
@@ -32,18 +32,18 @@ class Names(NamedTuple):
     targets: tuple[str, ...] = ()  # `duration`, then the quality attributes
 
 
-class Headlines(NamedTuple):
-    """The verdicts of consecutive samples, as arrays. Tables and `Verdict`s are both made from these."""
-
-    phase: Ints
-    score: Floats
-    alarm: Flags
-    tag: Ints  # an index into `Names.tags`, or NOT_NAMED
-    fault: Ints  # the same, into `Names.faults`
-    confidence: Floats
-
-
-COLUMNS = ("batch", "time", *Headlines._fields, "status")
+# A sample's verdict in brief. Tables and `Verdict`s are both made from these.
+HEADLINE = record(
+    [
+        ("phase", "i8"),
+        ("score", "f8"),
+        ("alarm", "?"),
+        ("tag", "i8"),  # an index into `Names.tags`, or NOT_NAMED
+        ("fault", "i8"),  # the same, into `Names.faults`
+        ("confidence", "f8"),
+    ]
+)
+COLUMNS = ("batch", "time", *(HEADLINE.names or ()), "status")
 
 
 class Reading(NamedTuple):
@@ -103,58 +103,49 @@ class Trace:
         )
         return Trace(self.batch, self.names, *parts)
 
-    def headlines(self) -> Headlines:
-        found = self.detection
-        alarm = self.alarm
-        fault = np.empty(len(self.alarm), np.int64)
-        confidence = np.empty(len(self.alarm))
-        tag = np.empty(len(alarm), np.int64)
+    def headlines(self) -> np.ndarray:
+        found, lines = self.detection, np.empty(len(self.alarm), HEADLINE)
         beliefs = self.diagnosis.confidence if self.diagnosis else _NO_BELIEFS
-        _lead(found.score, found.contributions, alarm, beliefs, tag, fault, confidence)
-        return Headlines(found.phase + 1, found.score, alarm, tag, fault, confidence)
+        _lead(found.phase, found.score, found.contributions, self.alarm, beliefs, lines)
+        return lines
 
     def verdicts(self, times: Sequence[Time]) -> list[Verdict]:
         """A verdict per sample, labelled with the times as they were given."""
-        tags, faults = (*self.names.tags, None), (*self.names.faults, None)
-        rows = zip(times, *(column.tolist() for column in self.headlines()), self.status, strict=True)
+        tags, faults = self.names.tags, self.names.faults
         return [
             Verdict(
                 self.batch,
-                time,
+                times[row],
                 phase,
-                _known(score),
+                None if tag == NOT_NAMED else score,
                 alarm,
-                tags[tag],
-                faults[fault],
-                _known(sure),
-                status,
+                None if tag == NOT_NAMED else tags[tag],
+                faults[fault] if alarm else None,
+                _known(confidence),
+                self.status[row],
                 self,
                 row,
             )
-            for row, (time, phase, score, alarm, tag, fault, sure, status) in enumerate(rows)
+            for row, (phase, score, alarm, tag, fault, confidence) in enumerate(self.headlines().tolist())
         ]
 
 
 @kernel
 def _lead(
-    score: Floats,
-    contributions: Floats,
-    alarm: Flags,
-    beliefs: Floats,
-    tag: Ints,
-    fault: Ints,
-    confidence: Floats,
+    phase: Ints, score: Floats, contributions: Floats, alarm: Flags, beliefs: Floats, lines: np.ndarray
 ) -> None:
     """The leading tag of each scored sample, and the leading fault of each alarmed one."""
     for row in range(len(score)):
-        tag[row], fault[row], confidence[row] = 0, 0 if alarm[row] else NOT_NAMED, np.nan
+        line, tag = lines[row], 0
+        line.phase, line.score, line.alarm = phase[row] + 1, score[row], alarm[row]
         for other in range(contributions.shape[1]):
-            if abs(contributions[row, other]) > abs(contributions[row, tag[row]]):
-                tag[row] = other
-        tag[row] = NOT_NAMED if np.isnan(score[row]) else tag[row]
+            if abs(contributions[row, other]) > abs(contributions[row, tag]):
+                tag = other
+        line.tag = NOT_NAMED if np.isnan(score[row]) else tag
+        line.fault, line.confidence = 0 if alarm[row] else NOT_NAMED, np.nan
         for other in range(beliefs.shape[1] if alarm[row] else 0):
-            if not beliefs[row, other] <= confidence[row]:
-                fault[row], confidence[row] = other, beliefs[row, other]
+            if not beliefs[row, other] <= line.confidence:
+                line.fault, line.confidence = other, beliefs[row, other]
 
 
 def _known(value: float) -> float | None:

@@ -9,6 +9,7 @@ import numpy as np
 from phasewatch.arrays import Floats, Ints
 from phasewatch.data.samples import NOT_GIVEN, History, Samples
 from phasewatch.errors import InputError
+from phasewatch.parallel import share_out
 from phasewatch.phases.campaigns import find_campaigns
 from phasewatch.phases.profile import Placed, Profile, zone_means
 from phasewatch.phases.tracking import Mode, Tracker
@@ -59,8 +60,15 @@ def learn_course(history: History, tracking: Tracking, floor: Floats) -> Course:
         )
     else:
         best = rigid = learn(tracking)
-    placed = {batch: best.follow(samples).settled() for batch, samples in history.batches.items()}
-    return Course(best, placed, rigid)
+    placed = map(Placed.settled, _followed(best, list(history.batches.values())))
+    return Course(best, dict(zip(history.batches, placed, strict=True)), rigid)
+
+
+def _followed(tracker: Tracker, batches: list[Samples]) -> list[Placed]:
+    """Only warping takes long enough to be worth a second thread."""
+    return (
+        share_out(tracker.follow, batches) if tracker.mode == "warping" else [*map(tracker.follow, batches)]
+    )
 
 
 def _thinned(samples: Samples, stride: int) -> Samples:
@@ -172,7 +180,9 @@ def _learn(
     stretched = [_stretched(each, tracker) for each in batches]
     tracker = averaged(replace(tracker, mode=mode), stretched)
     for _ in range(rounds):
-        tracker = averaged(tracker, _evened([tracker.follow(each).position for each in batches], stretched))
+        tracker = averaged(
+            tracker, _evened([each.position for each in _followed(tracker, batches)], stretched)
+        )
     return tracker
 
 
@@ -237,6 +247,5 @@ def _gain_needed(mode: Mode, tags: int, batches: int) -> float:
 
 def _width(tracker: Tracker, batches: list[Samples]) -> float:
     """The mean log spread that samples are judged against."""
-    return float(
-        np.mean([np.log(tracker.profile.compare(tracker.follow(each))[1]).mean() for each in batches])
-    )
+    spreads = (tracker.profile.compare(each)[1] for each in _followed(tracker, batches))
+    return sum(float(np.log(each).sum()) / each.size for each in spreads) / len(batches)

@@ -148,10 +148,9 @@ class Trajectory:
         statistics, contributions = np.empty((rows, len(self.limits))), np.empty(expected.shape)
         weigh(*self._weighing, tuple(state.evidence), seen, tuple(found), statistics, contributions)
         score, progress = np.empty(rows), np.empty(rows)
-        timing, joined = np.empty(rows, np.int64), np.empty(rows, np.bool_)
-        answers = (statistics, score, progress, timing, joined)
+        phase, timing, joined = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows, np.bool_)
+        answers = (statistics, score, phase, progress, timing, joined)
         schedule.judge(*self._timing, place, tuple(state.schedule), seen, step, expected, spread, *answers)
-        phase = self._phase_changes.searchsorted(placed.position, "right")
         return Detection(
             score, phase, progress, timing, contributions, expected, spread, statistics, found.wild, joined
         )
@@ -184,12 +183,15 @@ class Trajectory:
     @cached_property
     def _timing(self) -> tuple:
         p = self.parameters
-        return (tuple(self.schedule), self.tracker.cell_time, float(self.limits[-1]), p.knee, p.fading)
+        return (
+            tuple(self.schedule),
+            self.first_cells,
+            self.tracker.cell_time,
+            float(self.limits[-1]),
+            p.knee,
+            p.fading,
+        )
 
     @cached_property
     def _mutes(self) -> bool:
         return bool(self.muted.any())
-
-    @cached_property
-    def _phase_changes(self) -> Floats:
-        return self.first_cells[1:].astype(float) - 0.5

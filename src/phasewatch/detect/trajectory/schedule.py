@@ -124,6 +124,7 @@ def _note_arrivals(
 @kernel
 def judge(
     schedule: tuple,
+    first_cells: Ints,
     cell_time: float,
     limit: float,
     moved: float,
@@ -136,11 +137,12 @@ def judge(
     spread: Floats,
     statistics: Floats,
     score: Floats,
+    phase: Ints,
     progress: Floats,
     timing: Ints,
     joined: Flags,
 ) -> None:
-    """Fill in the last of the statistics, and from all of them the score. Say what the timing is."""
+    """Fill in the last of the statistics, and from all of them the score. Say the phase and the timing."""
     since, usual, grace, finish, longest = schedule
     arrival, reached, haste, anchor = state
     elapsed, values, position, campaign = placed
@@ -184,6 +186,9 @@ def judge(
 
         score[row] = max(strongest, off) if readings else np.nan
         joined[row] = doubt > 0 and readings > 0
+        phase[row] = 0
+        for later in range(1, len(first_cells)):
+            phase[row] += cell >= first_cells[later]
         progress[row] = min(position[row] / finish[group], 1.0)
         if step[row] == UNFAMILIAR:
             timing[row] = _UNFAMILIAR_STEP

@@ -58,16 +58,19 @@ class Signature:
     def start(self, standing: Standing | None = None) -> State:
         return self.observer.start(standing)
 
-    def search(self, state: State, samples: Samples, detection: Detection) -> Detection:
-        return self.observer.search(state, samples, detection)
+    def search(self, state: State, samples: Samples, detection: Detection) -> None:
+        self.observer.search(state, samples, detection)
 
     def step(self, state: State, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
-        if len(alarm) == 1 and not alarm[0] and not state.has_alarmed:
+        if not (state.has_alarmed or np.count_nonzero(alarm)):
             self.observer.follow(state, detection, alarm)
-            return self._silence
+            return (
+                self._silence if len(alarm) == 1 else Diagnosis.blank(samples.values.shape, len(self.faults))
+            )
         p, seen = self.observer.parameters, self.observer.observe(state, detection, alarm, alarm)
         diagnosis = Diagnosis.blank(samples.values.shape, len(self.faults))
-        matches = self.prototypes.match(p, seen, self.confidence.reach)
+        state.scratch = state.scratch or self.prototypes.scratch()
+        matches = self.prototypes.match(p, seen, self.confidence.reach, scratch=state.scratch)
         confidence = self.confidence.of(p, matches.distance, seen.age)
         arrays = (
             self.prototypes.columns,
@@ -78,7 +81,7 @@ class Signature:
             confidence,
             *diagnosis,
         )
-        if not (self.pooling.used and state.classifier):
+        if not (state.classifier and self.pooling.used):
             _explain(*arrays)
             return diagnosis
         own, classifying, zones = confidence.argmax(axis=1), state.classifier, state.ended[alarm]

@@ -80,11 +80,20 @@ class Movement:
         return cls(usual[..., :-1].copy(), typical[:, -1].clip(p.least_smoothed, 1), tick)
 
     def step(
-        self, p: Parameters, state: MovementState, deviations: Floats, found: Detection, alarm: Flags
+        self,
+        p: Parameters,
+        state: MovementState,
+        deviations: Floats,
+        against: Detection,
+        found: Detection,
+        alarm: Flags,
     ) -> Floats:
-        """(samples, tags, 3) The square root of each movement's size in spreads; two have a sign."""
+        """(samples, tags, 3) The square root of each movement's size in spreads; two have a sign.
+
+        The deviations are from `against`, and the alarm is of what was `found`.
+        """
         moves = np.empty((*deviations.shape, 3))
-        seen = (deviations, found.spread, found.progress, found.score, found.contributions, alarm)
+        seen = (deviations, against.spread, against.progress, found.score, found.contributions, alarm)
         _follow(p.packed, self.usual, self.smoothed, self.tick, *state, *seen, moves)
         return moves
 

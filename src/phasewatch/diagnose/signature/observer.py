@@ -15,6 +15,7 @@ from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.signature.classifier import Classifier
 from phasewatch.diagnose.signature.movement import Movement, MovementState
 from phasewatch.diagnose.signature.parameters import Parameters
+from phasewatch.diagnose.signature.prototypes import Scratch
 from phasewatch.diagnose.signature.search import Search
 from phasewatch.diagnose.signature.symptoms import Evidence, Signatures, gather
 
@@ -35,12 +36,14 @@ class State:
         self.fitted = partial(fitted.step, fitted.start()) if fitted else None
         self.taken_at = np.full(1, -np.inf)  # the time of the latest sample that the search took
         self.has_alarmed = False
+        self.waiting: tuple[Floats, Detection, Detection, Flags] | None = None  # for the movements
+        self.scratch: Scratch | None = None
         self.zones = 0  # that have ended
         self.scores = np.zeros(observer.parameters.zones + 1)  # the discriminant's, by that number
         self.parts = self.classifier.opinions.parts if self.classifier else np.zeros((0, tags))
         # Of the latest block, from `search` for `observe`.
         self.deviations = np.zeros((0, tags))
-        self.against: Detection | None = None  # what those are from, where there is a discriminant
+        self.against: Detection | None = None  # what those are from
         self.ended = np.zeros(0, np.int64)
 
 
@@ -64,15 +67,15 @@ class Observer:
     def start(self, standing: Standing | None = None) -> State:
         return State(self, standing)
 
-    def deviations(self, taken_at: Floats, samples: Samples, found: Detection) -> Floats:
-        """(2, samples, tags) In spreads: all that are watched, and those that the search takes."""
-        both = np.empty((2, *samples.values.shape))
+    def deviations(self, taken_at: Floats, samples: Samples, found: Detection) -> tuple[Floats, Floats]:
+        """(samples, tags) In spreads: all that are watched, and those that the search takes."""
+        every, taken = np.empty(samples.values.shape), np.empty(samples.values.shape)
         seen = (samples.elapsed, samples.values, found.expected, found.spread, found.wild)
-        _deviations(self.watched, self.parameters.soonest * self.period, taken_at, *seen, both)
-        return both
+        _deviations(self.watched, self.parameters.soonest * self.period, taken_at, *seen, every, taken)
+        return every, taken
 
-    def search(self, state: State, samples: Samples, found: Detection) -> Detection:
-        p, search, state.against = self.parameters, self.searcher, None
+    def search(self, state: State, samples: Samples, found: Detection) -> None:
+        p, search, state.against = self.parameters, self.searcher, found
         if self.classifier and state.classifier:
             state.against = own = state.fitted(samples) if state.fitted else found
             state.deviations, taken = self.deviations(state.taken_at.copy(), samples, own)
@@ -81,24 +84,29 @@ class Observer:
             if search and state.ended[-1] > state.zones:
                 state.scores = search.scores(self.classifier, state.classifier.opinions, state.drifted)
             state.zones = state.ended[-1]
-        both = self.deviations(state.taken_at, samples, found)
-        state.deviations = state.deviations if state.against else both[0]
-        if not (search and state.charts and state.averages):
-            return found
-        shares = state.charts.step(p, state.averages, both[1], found.score)
-        return search.raised(found, both[0], shares, state.scores, state.parts, state.ended)
+        every, taken = self.deviations(state.taken_at, samples, found)
+        if state.against is found:
+            state.deviations = every
+        if search and state.charts and state.averages:
+            shares = state.charts.step(p, state.averages, taken, found.score)
+            search.raise_score(found, every, shares, state.scores, state.parts, state.ended)
 
-    def follow(self, state: State, found: Detection, alarm: Flags) -> Floats:
-        """Each tag's movements. Until an alarm, there is no more to do."""
-        if state.against:
-            found = found._replace(spread=state.against.spread, progress=state.against.progress)
-        return self.movement.step(self.parameters, state.movement, state.deviations, found, alarm)
+    def follow(self, state: State, found: Detection, alarm: Flags) -> None:
+        """Take in a block before any alarm. It waits for the next, as a whole quiet batch needs no more."""
+        self._catch_up(state)
+        state.waiting = (state.deviations, state.against or found, found, alarm)
 
     def observe(self, state: State, found: Detection, alarm: Flags, wanted: Flags) -> Signatures:
         """Take in the block that `search` has just seen. At the wanted samples, give the signature."""
-        moves = self.follow(state, found, alarm)
-        state.has_alarmed = state.has_alarmed or bool(alarm.any())
-        return gather(self.parameters, state.evidence, self.movement.tick, moves, found, alarm, wanted)
+        p, against, state.has_alarmed = self.parameters, state.against or found, True
+        self._catch_up(state)
+        moves = self.movement.step(p, state.movement, state.deviations, against, found, alarm)
+        return gather(p, state.evidence, self.movement.tick, moves, found, alarm, wanted)
+
+    def _catch_up(self, state: State) -> None:
+        if state.waiting:
+            self.movement.step(self.parameters, state.movement, *state.waiting)
+            state.waiting = None
 
 
 def _has_drifted(standing: Standing) -> bool:
@@ -121,12 +129,13 @@ def _deviations(
     expected: Floats,
     spread: Floats,
     wild: Flags,
-    both: Floats,
+    every: Floats,
+    taken: Floats,
 ) -> None:
     for row in range(len(values)):
         due = elapsed[row] - taken_at[0] >= soonest
         taken_at[0] = elapsed[row] if due else taken_at[0]
         for tag in range(len(watched)):
             spreads = (values[row, tag] - expected[row, tag]) / spread[row, tag] if watched[tag] else np.nan
-            both[0, row, tag] = np.copysign(FARTHEST, spreads) if abs(spreads) > FARTHEST else spreads
-            both[1, row, tag] = both[0, row, tag] if due and not wild[row, tag] else np.nan
+            every[row, tag] = np.copysign(FARTHEST, spreads) if abs(spreads) > FARTHEST else spreads
+            taken[row, tag] = every[row, tag] if due and not wild[row, tag] else np.nan

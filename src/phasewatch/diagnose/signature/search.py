@@ -81,16 +81,12 @@ class Search:
         )
         return np.exp(margins) * self.sought.any() * (np.arange(len(margins)) >= self.first)
 
-    def raised(
+    def raise_score(
         self, found: Detection, deviations: Floats, shares: Floats, scores: Floats, parts: Floats, rows: Ints
-    ) -> Detection:
-        """With the highest of its own score, the charts' `shares` and the discriminant's `scores[rows]`."""
-        score, contributions = np.empty(len(shares)), np.empty(deviations.shape)
-        seen = (found.score, found.contributions, deviations, shares, scores, parts, rows)
-        _raise(self.room, *self._leading, *seen, score, contributions)
-        return Detection(
-            score, *found[1:4], contributions, *found[5:7], found.statistics / self.room, *found[8:]
-        )
+    ) -> None:
+        """To the highest of its own, the charts' `shares` and the discriminant's `scores[rows]`."""
+        seen = (deviations, shares, scores, parts, rows)
+        _raise(self.room, *self._leading, *seen, found.score, found.contributions, found.statistics)
 
     @cached_property
     def _leading(self) -> tuple[Ints, Floats]:
@@ -134,8 +130,6 @@ def _raise(
     room: float,
     chart_tags: Ints,
     chart_signs: Floats,
-    detected: Floats,
-    detected_parts: Floats,
     deviations: Floats,
     shares: Floats,
     scores: Floats,
@@ -143,11 +137,14 @@ def _raise(
     rows: Ints,
     score: Floats,
     contributions: Floats,
+    statistics: Floats,
 ) -> None:
     for row in range(len(score)):
-        score[row] = detected[row] / room  # NaN stays, as nothing is greater
+        score[row] /= room  # NaN stays, as nothing is greater
         for tag in range(deviations.shape[1]):
-            contributions[row, tag] = detected_parts[row, tag] / room
+            contributions[row, tag] /= room
+        for chart in range(statistics.shape[1]):
+            statistics[row, chart] /= room
         for chart, tag in enumerate(chart_tags):
             share = shares[row, chart, 0]
             if share > abs(contributions[row, tag]) and not np.isnan(score[row]):

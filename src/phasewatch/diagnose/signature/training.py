@@ -1,6 +1,7 @@
 """Learning from faulty batches and held-out good ones."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -124,7 +125,7 @@ def _moments(observer: Observer, example: Example) -> tuple[Signatures, Ints]:
     One that never alarms has no signature, and its rows are the last.
     """
     state, samples = observer.start(), example.samples
-    found = observer.search(state, samples, example.detection)
+    observer.search(state, samples, found := deepcopy(example.detection))
     alarm = example.alarm
     if observer.searcher:
         alarm = alarm | Latch(Hysteresis(), observer.period).step(samples.elapsed, found.score)

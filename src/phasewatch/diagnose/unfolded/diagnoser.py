@@ -59,9 +59,8 @@ class Unfolded:
     def start(self, standing: Standing | None = None) -> Unfolding:
         return self.library.start()
 
-    def search(self, state: Unfolding, samples: Samples, detection: Detection) -> Detection:
+    def search(self, state: Unfolding, samples: Samples, detection: Detection) -> None:
         """As published, it only names what the detector finds."""
-        return detection
 
     def step(self, state: Unfolding, samples: Samples, detection: Detection, alarm: Flags) -> Diagnosis:
         deviations = deviation(samples, detection, FARTHEST)
