@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from phasewatch import __version__
@@ -30,10 +32,10 @@ def kernel[Answer](function: Callable[..., Answer]) -> Callable[..., Answer]:
     """
     # An upgrade leaves the old cache behind, and numba fails on one that names a class which has gone.
     function.__qualname__ += "_" + __version__.replace(".", "_")
-    try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the install nor the user's cache folder can be written
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def subroutine[Answer](function: Callable[..., Answer]) -> Callable[..., Answer]:
@@ -49,6 +51,15 @@ def plain(*bundles: tuple) -> tuple[tuple, ...]:
 def record(fields: list[tuple[str, str]]) -> np.dtype:
     """A type of array element with named fields, for the state that a kernel keeps."""
     return np.dtype((np.record, np.dtype(fields, align=True)))
+
+
+class _Cache(caching.FunctionCache):
+    """numba's own first imports its whole compiler and SciPy, which takes a third of a short command."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _Notice(event.Listener):

@@ -1,11 +1,12 @@
 """Independent tasks, run on the local cores or on a Dask cluster."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain
 
 from threadpoolctl import ThreadpoolController
@@ -34,7 +35,7 @@ def run_tasks[Task, Answer](
     """
     if _inside_task.get():
         return [work(task) for task in track(tasks, doing, len(tasks))]
-    with _one_blas_thread():
+    with one_blas_thread():
         if not (_clustered.get() or (threads and len(tasks) > 1 and cores() > 1)):
             return [work(task) for task in track(tasks, doing, len(tasks))]
         scheduler = Parallel(-1, prefer="threads", return_as="generator")
@@ -47,7 +48,7 @@ def run_brief_tasks[Task, Answer](
     """The same, for tasks of some milliseconds each. A few of them end before joblib would look."""
     if _inside_task.get() or _clustered.get() or not 1 < len(tasks) <= BRIEF_ROUNDS * cores():
         return run_tasks(work, tasks, doing)
-    with _one_blas_thread():
+    with one_blas_thread():
         return share_out(work, tasks)
 
 
@@ -118,11 +119,14 @@ def _standing_threads(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores() - 1, "phasewatch")
 
 
-def _one_blas_thread() -> AbstractContextManager:
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """Its threads spin while they wait, so on a busy machine they make small matrices many times slower."""
-    return _libraries().limit(limits=1, user_api="blas")
+    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"):
+        yield
 
 
-@cache
-def _libraries() -> ThreadpoolController:
+@lru_cache(1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """They are looked for again after any import, since SciPy brings a BLAS of its own."""
     return ThreadpoolController()

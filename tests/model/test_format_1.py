@@ -25,12 +25,14 @@ def test_it_still_holds_its_batches_and_learns(stored):
     assert set(stored.memory.ids) | {"N0", "N1", "N2"} == {*learned.memory.ids, *learned.provenance.left_out}
     assert len(learned.provenance.good) > 20
     assert learned.provenance.taught == {"leak": ("leak0", "leak1"), "surge": ("surge0", "surge1")}
-    assert [lesson.action for lesson in learned.provenance.lineage] == ["fit", "learn"]
+    assert [generation.action for generation in learned.provenance.lineage] == ["fit", "learn"]
 
 
 def test_it_keeps_its_settings_and_says_that_it_was_fitted_again(stored, request, tmp_path):
     assert stored.settings.detector == request.node.callspec.id
-    assert [(lesson.action, lesson.version) for lesson in stored.provenance.lineage] == [("fit", "0.1.0")]
+    assert [(generation.action, generation.version) for generation in stored.provenance.lineage] == [
+        ("fit", "0.1.0")
+    ]
     assert "fitted again" in " ".join(stored.provenance.notes)
     stored.save(tmp_path / "again.pwm")
     assert phasewatch.load(tmp_path / "again.pwm").summary() == stored.summary()

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-lazy from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import dpotrf, dpotri
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.forecast.parameters import Parameters

@@ -21,10 +21,11 @@ from phasewatch.model.forecasting import Tables, described, fit_forecaster
 from phasewatch.model.holds import Holds, without_holds
 from phasewatch.model.memory import Case, Memory
 from phasewatch.model.model import Model
-from phasewatch.model.provenance import Lesson, Provenance, digest
+from phasewatch.model.provenance import Generation, Provenance, digest
 from phasewatch.model.schema import Schema
 from phasewatch.model.sequence import in_order
 from phasewatch.model.teaching import teach
+from phasewatch.parallel import one_blas_thread
 from phasewatch.settings import Settings, refuse_unused
 
 FEWEST_GOOD = 5
@@ -69,10 +70,11 @@ def fit(
     schema, notes = schema.told(settings.hold, specs_from(specs)), [*assigned.notes, *notes]
     if unused := sorted(set(batches.tags) - set(schema.tags)):
         notes.append(f"No good batch has a reading of {', '.join(unused)}: not monitored.")
-    provenance = Provenance((), {}, assigned.left_out, tuple(notes), (lesson("fit", cases),))
+    provenance = Provenance((), {}, assigned.left_out, tuple(notes), (generation("fit", cases),))
     return fit_cases(cases, schema, settings, provenance, batches.source)
 
 
+@one_blas_thread()
 def fit_cases(
     cases: dict[str, Case], schema: Schema, settings: Settings, begun: Provenance, source: str
 ) -> Model:
@@ -117,6 +119,7 @@ def fit_cases(
     return taught(Model(settings, schema, *parts, provenance, Memory.of(kept)), kept)
 
 
+@one_blas_thread()
 def taught(model: Model, cases: dict[str, Case]) -> Model:
     """The model with a diagnoser for the faulty ones among these batches."""
     usable = {batch: case for batch, case in cases.items() if batch not in model.provenance.left_out}
@@ -151,9 +154,9 @@ def cases_of(
     return cases
 
 
-def lesson(action: str, cases: dict[str, Case], parent: str = "") -> Lesson:
+def generation(action: str, cases: dict[str, Case], parent: str = "") -> Generation:
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    return Lesson(action, now, __version__, digest(cases, parent), tuple(cases))
+    return Generation(action, now, __version__, digest(cases, parent), tuple(cases))
 
 
 def require_enough(count: int, source: str) -> None:

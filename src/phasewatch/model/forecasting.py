@@ -13,7 +13,6 @@ from phasewatch.data.labels import NORMAL
 from phasewatch.data.names import counted, listed, some
 from phasewatch.data.reading import read_attributes
 from phasewatch.errors import InputError
-from phasewatch.forecast import fitting
 from phasewatch.forecast.answers import DURATION
 from phasewatch.forecast.forecaster import Forecaster
 from phasewatch.forecast.parameters import Parameters
@@ -22,6 +21,7 @@ from phasewatch.model.holds import Holds, without_holds
 from phasewatch.model.memory import Case
 from phasewatch.model.schema import Schema
 from phasewatch.settings import Settings
+lazy from phasewatch.forecast.fitting import Past, fit
 
 FEWEST_RESULTS = 5
 MOST_ATTRIBUTES, MOST_CONDITIONS = 100, 1000
@@ -173,8 +173,8 @@ def fit_forecaster(cases: dict[str, Case], schema: Schema, settings: Settings) -
     bounds = np.array([schema.specs.get(name, (None, None)) for name in schema.targets], float).T
     specs = np.where(np.isnan(bounds), [[-np.inf], [np.inf]], bounds)
     faulty = {batch for batch, case in cases.items() if case.label.name != NORMAL}
-    past = fitting.Past(batches, quality, faulty, schema.period)
-    return fitting.fit(past, specs, settings.off_spec_false_alarms, Parameters())
+    past = Past(batches, quality, faulty, schema.period)
+    return fit(past, specs, settings.off_spec_false_alarms, Parameters())
 
 
 def _recent_results(cases: dict[str, Case]) -> Counter[str]:

@@ -10,7 +10,7 @@ from phasewatch.data.labelling import LabelSource, assign_labels
 from phasewatch.data.labels import NORMAL
 from phasewatch.data.reading import Source, read
 from phasewatch.files import PathLike
-from phasewatch.model.fitting import cases_of, fit_cases, lesson, settings_from, specs_from, taught
+from phasewatch.model.fitting import cases_of, fit_cases, generation, settings_from, specs_from, taught
 from phasewatch.model.forecasting import Tables, described, fit_forecaster
 from phasewatch.model.loading import load
 from phasewatch.model.memory import Case, Memory
@@ -57,7 +57,7 @@ def learn(
     kept = old.memory.cases()
     tables = Tables.read(quality, conditions, list(dict.fromkeys([*batches.ids, *kept])), old.schema)
     new = cases_of(batches, assigned.labels, schema, tables.conditions)
-    lineage = (*old.provenance.lineage, lesson("learn", new, old.provenance.lineage[-1].digest))
+    lineage = (*old.provenance.lineage, generation("learn", new, old.provenance.lineage[-1].digest))
     notes = list(assigned.notes)
 
     was_good = any(
@@ -109,14 +109,14 @@ def _changed(old: Model, good: dict[str, Case]) -> list[str]:
     return list(good)[first:] if alarmed[first:].sum() >= FEWEST_CHANGED and lead[first] > 0 else []
 
 
-def _merged(kept: dict[str, Case], new: dict[str, Case], generation: int) -> dict[str, Case]:
+def _merged(kept: dict[str, Case], new: dict[str, Case], number: int) -> dict[str, Case]:
     """A batch given again takes its new label. Where a plant has only reused an id, both batches stay."""
     cases, new = {}, dict(new)
     for batch, case in kept.items():
         if batch not in new:
             cases[batch] = case
         elif not _same(case, new[batch]):
-            cases[f"{batch} (before lesson {generation})"] = case
+            cases[f"{batch} (before generation {number})"] = case
         else:  # it keeps what was known of it
             samples = new[batch].samples._replace(conditions=case.samples.conditions)
             new[batch] = new[batch]._replace(samples=samples, quality=case.quality)

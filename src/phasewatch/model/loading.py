@@ -13,12 +13,12 @@ from phasewatch.diagnose.methods import DIAGNOSERS
 from phasewatch.diagnose.protocol import Diagnoser
 from phasewatch.files import PathLike
 from phasewatch.model import file
-from phasewatch.model.fitting import fit_cases
 from phasewatch.model.memory import Memory
 from phasewatch.model.model import Model
 from phasewatch.model.provenance import Provenance
 from phasewatch.model.schema import Schema
 from phasewatch.settings import Settings
+lazy from phasewatch.model.fitting import fit_cases
 
 
 def load(path: PathLike, content: bytes | None = None) -> Model:

@@ -290,7 +290,9 @@ class Model(Displayable):
                 "rate_range": list(calibration.rate_range),
             },
             "notes": list(provenance.notes),
-            "lineage": [vars(lesson) | {"batches": len(lesson.batches)} for lesson in provenance.lineage],
+            "lineage": [
+                vars(generation) | {"batches": len(generation.batches)} for generation in provenance.lineage
+            ],
         }
 
     def _own(self, baseline: Baseline) -> Baseline:

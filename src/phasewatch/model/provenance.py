@@ -7,13 +7,13 @@ from phasewatch.model.memory import Case
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Generation:
     """One `fit` or `learn` in a model's lineage."""
 
     action: str
     created: str  # ISO 8601, UTC
     version: str  # of phasewatch
-    digest: str  # of the batches given, and of the lessons before
+    digest: str  # of the batches given, and of the generations before
     batches: tuple[str, ...]
 
 
@@ -23,7 +23,7 @@ class Provenance:
     taught: dict[str, tuple[str, ...]]  # each fault's batches
     left_out: dict[str, str]  # the reason, by batch
     notes: tuple[str, ...]  # what an engineer should know of the fit
-    lineage: tuple[Lesson, ...]  # oldest first
+    lineage: tuple[Generation, ...]  # oldest first
     wild: dict[str, dict[str, int]] = field(default_factory=dict)  # readings set aside, by tag and value
 
 
