@@ -51,7 +51,7 @@ class BatchBuilder:
             batch,
             _writable(rows.time) if self._layout.clock.columns else np.arange(len(rows.time), dtype=float),
             _writable(rows.values),
-            tuple(self._names[rows.step]) if self._roles.step else None,
+            tuple(self._names[rows.step].tolist()) if self._roles.step else None,
             self._campaign(pieces),
         )
 

@@ -74,6 +74,7 @@ class Timing:
     def __init__(self, columns: Columns, options: ReadOptions) -> None:
         self.columns, self.table, self.options = columns, columns.table, options
         self.kind, self.head = cache(self._kind), cache(self._head)
+        self.holds_times = cache(self._holds_times)
 
     def one_clock(self) -> Clock:
         if self.options.time == NO_COLUMN:
@@ -99,7 +100,7 @@ class Timing:
         clocks = {owner: self._clock(axes[owner]) for owner in set(owners)}
         return {n: clocks[owner] for n, owner in zip(values, owners, strict=True)}
 
-    def holds_times(self, n: int) -> bool:
+    def _holds_times(self, n: int) -> bool:
         return any(map(TIME.match, self.table.head[n][:3])) and self.kind(n) in ("stamp", "clock")
 
     def is_paired(self, n: int) -> bool:

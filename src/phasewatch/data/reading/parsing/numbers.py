@@ -63,16 +63,15 @@ def as_numbers(
             both = pl.LazyFrame({"cell": cells, "number": numbers}).with_row_index("row")
             left = both.filter(pl.col("number").is_null() & pl.col("cell").is_not_null())
             unread.append(left.select("row", "cell", column=n, place=place))
-    values = pl.DataFrame(plain).to_numpy(order="c", writable=True)
+    values = np.array(pl.DataFrame(plain).to_numpy(), order="C")  # quicker than polars' own order="c"
     words, units = (
         _read_rest(table, chunk, pl.concat(unread).collect(), decimal, keep, values) if unread else ([], [])
     )
     values = np.require(values if keep is None or keep.all() else values[keep], np.float64, ["C", "W"])
-    highest = _highest(values)
-    if highest.max() >= OVERFLOW or np.fmin.reduce(values, axis=None, initial=0) <= -OVERFLOW:
+    lowest, highest = (extreme.reduce(values, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
+    if max(-lowest, highest) >= OVERFLOW:
         words += _remove_overflows(values, columns)
-        highest = _highest(values)
-    return Numbers(values, highest > -np.inf, words, units)
+    return Numbers(values, _have_numbers(values), words, units)
 
 
 def _plain_numbers(cells: pl.Series, decimal: str | None) -> pl.Series:
@@ -122,8 +121,11 @@ def _with_units(cells: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _highest(values: Floats) -> Floats:
-    return np.fmax.reduce(values, axis=0, initial=-np.inf)
+def _have_numbers(values: Floats) -> Flags:
+    """By column. The first rows nearly always show it."""
+    present = ~np.isnan(values[:100]).all(axis=0)
+    present[~present] = ~np.isnan(values[:, ~present]).all(axis=0)
+    return present
 
 
 def _remove_overflows(values: Floats, columns: Sequence[int]) -> list[Word]:

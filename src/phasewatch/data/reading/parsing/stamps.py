@@ -76,7 +76,8 @@ def any_order(orders: Orders) -> Floats:
 
 
 def as_seconds(stamps: pl.Series) -> Floats:
-    return stamps.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+    zone = getattr(stamps.dtype, "time_zone", None)
+    return stamps.cast(pl.Datetime("us", zone)).cast(pl.Int64).to_numpy() / 1e6
 
 
 def to_utc(local: Floats, zone: str, ambiguous: Literal["earliest", "latest"] = "earliest") -> Floats:
@@ -96,10 +97,11 @@ def as_stamps(cells: pl.Series, day_first: bool | None) -> Times:
     if isinstance(cells.dtype, pl.Datetime):
         return Times(either_order(as_seconds(cells)), cells.dtype.time_zone is not None)
     cells = cells.cast(pl.String)
-    usual = next(filter(None, map(format_of, cells.head(5).drop_nulls())), None)
+    usual = next(filter(None, map(format_of, filter(None, cells.slice(0, 5).to_list()))), None)
     orders = _parsed(cells, usual, day_first) if usual else either_order(np.full(len(cells), np.nan))
-    unread = np.flatnonzero(np.isnan(np.fmax(orders[True], orders[False])) & cells.is_not_null().to_numpy())
-    if len(unread):
+    missing = np.isnan(np.fmax(orders[True], orders[False]))
+    if missing.sum() > cells.null_count():
+        unread = np.flatnonzero(missing & cells.is_not_null().to_numpy())
         rest = respelled(cells.gather(unread))
         formats = _formats_in(rest)
         usual = usual or next(iter(formats), "")

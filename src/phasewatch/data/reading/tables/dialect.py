@@ -11,7 +11,7 @@ from phasewatch.data.reading.tables.heading import DATA, extent
 from phasewatch.data.reading.vocabulary import has_role
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_MARK = re.compile(rb"[;\t|]|\D,|,\D")  # that cannot be a decimal comma
+_MARK = re.compile(rb"[;\t|]|\D,|,\D|[.:]\d+,\d+[.,]")  # that cannot be a decimal comma
 _SEVERAL = re.compile(r"[;\t|]|,(?![\d ])|,.*,|,\d*[.:]")  # cells, taken for one
 SAMPLED_LINES = 12  # from the end, and as many from all over
 

@@ -24,13 +24,24 @@ def _unpacked(file: io.BufferedReader, source: str, most_bytes: int) -> Iterator
     packed = file.peek(2).startswith(b"\x1f\x8b")
     stream = gzip.GzipFile(fileobj=file) if packed else file
     size = 0
-    while block := stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES):
+    while block := _next_block(stream, can_seek=file.seekable() and not packed):
         size += len(block)
         limits.require_within(size, most_bytes, "bytes", source)
         if packed and size > limits.FREE_EXPANSION and file.seekable():
             expansion = size / file.tell()
             limits.require_within(expansion, limits.EXPANSION, "bytes from each compressed byte", source)
         yield block
+
+
+def _next_block(stream: io.BufferedIOBase, can_seek: bool) -> bytes:
+    """Up to the end of a line. Finding that first spares a copy of the block."""
+    if not can_seek:
+        return stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES)
+    start = stream.tell()
+    stream.seek(start + BLOCK_BYTES)
+    rest = stream.readline(BLOCK_BYTES)
+    stream.seek(start)
+    return stream.read(BLOCK_BYTES + len(rest))
 
 
 def _as_utf8(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:

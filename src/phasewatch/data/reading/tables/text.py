@@ -106,16 +106,17 @@ class _Parser:
             str(n): pl.Float64 if n in self.numeric else pl.String for n in range(len(self.section.header))
         }
         # Beside decimal commas a point groups thousands, but polars would take it for a decimal point.
-        has_points = self.decimal_comma and b"." in block
-        if not self.has_words and not has_points:
-            if (frame := self._frame(block, typed)) is not None:
+        points = block.count(b".") if self.decimal_comma else 0
+        if not self.has_words:
+            frame = self._frame(block, typed)
+            if frame is not None and (not points or points == _points_in_text(frame)):
                 return Chunk(frame.get_columns(), {}, first_row)
             self.has_words = True
         if (text := self._frame(block, dict.fromkeys(typed, pl.String))) is None:
             return None
         chunk = Chunk(text.get_columns(), {}, first_row)
         if self.numeric:
-            numbers = self._frame(block.replace(b".", b"_") if has_points else block, typed, lenient=True)
+            numbers = self._frame(block.replace(b".", b"_") if points else block, typed, lenient=True)
             if numbers is not None and numbers.height == text.height:
                 chunk.numbers.update({n: numbers.to_series(n) for n in self.numeric})
         return chunk
@@ -157,3 +158,9 @@ class _Parser:
             f"{self.source}, row {row}: there are more cells than the header has names; "
             f"name every column, and put quotes around a cell that holds {self.dialect.separator!r}"
         )
+
+
+def _points_in_text(frame: pl.DataFrame) -> int:
+    """As dates have them."""
+    texts = (column for column in frame if column.dtype == pl.String)
+    return sum(int(column.str.count_matches(".", literal=True).sum()) for column in texts)
