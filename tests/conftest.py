@@ -1,10 +1,12 @@
 import os
+import sys
 
 import long_names
 import pytest
 from hypothesis import settings
 
 import phasewatch
+from phasewatch.cli import main
 from phasewatch.simulate import FAULTS, draw_faults, penicillin
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
@@ -18,6 +20,32 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("PHASEWATCH_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def command_line(monkeypatch, capsys, tmp_path):
+    """Runs a command in `tmp_path`, and gives its exit status, its output and its standard error."""
+    monkeypatch.chdir(tmp_path)
+
+    def execute(line):
+        monkeypatch.setattr(sys, "argv", ["phasewatch", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    return execute
+
+
+@pytest.fixture
+def output_of(command_line):
+    """The output of a command that must succeed."""
+
+    def output(line):
+        status, out, errors = command_line(line)
+        assert status == 0, errors
+        return out
+
+    return output
 
 
 @pytest.fixture(scope="session")

@@ -7,28 +7,19 @@ import polars as pl
 import pytest
 from plants import faulty, gather, make_batches
 
-from phasewatch.cli import main
 from phasewatch.data.writing import tidy, write_table
 from phasewatch.model.verdicts import COLUMNS
 
 
 @pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
+def command(command_line):
     """Runs a command line in a folder that has history.csv, labels.csv and new.csv."""
-    monkeypatch.chdir(tmp_path)
     write_table(tidy(gather(make_batches(8), faulty("leak", 2, 1)[0])), "history.csv")
     write_table(
         tidy(gather(make_batches(1, 2, "N"), faulty("leak", 1, 3)[0], faulty("surge", 1, 4)[0])), "new.csv"
     )
     Path("labels.csv").write_text("batch,label\nleak0,leak\nleak1,leak\n")
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["phasewatch", *line.split()])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    return run
+    return command_line
 
 
 def test_fit_monitor_and_learn(command):

@@ -1,7 +1,6 @@
 """What is found without labels, in tidy histories and in messy ones."""
 
 import json
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,6 @@ from plants import changed, faulty, gather, make_batch, make_batches
 from polars.testing import assert_frame_equal
 
 import phasewatch
-from phasewatch.cli import main
 from phasewatch.data.writing import tidy, write_table
 from phasewatch.simulate.spoiling import each_batch, read_seldom, rows_of, with_wild_cells
 
@@ -150,17 +148,11 @@ def test_the_draft_keeps_what_was_given_and_doubts_what_broke_a_spec(leaky):
         phasewatch.explore(leaky, specs={"titer": (1, None)})
 
 
-def test_fit_takes_the_draft_that_the_command_writes(leaky, monkeypatch, capsys, tmp_path):
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["phasewatch", *line.split()])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        assert ended.value.code == 0
-        return capsys.readouterr().out
-
-    monkeypatch.chdir(tmp_path)
+def test_fit_takes_the_draft_that_the_command_writes(leaky, output_of, tmp_path):
     write_table(tidy(replace(leaky, tags=(*leaky.tags[:3], "=pressure", leaky.tags[4]))), "history.csv")
-    assert run("explore history.csv --out draft.csv").startswith("3 of 27 batches are odd, with 1 recurring")
+    assert output_of("explore history.csv --out draft.csv").startswith(
+        "3 of 27 batches are odd, with 1 recurring"
+    )
     assert pl.read_csv("draft.csv").row(-1) == ("leak2", "'=pressure step down")
-    assert "=pressure step down (3)" in run("fit history.csv --labels draft.csv --out model.pwm")
-    assert json.loads(run("explore history.csv --json"))["problems"][0]["members"] == list(LEAKS)
+    assert "=pressure step down (3)" in output_of("fit history.csv --labels draft.csv --out model.pwm")
+    assert json.loads(output_of("explore history.csv --json"))["problems"][0]["members"] == list(LEAKS)

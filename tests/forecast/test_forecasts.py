@@ -3,7 +3,6 @@
 import json
 import pickle
 import re
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +13,6 @@ from polars.testing import assert_frame_equal
 
 import phasewatch
 from phasewatch import InputError
-from phasewatch.cli import main
 from phasewatch.data.writing import tidy
 from phasewatch.report.model_facts import model_facts
 
@@ -234,28 +232,22 @@ def test_a_mistake_is_named(model, later, call, message):
         call(model, later)
 
 
-def test_the_commands(plant, tmp_path, monkeypatch, capsys):
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["phasewatch", *line.split()])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        assert ended.value.code == 0
-        return capsys.readouterr().out
-
-    monkeypatch.chdir(tmp_path)
+def test_the_commands(plant, tmp_path, output_of):
     history = plant(44, 5)
     tidy(history.batches).write_csv("data.csv")
     pl.DataFrame({"batch": history.batches.ids, "<b>yield [%]": history.results()}).write_csv("q.csv")
     pl.DataFrame([{"batch": batch} | own for batch, own in history.conditions.items()]).write_csv("c.csv")
     (tmp_path / "specs.csv").write_text("name,low,high\n<b>yield,78,\n")
     tables = "data.csv --quality q.csv --conditions c.csv"
-    assert "yield is forecast usefully from" in run(
+    assert "yield is forecast usefully from" in output_of(
         f"fit {tables} --specs specs.csv --out m.pwm --report r.html"
     )
     assert "&lt;b&gt;yield is forecast" in (tmp_path / "r.html").read_text()
-    assert "Likely off spec" in run(f"monitor m.pwm {tables} --forecasts f.csv")
+    assert "Likely off spec" in output_of(f"monitor m.pwm {tables} --forecasts f.csv")
     assert pl.read_csv("f.csv").columns == ["batch", "time", "target", "forecast", "low", "high", "in_spec"]
-    evaluation = json.loads(run(f"evaluate {tables} --specs specs.csv --folds 2 --detector mpca --json"))
+    evaluation = json.loads(
+        output_of(f"evaluate {tables} --specs specs.csv --folds 2 --detector mpca --json")
+    )
     last = evaluation["forecasts"]["<b>yield"]["held_out"][-1]
     assert last["q2"] > 0.8 > 0.5 > max(last["mean"], last["conditions"], last["trend"])
     assert evaluation["off_spec"]["in_spec"] + evaluation["off_spec"]["off_spec"] == last["batches"] == 22
