@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from traces import made_trace
 
+from phasewatch.data.quantities import quantity
 from phasewatch.detect.protocol import Timing
 from phasewatch.model.status import Status
 from phasewatch.report.timeline import Timeline
-from phasewatch.report.wording import evidence, finding, quantity
+from phasewatch.report.wording import evidence, finding
 
 ALARM = [0] * 12 + [1] * 8
 HOURS = Timeline(np.arange(120.0, 140), "h")

@@ -33,5 +33,5 @@ def test_a_failure_leaves_the_old_files(tmp_path):
     with pytest.raises(InputError, match="it is a folder"):
         simulate("multiphase", tmp_path, good=1)
     assert (tmp_path / "batches.csv").read_text() == "old"
-    with pytest.raises(InputError, match="cannot be used as a folder"):
+    with pytest.raises(InputError, match="cannot be made a folder"):
         simulate("multiphase", tmp_path / "batches.csv")

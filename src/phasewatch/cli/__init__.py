@@ -38,6 +38,7 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage, and a full collection scans them all
     atexit.register(gc.freeze)  # collecting numba's objects on the way out takes a third of a second
     try:
         with showing_progress():

@@ -20,7 +20,7 @@ from phasewatch.data.names import counted, some
 lazy from phasewatch.data.writing import write_table
 lazy from phasewatch.exploration import Exploration
 lazy from phasewatch.parallel import on_cluster
-lazy from phasewatch.report.exploration_page import NO_PROOF, loners
+lazy from phasewatch.report.exploration_page import NO_PROOF, odd_and_alone
 
 MOST_SHOWN = 10
 
@@ -58,7 +58,7 @@ def _show(found: Exploration) -> None:
     for problem in found.problems:
         say(f"\n{problem.name}: {counted(len(problem.members), 'batch')}")
         say(f"  {problem.description}.\n  {some(problem.members)}")
-    _list("Odd and alone", [f"{row['batch']}: {row['finding']}." for row in loners(found)])
+    _list("Odd and alone", [f"{row['batch']}: {row['finding']}." for row in odd_and_alone(found)])
     campaigns = [
         f"{each.name}: {counted(len(each.members), 'batch')}, the first {each.members[0]} and the last "
         f"{each.members[-1]}{'; ' * bool(each.description)}{each.description}."

@@ -8,6 +8,7 @@ from typing import Any
 OVERFLOW = 1e29  # historians write 1E+30 and the like for "out of range"
 _SWITCHES = ("off/on", "false/true", "no/yes", "closed/open", "aus/ein", "falsch/wahr", "faux/vrai")
 SWITCH_WORDS = {word: float(state) for pair in _SWITCHES for state, word in enumerate(pair.split("/"))}
+FORMULA = r"'*\s*[=+\-@]"  # writing puts an apostrophe before such text, and reading takes it off again
 IDLE = ("", "0", "idle", "none", "-")  # what a batch tag reads between batches
 
 

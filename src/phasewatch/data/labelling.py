@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.labels import NORMAL, UNKNOWN, Label, Labels
 from phasewatch.data.reading import Frame
-from phasewatch.data.reading.lists.labels import Entry, read_entries
-from phasewatch.data.reading.lists.rows import matched, matching, spellings
 from phasewatch.data.reading.tables.finding import is_path
 from phasewatch.errors import InputError
 from phasewatch.files import PathLike
+lazy from phasewatch.data.reading.lists.labels import Entry, read_entries
+lazy from phasewatch.data.reading.lists.rows import matched, matching, spellings
 
 type LabelSource = PathLike | Frame | Mapping[Any, str | Label]
 
@@ -84,9 +84,9 @@ class Reviews:
 
     def notes(self) -> list[str]:
         """Of the labels that fit no batch, once every part has been seen."""
-        return matched(
-            (entry.batch for entry in self._entries or ()), self._ids, "labels", self._source, False
-        )[1]
+        if not self._entries:
+            return []
+        return matched((entry.batch for entry in self._entries), self._ids, "labels", self._source, False)[1]
 
 
 def _from_mapping(labels: Mapping[Any, str | Label]) -> list[Entry]:

@@ -2,7 +2,12 @@
 
 import math
 
-NO_TRUE_ZERO = {"c", "f", "k", "°c", "°f", "degc", "degf", "ph", "%"}  # a percentage of these misleads
+_NO_TRUE_ZERO = frozenset({"c", "f", "k", "°c", "°f", "degc", "degf", "ph", "%"})
+
+
+def has_true_zero(tag: str, unit: str) -> bool:
+    """Or else a percentage of it would mislead, as it would of a temperature."""
+    return _NO_TRUE_ZERO.isdisjoint({tag.lower(), unit.lower()})
 
 
 def quantity(value: float, unit: str | None = "", scale: float | None = None) -> str:
@@ -18,6 +23,11 @@ def quantity(value: float, unit: str | None = "", scale: float | None = None) ->
         return f"{value:.{shown}g} {unit or ''}".rstrip()
     text = f"{round(value, max(decimals, 0)) + 0.0:,.{max(decimals, 0)}f}"
     return f"{text.rstrip('0').rstrip('.') if '.' in text else text} {unit or ''}".rstrip()
+
+
+def titled(name: str, unit: str | None) -> str:
+    """For an axis or a column: `Flow (kg/h)`."""
+    return f"{name} ({unit})" if unit else name
 
 
 def percent(share: float) -> str:

@@ -12,6 +12,7 @@ import polars as pl
 
 from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batches
+from phasewatch.data.cells import FORMULA
 from phasewatch.data.connectors.urls import is_url
 from phasewatch.errors import InputError, Option
 from phasewatch.files import PathLike, replacing
@@ -19,7 +20,6 @@ lazy from phasewatch.data.connectors.sql.results import result_writer
 
 Append = Callable[[pl.DataFrame], None]
 
-FORMULA = r"'*\s*[=+\-@]"  # an apostrophe goes before such text, and reading takes it off again
 _PLAIN_NUMBER = r"^-\d+(\.\d+)?$"
 _NOT_WRITTEN = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".pwm")
 

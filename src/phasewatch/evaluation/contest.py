@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.data.batches import Batches
-from phasewatch.data.labels import NORMAL, Labels
+from phasewatch.data.labels import Labels
 from phasewatch.errors import InputError
-from phasewatch.evaluation.in_order import outcomes_in_order
+from phasewatch.evaluation.in_order import halfway, outcomes_in_order, split_in_time
 from phasewatch.evaluation.outcomes import Outcome
-from phasewatch.model.fitting import FEWEST_GOOD, fit
+from phasewatch.model.fitting import fit
 from phasewatch.model.forecasting import Tables
 from phasewatch.model.model import Model
 from phasewatch.model.sequence import in_order
@@ -63,16 +63,12 @@ def contest(
     except InputError as error:
         current, known, obstacle = None, set(), str(error)
     unseen = max((place + 1 for place, batch in enumerate(ordered) if batch in known), default=0)
-    good = [place for place, batch in enumerate(ordered) if labels[batch].name == NORMAL]
     refits = bool(known) and not learns and len(ordered) - unseen < FEWEST_UNSEEN
     if learns:
         cut = (unseen + len(ordered) + 1) // 2
     else:
-        cut = good[min(len(good), max(FEWEST_GOOD, (len(good) + 1) // 2)) - 1] + 1
-        cut = cut if refits else max(cut, unseen)
-    earlier = batches.select(ordered[:cut])
-    ended = max(batch.time[-1] for batch in earlier)
-    later = [each for each in ordered[cut:] if not batches.timestamps or batches[each].time[0] >= ended]
+        cut = max(halfway(batches, labels), 0 if refits else unseen)
+    earlier, later = batches.select(ordered[:cut]), split_in_time(batches, cut).later
     if not later:
         what = "that the model in use was fitted on" if known and not refits else "needed to fit on"
         return Contest(obstacle=f"too few batches ran after those {what}")

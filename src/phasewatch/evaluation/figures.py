@@ -141,7 +141,7 @@ def outcome_figures(outcomes: Sequence[Outcome]) -> Row:
 def fault_figures(faulty: Sequence[Outcome]) -> Row:
     """Naming is judged on the batches that alarmed, and apart for faults that had not been taught."""
     diagnosed = [each for each in faulty if each.taught and each.named]
-    strangers = [each for each in faulty if not each.taught and each.named]
+    untaught = [each for each in faulty if not each.taught and each.named]
     longest = max((each.remaining or 0.0 for each in faulty), default=0.0)
     return {
         "faulty": len(faulty),
@@ -152,8 +152,8 @@ def fault_figures(faulty: Sequence[Outcome]) -> Row:
         "diagnosed": len(diagnosed),
         **share([each.accuracy or 0.0 for each in diagnosed]).named("accuracy"),
         **share([each.named == each.label for each in diagnosed]).named("final_accuracy"),
-        "untaught": len(strangers),
-        **share([each.accuracy or 0.0 for each in strangers]).named("called_unknown"),
+        "untaught": len(untaught),
+        **share([each.accuracy or 0.0 for each in untaught]).named("called_unknown"),
     }
 
 

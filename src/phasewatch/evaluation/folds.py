@@ -15,7 +15,7 @@ from phasewatch.errors import InputError
 from phasewatch.evaluation import sensitivity
 from phasewatch.evaluation.figures import Evaluation, InOrder, Method, tabulate
 from phasewatch.evaluation.forecasts import Tested, tested
-from phasewatch.evaluation.in_order import Split, outcomes_in_order, split_in_time
+from phasewatch.evaluation.in_order import Split, halfway, outcomes_in_order, split_in_time
 from phasewatch.evaluation.outcomes import Outcome, outcome
 from phasewatch.model.fitting import FEWEST_GOOD, cases_of, fit, settings_from, specs_from
 from phasewatch.model.forecasting import FEWEST_RESULTS, Tables
@@ -130,7 +130,7 @@ def evaluate(
         *study.tables.notes,
         *_notes(study, schema, answers[: len(held_out)], variants[0][0]),
     )
-    split = split_in_time(study.batches, known)
+    split = split_in_time(study.batches, halfway(study.batches, known))
     turns = [(variant[0], not place) for place, variant in enumerate(variants)]
     later = run_tasks(partial(_judge_later, study, split), turns, "Evaluating in order")
     ordered = InOrder(len(split.earlier), {key: found for own, _ in later for key, found in own.items()})

@@ -16,11 +16,15 @@ class Split(NamedTuple):
     later: list[str]
 
 
-def split_in_time(batches: Batches, labels: Labels) -> Split:
-    """After the first half of the good batches. A batch that overlaps the earlier ones is in neither part."""
+def halfway(batches: Batches, labels: Labels) -> int:
+    """How many batches, in order, hold the first half of the good ones, and enough of them to fit on."""
+    good = [place for place, batch in enumerate(in_order(batches), 1) if labels[batch.id].name == NORMAL]
+    return max(good[: max(FEWEST_GOOD, (len(good) + 1) // 2)], default=len(batches))
+
+
+def split_in_time(batches: Batches, cut: int) -> Split:
+    """After the first `cut` batches. One that overlaps those is in neither part."""
     ordered = in_order(batches)
-    good = [place for place, batch in enumerate(ordered) if labels[batch.id].name == NORMAL]
-    cut = good[max(FEWEST_GOOD, (len(good) + 1) // 2) - 1] + 1
     ended = max(batch.time[-1] for batch in ordered[:cut])
     later = [batch.id for batch in ordered[cut:] if not batches.timestamps or batch.time[0] >= ended]
     return Split([batch.id for batch in ordered[:cut]], later)

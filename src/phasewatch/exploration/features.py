@@ -42,9 +42,8 @@ class Features(NamedTuple):
                 for each in self.about
             ]
         )
-        return np.hstack([self.unfolded, self.table[:, broad], self.table[:, ~broad]]), self.unfolded.shape[
-            1
-        ] + broad.sum()
+        table = np.hstack([self.unfolded, self.table[:, broad], self.table[:, ~broad]])
+        return table, self.unfolded.shape[1] + broad.sum()
 
 
 def describe(aligned: Aligned, tags: Sequence[str], conditions: Attributes, ids: Sequence[str]) -> Features:

@@ -90,9 +90,7 @@ class Lead:
     outcome: str
     feature: Feature
     unit: str
-    value: (
-        float  # the median in the bad batches, or in the third with the highest quality; a category's share
-    )
+    value: float  # the median in the bad batches or the third with the highest quality; a category's share
     others: float  # the same in the good batches, or in the lowest third
     strength: float  # the feature's own AUC, from 0.5 up, or its rank correlation with a quality attribute
     p_value: float  # allowing for drift, and for all the features that were tried

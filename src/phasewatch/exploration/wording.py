@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phasewatch.data.names import counted, some
-from phasewatch.data.quantities import NO_TRUE_ZERO, percent, quantity
+from phasewatch.data.quantities import has_true_zero, percent, quantity
 from phasewatch.exploration.findings import Contrast, Difference, Drift, Feature, Lead, Symptom
 
 LEAST_SHARE = 0.005  # a smaller percentage says less than the difference itself
@@ -43,7 +43,8 @@ class Wording:
         first, up, shape = alike[0], alike[0].size > 0, _common_shape(alike)
         tag, side, way = first.tag, "above" if up else "below", "up" if up else "down"
         starts, ends = ([getattr(each, edge) for each in alike] for edge in ("start", "end"))
-        at, together = self._when(starts), " to " not in self._times(starts) + self._times(ends)
+        at = self._when(starts)
+        together = all(quantity(min(times)) == quantity(max(times)) for times in (starts, ends))
         during = (
             self._when([starts[0], ends[0]], "from {} to {}")
             if together
@@ -157,7 +158,7 @@ class Wording:
         tag, sizes = symptoms[0].tag or "", np.abs([each.size for each in symptoms])
         normal, unit = np.array([each.normal for each in symptoms]), self.units[tag]
         relative = ((sizes >= LEAST_SHARE * normal) & (sizes <= normal)).all() and normal.all()
-        if relative and not {unit.lower(), tag.lower()} & NO_TRUE_ZERO:
+        if relative and has_true_zero(tag, unit):
             return " to ".join(dict.fromkeys(percent(each(sizes / normal)) for each in (min, max)))
         low, high = (quantity(each(sizes), "", each(sizes)) for each in (min, max))
         return f"{' to '.join(dict.fromkeys([low, high]))} {unit}".rstrip()

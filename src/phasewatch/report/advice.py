@@ -13,10 +13,14 @@ def ranked_detectors(evaluation: Evaluation) -> list[str]:
 
     def merit(detector: str) -> tuple[float, ...]:
         own, folds = leading_figures(evaluation, detector), _in_folds(evaluation, detector)
-        excess = own["false_alarms"] if _cries_wolf(evaluation, detector) else 0.0
+        excess = own["false_alarms"] if _exceeds_false_alarms(evaluation, detector) else 0.0
         if folds["faulty"]:
             return excess, -own["caught"], -folds["caught"], folds["delay"] or 0.0
-        return excess, -sum(_keener(evaluation, detector, other)[0] for other in detectors), own["flagged"]
+        return (
+            excess,
+            -sum(_smaller_biases(evaluation, detector, other)[0] for other in detectors),
+            own["flagged"],
+        )
 
     detectors = evaluation.methods["detector"].unique(maintain_order=True).to_list()
     return sorted(detectors, key=merit)
@@ -28,11 +32,11 @@ def advice(evaluation: Evaluation) -> str | None:
     if not others:
         return None
     asked = f"the {percent(evaluation.settings.false_alarms)} of false alarms that was asked for"
-    if _cries_wolf(evaluation, best):
+    if _exceeds_false_alarms(evaluation, best):
         return f"No method keeps to {asked}, and {best} comes nearest. Check the labels before using any."
     reasons = [
         f"{other} flags clearly more than that"
-        if _cries_wolf(evaluation, other)
+        if _exceeds_false_alarms(evaluation, other)
         else _lead(evaluation, best, other)
         for other in others
     ]
@@ -53,7 +57,7 @@ def _in_folds(evaluation: Evaluation, detector: str) -> Row:
     return evaluation.methods.filter(detector=detector).row(0, named=True)
 
 
-def _cries_wolf(evaluation: Evaluation, detector: str) -> bool:
+def _exceeds_false_alarms(evaluation: Evaluation, detector: str) -> bool:
     low = leading_figures(evaluation, detector)["false_alarms_low"]
     return bool((low or 0.0) > evaluation.settings.false_alarms)
 
@@ -61,7 +65,7 @@ def _cries_wolf(evaluation: Evaluation, detector: str) -> bool:
 def _lead(evaluation: Evaluation, best: str, other: str) -> str:
     """What puts one detector before another."""
     if not _in_folds(evaluation, best)["faulty"]:
-        wins, tags, factor = _keener(evaluation, best, other)
+        wins, tags, factor = _smaller_biases(evaluation, best, other)
         if not wins:
             return f"no sensor fault tells it from {other}"
         typically = f", typically {quantity(factor, '', factor)} times smaller" * (1.1 < factor < math.inf)
@@ -75,7 +79,7 @@ def _lead(evaluation: Evaluation, best: str, other: str) -> str:
     return f"it caught as many faulty batches as {other}" + ", and sooner on average" * sooner
 
 
-def _keener(evaluation: Evaluation, detector: str, other: str) -> tuple[int, int, float]:
+def _smaller_biases(evaluation: Evaluation, detector: str, other: str) -> tuple[int, int, float]:
     """On how many of how many tags it catches a smaller bias than the other, and by what median factor."""
     sizes = {
         (name, tag): bias for name, tag, bias in evaluation.sensors["detector", "tag", "bias"].iter_rows()

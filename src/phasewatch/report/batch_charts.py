@@ -7,6 +7,7 @@ import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.labels import UNKNOWN
+from phasewatch.data.quantities import titled
 from phasewatch.diagnose.protocol import Diagnosis, Landmarks
 from phasewatch.model.judge import Judge
 from phasewatch.model.schema import Schema
@@ -285,8 +286,7 @@ def phase_marks(
 
 
 def tag_title(schema: Schema, tag: int) -> str:
-    name, unit = schema.tags[tag], schema.units[tag]
-    return f"{name} ({unit})" if unit else name
+    return titled(schema.tags[tag], schema.units[tag])
 
 
 def _rises(trace: Trace) -> Ints:

@@ -5,12 +5,13 @@ from typing import Any
 from phasewatch.data.batches import readable_unit
 from phasewatch.data.labels import NORMAL
 from phasewatch.data.names import counted
+from phasewatch.data.quantities import quantity, titled
 from phasewatch.evaluation.contest import Contest, Standing
 from phasewatch.evaluation.figures import Row, outcome_figures
 from phasewatch.evaluation.outcomes import Outcome
 from phasewatch.model.schema import Schema
-from phasewatch.report.evaluation_tables import with_interval
-from phasewatch.report.wording import quantity
+from phasewatch.report.evaluation_tables import mean_delay, out_of, with_interval
+from phasewatch.report.table import side_by_side
 
 FEW = 20  # batches, below which a difference is more likely luck than not
 _INCUMBENT = {Standing.ITSELF: "The model in use", Standing.REFITTED: "The settings in use"}
@@ -25,7 +26,6 @@ def contest_words(contest: Contest, schema: Schema) -> dict[str, Any]:
         sides[_INCUMBENT[contest.standing]] = contest.incumbent
     unit, length = readable_unit(schema.duration, schema.time_unit, schema.timestamps)
     figures = [outcome_figures(outcomes) for outcomes in sides.values()]
-    cells = [_cells(row, unit, length) for row in figures]
     return {
         "headlines": [
             f"{side} {_flagged_and_caught(row, unit, length)}."
@@ -33,9 +33,7 @@ def contest_words(contest: Contest, schema: Schema) -> dict[str, Any]:
         ],
         "notes": _notes(contest, figures[0]),
         "sides": list(sides),
-        "figures": [
-            [name, *(own[name] for own in cells)] for name in cells[0] if any(own[name] for own in cells)
-        ],
+        "figures": side_by_side([_cells(row, unit, length) for row in figures]),
         "batches": [
             {
                 "batch": own[0].batch,
@@ -57,16 +55,10 @@ def _flagged_and_caught(row: Row, unit: str | None, length: float) -> str:
 
 
 def _cells(row: Row, unit: str | None, length: float) -> dict[str, str]:
-    def out_of(part: str, whole: str, figure: str) -> str:
-        return f"{row[part]} of {row[whole]}: {with_interval(row, figure)}" if row[whole] else ""
-
-    delay = with_interval(
-        row, "delay", lambda value: quantity(value / length, "", (row["delay"] or 1) / length)
-    )
     return {
-        "Good batches flagged": out_of("flagged", "good", "false_alarms"),
-        "Faults caught": out_of("caught", "faulty", "detection"),
-        f"Mean delay ({unit})" if unit else "Mean delay": delay,
+        "Good batches flagged": out_of(row, "flagged", "good", "false_alarms"),
+        "Faults caught": out_of(row, "caught", "faulty", "detection"),
+        titled("Mean delay", unit): mean_delay(row, length),
         "Taught faults named rightly at the end": with_interval(row, "final_accuracy"),
     }
 

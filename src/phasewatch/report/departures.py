@@ -43,9 +43,8 @@ def at_alarm(trace: Trace, first: int) -> Departure | None:
     if len(still := _frozen(trace.samples.values[read, tag], at)):
         return Departure(Shape.STUCK, tag, first, read[still], read[still])
     recent, onward = read[max(0, at + 1 - RECENT) : at + 1], read[at : at + 2 * LASTING]
-    row = (
-        first if abs(z[first]) > RANGE_WIDTH else int(recent[np.abs(z[recent]).argmax()])
-    )  # an alarm may lag
+    # An alarm may lag behind the reading that raised it.
+    row = first if abs(z[first]) > RANGE_WIDTH else int(recent[np.abs(z[recent]).argmax()])
     size = abs(z[row])
     over = len(onward) > 2 and np.median(np.sign(z[row]) * gaps[onward]) < abs(gaps[row]) / 2
     outside = Departure(
@@ -86,9 +85,7 @@ def largest(trace: Trace, told: list[Departure]) -> Departure | None:
     excess = np.zeros((2, z.shape[1]))
     for side, column in np.argwhere((beyond.sum(axis=1) >= LASTING) & watched):
         own = sides[side, :, column][beyond[side, :, column]]
-        excess[side, column] = len(own) * (
-            np.median(own) - RANGE_WIDTH
-        )  # so that no spike outweighs what lasts
+        excess[side, column] = len(own) * (np.median(own) - RANGE_WIDTH)  # no spike outweighs what lasts
     known = max((excess[int(each.gap < 0), each.tag] for each in told if each.gap), default=0.0)
     below, tag = map(int, np.unravel_index(excess.argmax(), excess.shape))
     if excess[below, tag] <= max(FAR_LARGER * known, LASTING):

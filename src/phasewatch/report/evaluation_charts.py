@@ -8,11 +8,11 @@ import polars as pl
 
 from phasewatch.data.batches import natural_order
 from phasewatch.data.labels import NORMAL, UNKNOWN
+from phasewatch.data.quantities import percent, titled
 from phasewatch.evaluation.figures import Evaluation, Row
 from phasewatch.report import style
 from phasewatch.report.evaluation_tables import delay_unit, method_name, with_interval
 from phasewatch.report.style import ALARM, FAINT, INK, MUTED, Chart, Part, as_text, axis, name_axis
-from phasewatch.report.wording import percent
 
 GREYS = (INK, "#6b7885", "#a7b1bc")
 ONE_OFF, SILENT = "(one-off faults)", "(no alarm)"
@@ -91,7 +91,7 @@ def delays_chart(evaluation: Evaluation) -> Chart:
     return style.chart(
         data,
         80 + lane * max(2, len(faults)),
-        xaxis=axis(f"Delay ({unit})" if unit else "Delay", range=[-0.015 * longest, 1.03 * longest]),
+        xaxis=axis(titled("Delay", unit), range=[-0.015 * longest, 1.03 * longest]),
         yaxis=name_axis(faults),
         shapes=[
             stripes | {"y0": row - 0.5, "y1": row + 0.5, "fillcolor": style.PHASE_BAND}

@@ -1,20 +1,13 @@
 """An evaluation in words and tables of text, for the terminal and the page alike."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from phasewatch.data.batches import readable_unit
 from phasewatch.data.names import counted
+from phasewatch.data.quantities import percent, quantity, titled
 from phasewatch.evaluation.figures import Evaluation, Row
 from phasewatch.report.advice import advice, leading_figures, ranked_detectors
-from phasewatch.report.wording import percent, quantity
-
-
-class Table(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    note: str = ""
+from phasewatch.report.table import Table, side_by_side
 
 
 def headlines(evaluation: Evaluation) -> list[str]:
@@ -74,6 +67,18 @@ def with_interval(row: Row, name: str, show: Callable[[float], str] = percent, a
     return f"{show(value)} ({show(low)} {'or more' if high is None else f'to {show(high)}'})"
 
 
+def out_of(row: Row, part: str, whole: str, figure: str) -> str:
+    """Such as `2 of 40: 5% (1.4% to 17%)`. Empty if there were none to count."""
+    return f"{row[part]} of {row[whole]}: {with_interval(row, figure)}" if row[whole] else ""
+
+
+def mean_delay(row: Row, length: float) -> str:
+    """In a unit that is `length` of the data's."""
+    return with_interval(
+        row, "delay", lambda value: quantity(value / length, "", (row["delay"] or 1) / length)
+    )
+
+
 def _in_order(evaluation: Evaluation) -> Table:
     methods = evaluation.in_order.to_dicts()
     names = [row["detector"] + ", frozen" * row["frozen"] for row in methods]
@@ -97,15 +102,10 @@ def _methods(evaluation: Evaluation) -> Table:
 
 
 def _side_by_side(methods: list[Row], evaluation: Evaluation) -> list[list[str]]:
-    """A column for each method, as there are few of them and many figures."""
-    cells = [{"Good batches flagged": _counted(row, "flagged", "good", "false_alarms")} for row in methods]
+    cells = [{"Good batches flagged": out_of(row, "flagged", "good", "false_alarms")} for row in methods]
     if methods and methods[0]["faulty"]:
         cells = [own | _fault_cells(row, evaluation) for own, row in zip(cells, methods, strict=True)]
-    return [
-        [name, *(own[name] for own in cells)]
-        for name in (cells[0] if cells else ())
-        if any(own[name] for own in cells)
-    ]
+    return side_by_side(cells)
 
 
 def _faults(evaluation: Evaluation) -> Table:
@@ -117,18 +117,15 @@ def _faults(evaluation: Evaluation) -> Table:
         | {name: text for name, text in _fault_cells(row, evaluation).items() if name.startswith(shown)}
         for row in faults
     ]
-    return _without_empty_columns("By fault", cells)
+    return Table.of("By fault", cells)
 
 
 def _fault_cells(row: Row, evaluation: Evaluation) -> dict[str, str]:
     unit, length = delay_unit(evaluation)
-    delay = with_interval(
-        row, "delay", lambda value: quantity(value / length, "", (row["delay"] or 1) / length)
-    )
     return {
-        "Faults caught": _counted(row, "caught", "faulty", "detection"),
+        "Faults caught": out_of(row, "caught", "faulty", "detection"),
         "Alarmed before the onset": f"{row['early']} of {row['faulty']}" if row["early"] else "",
-        f"Mean delay ({unit})" if unit else "Mean delay": delay,
+        titled("Mean delay", unit): mean_delay(row, length),
         "Alarmed batches of a taught fault": str(row["diagnosed"] or ""),
         "Alarmed samples named rightly": with_interval(row, "accuracy"),
         "Last diagnosis right": with_interval(row, "final_accuracy"),
@@ -157,13 +154,4 @@ def _sensors(evaluation: Evaluation) -> Table:
         "Faults were put on held-out good batches, from 20% to 60% of the way in. A size is the smallest "
         "that is caught in half of them, in the tag's own units; a drift reaches it at the batch's end."
     )
-    return _without_empty_columns("Smallest sensor faults caught", cells, note)
-
-
-def _counted(row: Row, part: str, whole: str, figure: str) -> str:
-    return f"{row[part]} of {row[whole]}: {with_interval(row, figure)}"
-
-
-def _without_empty_columns(title: str, cells: list[dict[str, str]], note: str = "") -> Table:
-    header = [name for name in (cells[0] if cells else ()) if any(own[name] for own in cells)]
-    return Table(title, header, [[own[name] for name in header] for own in cells], note)
+    return Table.of("Smallest sensor faults caught", cells, note)

@@ -7,6 +7,7 @@ import polars as pl
 
 from phasewatch.arrays import Floats
 from phasewatch.data.labels import NORMAL, UNKNOWN
+from phasewatch.data.quantities import titled
 from phasewatch.errors import InputError
 from phasewatch.exploration import Contrast, Exploration, Problem
 from phasewatch.exploration.result import Trajectories
@@ -94,8 +95,8 @@ def overlay_chart(
     return style.chart(
         data,
         280,
-        xaxis=style.axis(_with_unit(when, found.time_unit)),
-        yaxis=style.axis(as_text(_with_unit(tag, found.units[tag]), 36)),
+        xaxis=style.axis(titled(when, found.time_unit)),
+        yaxis=style.axis(as_text(titled(tag, found.units[tag]), 36)),
     )
 
 
@@ -104,7 +105,7 @@ def leads_chart(contrast: Contrast) -> Chart:
     leads, two_classes = contrast.leads[:MOST_PANELS], contrast.metric == "AUC"
     sides: Part = {"tickvals": [0, 1], "ticktext": ["good", "bad"], "range": [-0.6, 1.6], "showgrid": False}
     x_axis = style.axis(**sides) if two_classes else style.axis(as_text(contrast.outcome, 40))
-    titles = [_with_unit(f"{rank}. {lead.feature.name}", lead.unit) for rank, lead in enumerate(leads, 1)]
+    titles = [titled(f"{rank}. {lead.feature.name}", lead.unit) for rank, lead in enumerate(leads, 1)]
     data = []
     for index, lead in enumerate(leads):
         x, y = np.array([(contrast.values[batch], value) for batch, value in lead.values.items()]).T
@@ -157,7 +158,3 @@ def _marks(found: Exploration, table: pl.DataFrame, x: str, y: str) -> Iterator[
                 customdata=own["order"].to_list(),
                 hovertemplate="%{text}",
             )
-
-
-def _with_unit(name: str, unit: str | None) -> str:
-    return f"{name} ({unit})" if unit else name

@@ -21,7 +21,7 @@ def exploration_context(found: Exploration, most_rows: int, charted: bool = Fals
     return {
         "found": found,
         "rows": _oddest_first(found.batches).head(most_rows).to_dicts(),
-        "loners": loners(found),
+        "odd_and_alone": odd_and_alone(found),
         "charts": exploration_charts(found) if charted else {},
         "overlay": _overlay(found) if charted else None,
         "colours": FAULT_COLOURS,
@@ -29,7 +29,7 @@ def exploration_context(found: Exploration, most_rows: int, charted: bool = Fals
     }
 
 
-def loners(found: Exploration) -> list[dict[str, Any]]:
+def odd_and_alone(found: Exploration) -> list[dict[str, Any]]:
     """The rows of the odd batches that belong to no problem."""
     return _oddest_first(found.batches.filter(pl.col("group") == UNKNOWN)).to_dicts()
 

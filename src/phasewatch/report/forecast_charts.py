@@ -3,7 +3,7 @@
 import numpy as np
 
 from phasewatch.data.batches import readable_unit
-from phasewatch.evaluation import Evaluation
+from phasewatch.data.quantities import titled
 from phasewatch.forecast.answers import DURATION
 from phasewatch.forecast.outlook import Forecasts
 from phasewatch.model.model import Model
@@ -12,6 +12,7 @@ from phasewatch.report import style
 from phasewatch.report.forecast_wording import held_out
 from phasewatch.report.style import ALARM, ENVELOPE, FAINT, INK, Chart, Part, numbers, on_panel
 from phasewatch.report.timeline import Timeline
+lazy from phasewatch.evaluation import Evaluation
 
 MOST_PANELS = 12
 EVEN_POINTS = 40
@@ -35,7 +36,7 @@ def forecast_chart(found: Forecasts, schema: Schema, timeline: Timeline) -> Char
     unit, length = readable_unit(schema.duration, schema.time_unit, schema.timestamps)
     table[:, 0] /= length
     units = (unit, *schema.quality.values())
-    titles = [schema.targets[at] + f" ({units[at]})" * bool(units[at]) for at in shown]
+    titles = [titled(schema.targets[at], units[at]) for at in shown]
     layout = style.panels(titles, min(len(shown), 2), PITCH, timeline.axis())
     data, shapes = [], []
     for panel, at in enumerate(shown):

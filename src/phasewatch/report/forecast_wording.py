@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from phasewatch.data.names import counted, some
-from phasewatch.evaluation import Evaluation
+from phasewatch.data.quantities import percent, quantity
 from phasewatch.forecast.answers import DURATION, Reason
 from phasewatch.model.explaining import reasons, skill_summary
 from phasewatch.model.model import Model
 from phasewatch.model.results import Results
 from phasewatch.model.schema import Schema
-from phasewatch.report.evaluation_tables import Table
-from phasewatch.report.wording import duration, percent, quantity
+from phasewatch.report.table import Table
+lazy from phasewatch.evaluation import Evaluation
+lazy from phasewatch.report.wording import duration
 
 Targets = Mapping[str, Mapping[str, Any]]  # as under `forecasts` in a model's summary
 
@@ -41,7 +42,7 @@ def skill_words(subject: Model | Evaluation) -> tuple[list[str], Table]:
 
 
 def held_out(subject: Model | Evaluation) -> tuple[Targets, Mapping[str, Any] | None]:
-    if isinstance(subject, Evaluation):
+    if not isinstance(subject, Model):
         return subject.tested
     model = subject.forecaster
     return skill_summary(model.skills, model, subject.schema), model.off_spec and model.off_spec._asdict()
@@ -81,28 +82,25 @@ def _off_spec_sentence(counts: Mapping[str, Any], rate: float) -> str:
 
 
 def _skill_table(targets: Targets, schema: Schema) -> Table:
-    rows = [
-        [
-            target,
-            duration(point["elapsed"], schema),
-            *(_q2(point[name]) for name in ("q2", "mean", "conditions", "trend")),
-            amount(point["error"], target, schema),
-            amount(point["width"], target, schema),
-            percent(point["coverage"]),
-        ]
+    records = [
+        {
+            "Target": target,
+            "At": duration(point["elapsed"], schema),
+            "Q²": _q2(point["q2"]),
+            **{rival.capitalize(): _q2(point[rival]) for rival in ("mean", "conditions", "trend")},
+            "Error": amount(point["error"], target, schema),
+            "Width": amount(point["width"], target, schema),
+            "Held": percent(point["coverage"]),
+        }
         for target, skill in targets.items()
         for point in _shown(target, skill, schema)
     ]
-    header = ["Target", "At", "Q²", "Mean", "Conditions", "Trend", "Error", "Width", "Held"]
     note = (
         "Each batch was forecast from those before it. Beside Q² stand those of the mean of earlier results, "
         "of the conditions alone and of the trend alone. The error is a root mean square; the width, and the "
         "share held, are of the 90% intervals."
     )
-    kept = [at for at in range(len(header)) if any(row[at] for row in rows)]
-    return Table(
-        "Forecasts, in order", [header[at] for at in kept], [[row[at] for at in kept] for row in rows], note
-    )
+    return Table.of("Forecasts, in order", records, note)
 
 
 def forecast_findings(results: Results) -> list[str]:

@@ -1,6 +1,5 @@
 """One tag's raw readings: chosen batches over the range of the good ones. It needs no model."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ from phasewatch.arrays import Floats
 from phasewatch.data.batches import Batch, Batches, readable_unit
 from phasewatch.data.labels import NORMAL, Labels
 from phasewatch.errors import InputError
+from phasewatch.exploration.tables import quantile
 from phasewatch.model.sequence import in_order
 from phasewatch.report import style
 from phasewatch.report.style import Chart, Part
@@ -69,10 +69,7 @@ def _range(usual: list[Batch], column: int, reach: float, length: float) -> list
         return []
     table = np.array(rows)
     enough = (~np.isnan(table)).sum(axis=0) >= FEWEST_IN_RANGE
-    with warnings.catch_warnings(action="ignore"):
-        low, middle, high = (
-            np.nanquantile(table[:, enough], [0.05, 0.5, 0.95], axis=0).reshape(3, -1).tolist()
-        )
+    low, middle, high = (quantile(table[:, enough], share).tolist() for share in (0.05, 0.5, 0.95))
     x = (grid[enough] / length).tolist()
     unseen: Part = {"showlegend": False, "hoverinfo": "skip"}
     shaded: Part = {"fill": "tonexty", "fillcolor": style.ENVELOPE, "hoverinfo": "skip"}

@@ -15,27 +15,28 @@ lazy from plotly.graph_objects import Figure
 from phasewatch import __version__
 from phasewatch.data.batches import readable_unit
 from phasewatch.data.names import counted
+from phasewatch.data.quantities import percent, quantity
 from phasewatch.errors import InputError
 from phasewatch.evaluation import Evaluation
 from phasewatch.evaluation.figures import fault_figures
 from phasewatch.evaluation.folds import held_out_diagnoses
-from phasewatch.exploration import Exploration
 from phasewatch.files import PathLike, replacing
 from phasewatch.model.model import Model
 from phasewatch.model.results import Results
 from phasewatch.report import evaluation_tables, monitoring, wording
 from phasewatch.report.batch_charts import TITLES
 from phasewatch.report.evaluation_charts import evaluation_charts
-from phasewatch.report.exploration_charts import exploration_charts
-from phasewatch.report.exploration_page import exploration_context
 from phasewatch.report.fit_charts import MOST_TAGS, fit_charts
 from phasewatch.report.forecast_charts import skill_charts
 from phasewatch.report.forecast_wording import skill_words
 from phasewatch.report.model_facts import by_reason, false_alarms
 from phasewatch.report.style import STATIC, plotly_script
 from phasewatch.report.timeline import clock_time
+lazy from phasewatch.exploration import Exploration
+lazy from phasewatch.report.exploration_charts import exploration_charts
+lazy from phasewatch.report.exploration_page import exploration_context
 
-Subject = Results | Model | Evaluation | Exploration
+type Subject = Results | Model | Evaluation | Exploration
 
 MOST_BYTES = 12_000_000
 MOST_ROWS = 5_000
@@ -57,8 +58,6 @@ def write_report(subject: Subject, path: PathLike) -> None:
     shared |= {"frame": "page.html", "written": clock_time(datetime.now().astimezone())}
     if isinstance(subject, Results):
         page = _monitor_page(subject, shared)
-    elif isinstance(subject, Exploration):
-        page = _render("explore.html", **shared, **exploration_context(subject, MOST_ROWS, charted=True))
     elif isinstance(subject, Model):
         diagnoses = held_out_diagnoses(subject) if subject.diagnoser else []
         page = _fit(
@@ -67,8 +66,10 @@ def write_report(subject: Subject, path: PathLike) -> None:
             charts=fit_charts(subject, diagnoses) | skill_charts(subject),
             held_out=fault_figures(diagnoses),
         )
-    else:
+    elif isinstance(subject, Evaluation):
         page = _evaluation(subject, **shared, charts=evaluation_charts(subject) | skill_charts(subject))
+    else:
+        page = _render("explore.html", **shared, **exploration_context(subject, MOST_ROWS, charted=True))
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", newline="\n")
 
@@ -159,9 +160,8 @@ def _fit(model: Model, **context: Any) -> str:
         summary=summary,
         false_alarms=false_alarms(summary),
         left_out=by_reason(model.provenance.left_out),
-        starts=", ".join(map(wording.quantity, starts / length))
-        + (f"\N{NO-BREAK SPACE}{unit}" if unit else ""),
-        period=wording.quantity(schema.period / period_length, period_unit),
+        starts=", ".join(map(quantity, starts / length)) + (f"\N{NO-BREAK SPACE}{unit}" if unit else ""),
+        period=quantity(schema.period / period_length, period_unit),
         most_tags=MOST_TAGS,
         forecasts=skill_words(model),
         **context,
@@ -200,8 +200,8 @@ def _environment() -> Environment:
         "batch_name": wording.batch_name,
         "clock_time": clock_time,
         "counted": counted,
-        "percent": wording.percent,
-        "quantity": wording.quantity,
+        "percent": percent,
+        "quantity": quantity,
         "packed": _packed,
         "with_interval": evaluation_tables.with_interval,
     }

@@ -1,9 +1,10 @@
 """Drift and sudden changes in plain words."""
 
+from phasewatch.data.quantities import quantity
 from phasewatch.model.baseline import DURATION, Change, Drift, Move
 from phasewatch.model.results import Results
 from phasewatch.model.schema import Schema
-from phasewatch.report.wording import duration, quantity, times_limit
+lazy from phasewatch.report.wording import duration, times_limit
 
 
 def plant_findings(results: Results) -> list[str]:

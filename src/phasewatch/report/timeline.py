@@ -9,6 +9,7 @@ import numpy as np
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.data.batches import SECONDS, readable_unit
+from phasewatch.data.quantities import titled
 from phasewatch.model.schema import Schema
 from phasewatch.report.style import FAINT, NO_DATA, Part, axis, band, numbers
 from phasewatch.report.thinning import gaps, line_rows, picked
@@ -88,7 +89,7 @@ class Timeline:
             "ticklen": 3,
         }
         ticks |= {"ticklabelstandoff": 0, "uirevision": "time"}  # which marks the axes that zoom together
-        return axis(f"{title} ({self.unit})" if self.unit else title, range=ends, tickcolor=FAINT, **ticks)
+        return axis(titled(title, self.unit), range=ends, tickcolor=FAINT, **ticks)
 
     def words(self, row: int) -> str:
         """Such as `132 h`, `time 57` or `13.2 h (2024-03-01 14:20 CET)`."""

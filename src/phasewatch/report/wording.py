@@ -8,7 +8,7 @@ import numpy as np
 
 from phasewatch.data.batches import readable_unit
 from phasewatch.data.labels import UNKNOWN
-from phasewatch.data.quantities import NO_TRUE_ZERO, percent, quantity
+from phasewatch.data.quantities import has_true_zero, percent, quantity
 from phasewatch.detect.protocol import Timing
 from phasewatch.model.schema import Schema
 from phasewatch.model.summary import NOTABLE, unseen
@@ -156,7 +156,7 @@ def _size(trace: Trace, schema: Schema, found: Departure) -> str:
         each[found.row, found.tag] for each in (trace.detection.expected, trace.detection.spread)
     )
     share = gap / expected if expected > RANGE_WIDTH * spread else math.inf
-    relative = (0.01 if unit else 0.002) <= share <= 1 and not {unit.lower(), name.lower()} & NO_TRUE_ZERO
+    relative = (0.01 if unit else 0.002) <= share <= 1 and has_true_zero(name, unit)
     size = percent(share) if relative else quantity(gap, unit, gap)
     return f"{size} {_side(found)} normal"
 

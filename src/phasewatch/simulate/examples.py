@@ -8,6 +8,7 @@ import polars as pl
 
 from phasewatch.data.writing import table_writer, tidy
 from phasewatch.errors import InputError
+from phasewatch.files import make_folder
 from phasewatch.simulate.faults import FAULTS, VARIED_ONSETS, draw_faults
 from phasewatch.simulate.fermentation import ATTRIBUTE_UNITS, penicillin
 from phasewatch.simulate.plants import PLANTS
@@ -24,10 +25,7 @@ def write_example(
     plant: str = "steady",
 ) -> dict[Path, str]:
     """Write the tables and say what each holds. The counts are of good batches, and of each fault's."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be used as a folder: {error.strerror}") from error
+    make_folder(folder)
     past = _simulate(process, *history, 2 * seed, plant, 0)
     later = _simulate(process, *new, 2 * seed + 1, plant, len(past.batches))
     tables = {

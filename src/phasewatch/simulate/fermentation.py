@@ -38,11 +38,7 @@ INPUT_LEVELS = (8.6, 30.0, 0.042, 296.0)
 INPUT_WANDER = (0.016, 0.25, 0.0004, 0.10)
 FAULTY_INPUTS = ("aeration", "agitator", "feed")
 LOOPS = ("ph", "temperature")
-CHARGE = {
-    "glucose_charge": 0,
-    "inoculum": 2,
-    "start_volume": 3,
-}  # the conditions, by their place in the start
+CHARGE = {"glucose_charge": 0, "inoculum": 2, "start_volume": 3}  # conditions, by their place in the start
 ATTRIBUTE_UNITS = {"titre": "g/L", "glucose_charge": "g/L", "inoculum": "g/L", "start_volume": "L"}
 LAB_ERROR = 0.002  # of the titre
 
@@ -66,12 +62,8 @@ def penicillin(
     def run_batch(place: int, random: np.random.Generator) -> tuple[Floats, Ints]:
         start, equipment = random.uniform(LOWEST_START, HIGHEST_START), plant(first + place)
         inputs = np.array(INPUT_LEVELS) + np.array(INPUT_WANDER) * _wander(random)
-        inputs = inputs * [equipment.aeration, equipment.agitator, 1, 1] + [
-            0,
-            0,
-            0,
-            equipment.feed_temperature,
-        ]
+        inputs[:, :2] *= equipment.aeration, equipment.agitator
+        inputs[:, 3] += equipment.feed_temperature
         truth = true_values(start, inputs, faults[place - good] if place >= good else None, equipment)
         noise = (fixed_noise + relative_noise * truth) * random.standard_normal(truth.shape)
         noise[:, TAGS.index("pH")] += equipment.ph_probe

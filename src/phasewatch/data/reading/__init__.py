@@ -30,13 +30,13 @@ from phasewatch.data.reading import limits
 from phasewatch.data.reading.assembly.assembler import Assembler
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.form import Form
-from phasewatch.data.reading.lists.attributes import read_attributes, read_specs
 from phasewatch.data.reading.options import ReadOptions, Revision
 from phasewatch.data.reading.tables.finding import is_path, source_name
 from phasewatch.data.reading.tables.frames import FrameStream
 from phasewatch.errors import InputError, Option
 from phasewatch.extras import require
 from phasewatch.files import PathLike
+lazy from phasewatch.data.reading.lists.attributes import read_attributes, read_specs
 lazy from phasewatch.data.reading.plant.source import unit_log
 
 __all__ = ["Frame", "FrameStream", "Source", "read", "read_attributes", "read_in_parts", "read_specs"]

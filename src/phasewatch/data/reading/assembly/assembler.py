@@ -111,7 +111,7 @@ def _columns(archive: Archive, batch_tag: str | None, roles: Roles) -> dict[str,
     """The column or tag that has each role, now that all are settled."""
     columns = {"batch": batch_tag} if batch_tag else {}
     columns |= {role: name for role, name in archive.columns.items() if role not in ("step", "campaign")}
-    return columns | {bearer.role: bearer.name for bearer in roles.bearers}
+    return columns | {source.role: source.name for source in roles.sources}
 
 
 def _form(archive: Archive, dates: DateOrder, columns: dict[str, str]) -> Form:

@@ -7,16 +7,16 @@ from phasewatch.data.batches import Batch, natural_order
 from phasewatch.data.holding import SLACK
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.assembly.account import Account
-from phasewatch.data.reading.assembly.clocks import steady, unwrapped
-from phasewatch.data.reading.assembly.pieces import Pieces, Rows, Window, in_order, is_in_time_order, joined
+from phasewatch.data.reading.assembly.pieces import Pieces, Rows, Window, in_order, joined, time_direction
 from phasewatch.data.reading.assembly.roles import Roles, Tags
-from phasewatch.data.reading.assembly.sampling import sampled, schedule
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.blocks.block import NONE
 from phasewatch.data.reading.layout.timing import NUMBER_ROWS
 from phasewatch.data.reading.options import NO_COLUMN, RESTART, SHEET
 from phasewatch.data.reading.parsing.stamps import to_utc
 from phasewatch.errors import InputError, Option, either
+lazy from phasewatch.data.reading.assembly.clocks import steady, unwrapped
+lazy from phasewatch.data.reading.assembly.sampling import sampled, schedule
 
 INTERLEAVED = 0.45  # the share of repeated times that two series in one would give, nearly
 
@@ -115,7 +115,7 @@ class BatchBuilder:
         series = pieces.codes("tag") if by_reading else pieces.tables()
         order = np.argsort(series, kind="stable")
         steps, column = np.diff(time[order])[np.diff(series[order]) == 0], archive.columns.get("batch")
-        if not (steps < 0).any() or not (steps > 0).any() or (column and not is_in_time_order(time, series)):
+        if not (steps < 0).any() or not (steps > 0).any() or (column and not time_direction(time, series)):
             return
         ways = [t"{Option('batch', column or NO_COLUMN)} to take the rows by their times"]
         if not by_reading:

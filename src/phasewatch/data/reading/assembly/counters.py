@@ -95,9 +95,8 @@ class _Column:
         in_turn = [units for units in (1, 2, 3, 4) if units == 1 or len(ends) > 4 * units]
         owners: list[Sequence[Hashable]] = [[n % units for n in range(len(ends))] for units in in_turn]
         owners.append([(batch.campaign, batch.id.partition("/")[2]) for batch, *_ in self.series])
-        shuffled = (
-            not dated and len(ends) > 4 and all(last > first for first, last in ends)
-        )  # ids have no order
+        # With no dates, the ids may say nothing of the order.
+        shuffled = not dated and len(ends) > 4 and all(last > first for first, last in ends)
         if shuffled and _share_following(sorted(ends), owners[0]) > 0.95:
             return True
         return any(_share_following(ends, each) >= MOSTLY for each in owners)

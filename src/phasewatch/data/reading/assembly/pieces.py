@@ -64,7 +64,7 @@ class Ordered(NamedTuple):
     clashes: int = 0  # rows that another table has too, with other values
 
 
-def is_in_time_order(time: Floats, series: Ints | None = None) -> int:
+def time_direction(time: Floats, series: Ints | None = None) -> int:
     """1 if the rows of each series nearly all run forwards, -1 if newest first, and 0 if in no order."""
     if series is not None:
         order = np.argsort(series, kind="stable")
@@ -81,7 +81,7 @@ def in_order(rows: Rows, table: Ints, columns: list[int], step_ranks: Ints) -> O
     Otherwise they are sorted by content: by step, then by `columns` in turn. Rows of one time from different
     tables are joined if no tag disagrees: each may have some tags.
     """
-    if (direction := is_in_time_order(rows.time, table)) < 0:
+    if (direction := time_direction(rows.time, table)) < 0:
         rows, table = rows.take(np.arange(len(table))[::-1]), table[::-1]
     order = np.argsort(rows.time, kind="stable")
     ties = np.diff(rows.time[order]) == 0

@@ -23,7 +23,7 @@ EXAMINED_BATCHES = 50  # for how a step moves
 
 
 @dataclass(frozen=True)
-class Bearer:
+class RoleSource:
     """The column, or with a row per reading the tag, that gives a step or campaign."""
 
     role: str
@@ -42,29 +42,29 @@ class Roles:
     def __init__(self, archive: Archive, batches: dict[str, Pieces]) -> None:
         self._archive, self._batches = archive, batches
         self.numbers: Floats = np.array([*map(as_reading, archive.tally.names), np.nan])  # by code
-        self.measurements: list[Bearer] = []  # columns that become tags
+        self.measurements: list[RoleSource] = []  # columns that become tags
         self.unused: dict[str, str] = {}
         self.step = next(filter(self._is_step, self._candidates("step")), None)
         self.campaign = next(filter(self._is_campaign, self._candidates("campaign")), None)
 
     @property
-    def bearers(self) -> list[Bearer]:
-        return [bearer for bearer in (self.step, self.campaign) if bearer]
+    def sources(self) -> list[RoleSource]:
+        return [source for source in (self.step, self.campaign) if source]
 
-    def _candidates(self, role: str) -> Iterator[Bearer]:
+    def _candidates(self, role: str) -> Iterator[RoleSource]:
         archive = self._archive
         if role in archive.columns:
-            yield Bearer(role, archive.columns[role])
+            yield RoleSource(role, archive.columns[role])
         else:
-            yield from (Bearer(role, tag, archive.tally.tags[tag]) for tag in _tags_named(role, archive))
+            yield from (RoleSource(role, tag, archive.tally.tags[tag]) for tag in _tags_named(role, archive))
 
-    def _is_step(self, step: Bearer) -> bool:
+    def _is_step(self, step: RoleSource) -> bool:
         if self._archive.options.step is None and self._is_numeric(step) and self._is_restless(step):
             self._demote(step)
             return False
         return True
 
-    def _is_campaign(self, campaign: Bearer) -> bool:
+    def _is_campaign(self, campaign: RoleSource) -> bool:
         given = self._archive.options.given("campaign")
         most = max(map(_count_distinct, map(campaign.codes, self._batches.values())), default=0)
         if campaign.tag is not None:  # it may be set just after a batch starts, and again as it ends
@@ -79,22 +79,22 @@ class Roles:
         self._demote(campaign)
         return False
 
-    def _demote(self, bearer: Bearer) -> None:
-        if bearer.tag is not None:  # its readings are among the values already
+    def _demote(self, source: RoleSource) -> None:
+        if source.tag is not None:  # its readings are among the values already
             return
-        if self._is_numeric(bearer) and not self._archive.layout.by_reading:
-            self.measurements.append(bearer)
+        if self._is_numeric(source) and not self._archive.layout.by_reading:
+            self.measurements.append(source)
         else:
-            self.unused[bearer.name] = "changes within a batch"
+            self.unused[source.name] = "changes within a batch"
 
-    def _is_numeric(self, bearer: Bearer) -> bool:
+    def _is_numeric(self, source: RoleSource) -> bool:
         used = np.zeros(len(self.numbers), bool)
         for pieces in self._batches.values():
-            used[bearer.codes(pieces)] = True
+            used[source.codes(pieces)] = True
         used[NONE] = False
         return bool(used.any() and np.isnan(self.numbers[used]).mean() < 0.5)
 
-    def _is_restless(self, step: Bearer) -> bool:
+    def _is_restless(self, step: RoleSource) -> bool:
         """Whether it often goes back, as a measurement does."""
         back = samples = 0
         for batch in islice(sorted(self._batches, key=natural_order), EXAMINED_BATCHES):
@@ -154,13 +154,13 @@ class Tags:
     def __init__(self, archive: Archive, roles: Roles, ids: Collection[str]) -> None:
         """`ids` are the tags that hold batch ids."""
         self._archive, self._roles = archive, roles
-        taken = {*ids, *(bearer.name for bearer in roles.bearers if bearer.tag is not None)}
+        taken = {*ids, *(source.name for source in roles.sources if source.tag is not None)}
         candidates = [tag for tag in archive.tally.tags if tag not in taken]
         self.text = dict.fromkeys(filter(self._is_text, candidates), "text")
         measured = [tag for tag in candidates if tag not in self.text]
         if archive.layout.by_reading:
             measured.sort(key=natural_order)
-        self.names = (*measured, *(bearer.name for bearer in roles.measurements))
+        self.names = (*measured, *(source.name for source in roles.measurements))
         if not self.names:
             text = listed([*archive.unused, *roles.unused, *self.text])
             why = f"the text columns are {text}" if text else "every tag is ignored or has another role"
@@ -186,9 +186,9 @@ class Tags:
         values = np.full((len(own), len(self.names)), np.nan)
         kept = [n for n, tag in enumerate(block.tags) if tag in self._columns]
         values[:, [self._columns[block.tags[n]] for n in kept]] = own[:, kept]
-        for bearer in self._roles.measurements:
-            if bearer.role in block.codes:
-                values[:, self._columns[bearer.name]] = self._roles.numbers[block.codes[bearer.role][span]]
+        for source in self._roles.measurements:
+            if source.role in block.codes:
+                values[:, self._columns[source.name]] = self._roles.numbers[block.codes[source.role][span]]
         return values
 
     def _is_text(self, tag: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from phasewatch.arrays import Floats, Ints
 from phasewatch.data.holding import SLACK, hold, sample_times
 from phasewatch.data.reading import limits
-from phasewatch.data.reading.assembly.pieces import Rows, Window, is_in_time_order
+from phasewatch.data.reading.assembly.pieces import Rows, Window, time_direction
 from phasewatch.data.reading.blocks.block import NONE
 
 _ROUND_PERIODS = np.array([1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400.0])
@@ -82,10 +82,8 @@ def sampled(rows: Rows, column: Ints, width: int, schedule: Schedule, place: str
 
     `column` places each reading among the `width` tags, or is NONE.
     """
-    direction = 1
-    if (np.diff(rows.time) < 0).any() and (
-        direction := is_in_time_order(rows.time, column.astype(np.int16))
-    ) < 0:
+    direction = time_direction(rows.time, column.astype(np.int16)) if (np.diff(rows.time) < 0).any() else 1
+    if direction < 0:
         rows, column = rows.take(np.arange(len(column))[::-1]), column[::-1]
     series = _by_tag(rows, column, width)
     ties = [int(np.count_nonzero(each.time[1:] == each.time[:-1])) for each in series]
@@ -104,9 +102,8 @@ def sampled(rows: Rows, column: Ints, width: int, schedule: Schedule, place: str
         if len(repeated) and len(each.time):
             values[repeated, n] = each.values[np.searchsorted(each.time, time[repeated]) + turn]
     extra_scans = len(time) - len(schedule.times)
-    return Rows(time, values, _held_steps(rows, time, bool(direction))), sum(
-        max(0, count - extra_scans) for count in ties
-    )
+    lost = sum(max(0, count - extra_scans) for count in ties)
+    return Rows(time, values, _held_steps(rows, time, bool(direction))), lost
 
 
 def _by_tag(rows: Rows, column: Ints, width: int) -> list[_Series]:

@@ -39,9 +39,7 @@ class Coded(NamedTuple):
 
 
 def coded(column: pl.Series) -> Coded:
-    if (
-        len(column) > LONG_RUN**2 and column.head(LONG_RUN).n_unique() < 3
-    ):  # as a batch's id, or a quality, is
+    if len(column) > LONG_RUN**2 and column.head(LONG_RUN).n_unique() < 3:  # as a batch's id or a quality is
         runs = column.rle().struct.unnest()
         if LONG_RUN * len(runs) < len(column):
             each_run, names = _coded_by_cell(runs["value"])

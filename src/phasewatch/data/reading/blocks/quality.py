@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -10,10 +9,9 @@ import polars as pl
 from phasewatch.arrays import Flags
 from phasewatch.data.quality import SYSTEMS, as_code, decode, is_good, system_named, systems_of
 from phasewatch.data.reading.blocks.block import coded
+from phasewatch.data.reading.layout.guessing import Scope
 from phasewatch.data.reading.options import NO_COLUMN, ReadOptions, Revision
 from phasewatch.errors import InputError, Option, either
-
-Scope = Literal["reading", "tag", "row"]  # what a column judges; the last two with a column per tag
 
 
 class Qualities:
@@ -92,9 +90,8 @@ class Qualities:
 
     def _verdict(self, code: str, systems: list[str]) -> bool | None:
         opinions = {is_good(code, system) for system in systems}
-        if (good := opinions.pop() if len(opinions) == 1 else is_good(code)) is not None or as_code(
-            code
-        ) == 0:
+        good = opinions.pop() if len(opinions) == 1 else is_good(code)
+        if good is not None or as_code(code) == 0:
             return good
         flags_only_the_bad = self._numbers[""] > self._numbers.total() / 2
         return False if flags_only_the_bad or any(map(is_good, self._verdicts)) else None

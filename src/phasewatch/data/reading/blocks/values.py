@@ -13,7 +13,7 @@ from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.data.batches import same_unit
 from phasewatch.data.cells import as_batch_id, as_name
 from phasewatch.data.reading.blocks.block import NONE, Coded, Codes, coded
-from phasewatch.data.reading.blocks.quality import Qualities, Scope
+from phasewatch.data.reading.blocks.quality import Qualities
 from phasewatch.data.reading.layout.guessing import Layout
 from phasewatch.data.reading.options import TAG_ROLES, ReadOptions
 from phasewatch.data.reading.parsing.numbers import as_numbers
@@ -132,8 +132,7 @@ class ValueReader:
     def _bad(self, chunk: Chunk, column: int, keep: Flags, numbered: Flags) -> Flags:
         layout, header = self.layout, self.table.header
         judges = {header[n]: chunk.cells[n].filter(keep) for n in layout.qualities.get(column, ())}
-        scope: Scope = "reading" if layout.tag else "row" if "quality" in layout.names else "tag"
-        return self.tally.qualities.bad(judges, numbered, scope, self.options)
+        return self.tally.qualities.bad(judges, numbered, layout.quality_scope, self.options)
 
     def _tags(self, chunk: Chunk, keep: Flags, values: int, column: Coded) -> tuple[Ints, dict[int, str]]:
         """Each row's tag as the tally codes it, or NONE if it is ignored; and the names of those codes."""

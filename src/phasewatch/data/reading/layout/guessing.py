@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
+from typing import Literal
 
 from phasewatch.data.cells import SWITCH_WORDS
 from phasewatch.data.quality import as_code, is_good, system_named, systems_of
@@ -34,6 +35,8 @@ from phasewatch.data.reading.vocabulary import (
     split_unit,
 )
 from phasewatch.errors import InputError, Option
+
+Scope = Literal["reading", "tag", "row"]  # what a quality column judges; the last two with a column per tag
 
 MOST_KEYS = 8
 _LETTER = re.compile(r"[^\W\deE]")  # but not an exponent's
@@ -63,6 +66,10 @@ class Layout:
     def name(self) -> str:
         wide = "a time per tag" if self.own_clocks else "a column per tag"
         return "a row per reading" if self.tag else wide
+
+    @property
+    def quality_scope(self) -> Scope:
+        return "reading" if self.tag else "row" if "quality" in self.names else "tag"
 
 
 def layout_of(table: Table, options: ReadOptions) -> Layout:

@@ -12,7 +12,6 @@ from phasewatch.data.batches import SECONDS
 from phasewatch.data.connectors.history import READINGS
 from phasewatch.data.reading.assembly.clocks import steady
 from phasewatch.data.reading.blocks.block import Coded, coded, together
-from phasewatch.data.reading.blocks.quality import Scope
 from phasewatch.data.reading.blocks.timing import RowTimes
 from phasewatch.data.reading.blocks.values import Tally
 from phasewatch.data.reading.layout.columns import Columns
@@ -118,11 +117,9 @@ class RowReader:
         return name
 
     def _bad(self, table: Table, chunk: Chunk, column: int, numbered: Flags) -> Flags:
-        layout = self.layout
-        assert layout
-        judges = {table.header[n]: chunk.cells[n] for n in layout.qualities.get(column, ())}
-        scope: Scope = "reading" if layout.tag else "row" if "quality" in layout.names else "tag"
-        return self._tally.qualities.bad(judges, numbered, scope, self._options)
+        assert self.layout
+        judges = {table.header[n]: chunk.cells[n] for n in self.layout.qualities.get(column, ())}
+        return self._tally.qualities.bad(judges, numbered, self.layout.quality_scope, self._options)
 
     def _times(self, table: Table, chunk: Chunk, series: Ints | None) -> tuple[Floats, Flags]:
         """In UTC. Live, a wrong zone would put every reading hours early or late, so none is assumed."""
@@ -146,9 +143,8 @@ class RowReader:
                 raise InputError(
                     f"{self._source}: its timestamps have no zone; give it as time_zone, such as UTC"
                 )
-            time[timed] = steady(time[timed], None if series is None else series[timed], zone, self._source)[
-                0
-            ]
+            tags = None if series is None else series[timed]
+            time[timed], _ = steady(time[timed], tags, zone, self._source)
         return time, timed
 
 

@@ -44,9 +44,7 @@ class UnitHistory:
         """
         assert unit.past
         self.signals = signals = unit.past
-        self.tags = dict(signals.tags) or {
-            name: name for name in names
-        }  # the address, by name; none means all
+        self.tags = dict(signals.tags) or {name: name for name in names}  # addresses, by name; none means all
         self.history = _opened(system, signals, self.tags.values(), live)
         self._idle = unit.idle
         self._patience = max(ABANDONED, 10 * (unit.period or 0))

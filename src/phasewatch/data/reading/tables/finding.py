@@ -19,15 +19,16 @@ from phasewatch.data.batches import natural_order
 from phasewatch.data.connectors.urls import is_url, shown
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.options import ReadOptions
-from phasewatch.data.reading.tables import workbooks
 from phasewatch.data.reading.tables.frames import FrameStream, frame_table, parquet_table
-from phasewatch.data.reading.tables.queries import query_stream
 from phasewatch.data.reading.tables.table import Found, Origin
 from phasewatch.data.reading.tables.text import TextFile
 from phasewatch.errors import InputError
 from phasewatch.progress import track
+lazy from phasewatch.data.reading.tables.queries import query_stream
+lazy from phasewatch.data.reading.tables.workbooks import Workbook
 
 _EXTENSION = re.compile(r"(?i)\.((csv|tsv|tab|txt|dat|prn)(\.gz)?|gz|parquet|pq|xls[xmb]?|ods)$")
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DAMAGE = (
     OSError,
     EOFError,
@@ -138,8 +139,8 @@ def _in_file(
     with file.path.open("rb") as stream:
         limits.require_within(file.path.stat().st_size, most_bytes, "bytes", source)
         start = stream.peek(4)
-        if start.startswith(workbooks.SIGNATURES):
-            book = workbooks.Workbook(stream.read(), source, options)
+        if start.startswith(_WORKBOOK_STARTS):
+            book = Workbook(stream.read(), source, options)
             for sheet in book.sheets:
                 opener = partial(book.tables, sheet, origin, only_file)
                 yield Found(book.place(sheet), opener, optional or len(book.sheets) > 1)

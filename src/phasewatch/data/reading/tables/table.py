@@ -10,9 +10,9 @@ from typing import NamedTuple, Protocol
 
 import polars as pl
 
+from phasewatch.data.cells import FORMULA
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.vocabulary import split_units
-from phasewatch.data.writing import FORMULA
 from phasewatch.errors import InputError
 
 HEAD_ROWS = 200  # that guesses look at

@@ -8,8 +8,8 @@ from functools import cache, partial
 from itertools import count
 from typing import Literal
 
+import fastexcel
 import polars as pl
-lazy import fastexcel
 
 from phasewatch.data.reading import limits
 from phasewatch.data.reading.options import NO_COLUMN, ReadOptions
@@ -17,7 +17,6 @@ from phasewatch.data.reading.tables.sections import Section, as_tables, rows_to_
 from phasewatch.data.reading.tables.table import Chunk, Origin, Table
 from phasewatch.errors import InputError
 
-SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DEFAULT_NAME = re.compile(r"(?i)(sheet|tabelle|feuil|hoja|data) ?1?")
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 
