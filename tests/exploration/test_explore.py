@@ -10,6 +10,8 @@ from plants import changed, faulty, gather, make_batch, make_batches
 from polars.testing import assert_frame_equal
 
 import phasewatch
+from phasewatch.data.labelling import assign_labels
+from phasewatch.data.labels import Label
 from phasewatch.data.writing import tidy, write_table
 from phasewatch.simulate.spoiling import each_batch, read_seldom, rows_of, with_wild_cells
 
@@ -156,3 +158,25 @@ def test_fit_takes_the_draft_that_the_command_writes(leaky, output_of, tmp_path)
     assert pl.read_csv("draft.csv").row(-1) == ("leak2", "'=pressure step down")
     assert "=pressure step down (3)" in output_of("fit history.csv --labels draft.csv --out model.pwm")
     assert json.loads(output_of("explore history.csv --json"))["problems"][0]["members"] == list(LEAKS)
+
+
+@pytest.mark.parametrize("timestamps", [False, True])
+def test_the_draft_keeps_the_onsets_that_were_given(leaky, tmp_path, timestamps):
+    moved = tuple(replace(batch, time=batch.time + 1.7e9 * timestamps) for batch in leaky)
+    batches = replace(leaky, items=moved, timestamps=True, time_unit="s") if timestamps else leaky
+    first, second = (batches[name].time for name in LEAKS[:2])
+    given = {LEAKS[0]: Label("leak", first[30]), LEAKS[1]: Label("leak", second[-1] + 5)}
+    write_table(phasewatch.explore(batches, given).labels, tmp_path / "draft.csv")
+    drafted = assign_labels(batches, tmp_path / "draft.csv")
+    assert drafted.labels[LEAKS[0]] == given[LEAKS[0]]
+    assert list(drafted.left_out) == [LEAKS[1]]
+
+
+def test_one_wild_reading_breaks_a_spec_as_it_does_when_monitored(leaky):
+    spiked = replace(leaky.items[4], values=leaky.items[4].values.copy())
+    spiked.values[40, 0] = 1e6
+    batches = replace(leaky, items=(*leaky.items[:4], spiked, *leaky.items[5:]))
+    found = phasewatch.explore(batches, specs={leaky.tags[0]: (None, 1e5)}).batches
+    assert found.filter(pl.col("out_of_spec").list.len() > 0)["batch", "label"].rows() == [
+        (spiked.id, "unknown")
+    ]

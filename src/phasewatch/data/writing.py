@@ -87,8 +87,9 @@ def tidy(batches: Batches) -> pl.DataFrame:
 def time_column(time: Floats, timestamps: bool, time_zone: str | None) -> pl.Series:
     """`Batch.time` as it was given: numbers, or timestamps in their zone."""
     if not timestamps:
-        return pl.Series("time", time)
-    return pl.Series("time", np.rint(time * 1e6).astype(np.int64)).cast(pl.Datetime("us", time_zone))
+        return pl.Series("time", time, nan_to_null=True)
+    microseconds = pl.Series("time", np.rint(time * 1e6), nan_to_null=True).cast(pl.Int64)
+    return microseconds.cast(pl.Datetime("us", time_zone))
 
 
 def _with_unit(name: str, unit: str | None) -> str:

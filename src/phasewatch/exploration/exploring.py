@@ -8,7 +8,7 @@ import polars as pl
 from phasewatch.data.attributes import Attributes
 from phasewatch.data.batches import Batches
 from phasewatch.data.labelling import LabelSource, Reviews, assign_labels
-from phasewatch.data.labels import NORMAL, UNKNOWN
+from phasewatch.data.labels import NORMAL, UNKNOWN, Labels
 from phasewatch.data.names import some
 from phasewatch.data.reading import Source, read, read_attributes
 from phasewatch.data.writing import time_column
@@ -63,14 +63,14 @@ def explore(
     measured = Attributes() if quality is None else read_attributes(quality, batches)
     known = Attributes() if conditions is None else read_attributes(conditions, batches, text_allowed=True)
     require_known(ranges, tags, measured)
-    listed, given, label_notes = _labels(batches, labels)
+    listed, assigned, label_notes = _labels(batches, labels)
 
     survey = Survey.of(record, parameters)
     wording = Wording(units, known.units, record.time_unit, survey.aligned.tracking == "clock")
     problems, symptoms = survey.problems(wording, listed.values())
     features = describe(survey.aligned, tags, known, ids)
     campaigns, (places, map_tags) = survey.campaigns(features.means, wording), survey.map()
-    studied = outcomes(ids, given, measured, ranges)
+    studied = outcomes(ids, {batch: label.name for batch, label in assigned.items()}, measured, ranges)
 
     findings = record.fragments | {batch: wording.symptoms([each]) for batch, each in symptoms.items()}
     groups = dict.fromkeys(findings, UNKNOWN) | {
@@ -93,9 +93,8 @@ def explore(
             pl.Series("x", places[:, 0]),
             pl.Series("y", places[:, 1]),
             pl.Series("given", list(map(listed.get, ids)), pl.String),
-            pl.Series(
-                "out_of_spec", broken_specs(survey.aligned, tags, ids, measured, ranges), pl.List(pl.String)
-            ),
+            *_onsets(batches, assigned),
+            pl.Series("out_of_spec", broken_specs(batches, measured, ranges), pl.List(pl.String)),
         ]
     )
     doubted = (pl.col("group") == NORMAL) & (pl.col("out_of_spec").list.len() > 0)
@@ -125,12 +124,21 @@ def explore(
     )
 
 
-def _labels(batches: Batches, labels: LabelSource | None) -> tuple[dict[str, str], dict[str, str], list[str]]:
+def _labels(batches: Batches, labels: LabelSource | None) -> tuple[dict[str, str], Labels, list[str]]:
     """Those that are listed; the same with those that a list of bad batches implies; and notes."""
     if labels is None:
         return {}, {}, []
-    assigned, reviews = assign_labels(batches, labels), Reviews(labels)
-    return reviews.of(batches), {batch: each.name for batch, each in assigned.labels.items()}, reviews.notes()
+    assigned, reviews = assign_labels(batches, labels).labels, Reviews(labels)
+    # A fault that began after the batch's last sample must not be taught from the draft either.
+    listed = {batch: name if batch in assigned else UNKNOWN for batch, name in reviews.of(batches).items()}
+    return listed, assigned, reviews.notes()
+
+
+def _onsets(batches: Batches, labels: Labels) -> list[pl.Series]:
+    onsets = np.array([labels[batch].onset if batch in labels else None for batch in batches.ids], float)
+    if np.isnan(onsets).all():
+        return []
+    return [time_column(onsets, batches.timestamps, batches.time_zone).alias("onset")]
 
 
 def _starts(batches: Batches) -> list[pl.Series]:

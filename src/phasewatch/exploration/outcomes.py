@@ -8,10 +8,10 @@ import numpy as np
 
 from phasewatch.arrays import Floats, Ints
 from phasewatch.data.attributes import Attributes, Spec
+from phasewatch.data.batches import Batches
 from phasewatch.data.labels import NORMAL, UNKNOWN
 from phasewatch.data.names import counted, listed
 from phasewatch.errors import InputError
-from phasewatch.exploration.alignment import Aligned
 
 BAD, OUT_OF_SPEC = "bad", "out of spec"
 FEWEST_IN_CLASS, FEWEST_VALUES = 3, 10
@@ -63,16 +63,14 @@ def outcomes(
     ]
 
 
-def broken_specs(
-    aligned: Aligned, tags: Sequence[str], ids: Sequence[str], quality: Attributes, specs: Mapping[str, Spec]
-) -> list[list[str]]:
-    """For each batch, the tags and quality attributes that left their range."""
-    broken: list[list[str]] = [[] for _ in ids]
+def broken_specs(batches: Batches, quality: Attributes, specs: Mapping[str, Spec]) -> list[list[str]]:
+    """For each batch, the tags and quality attributes that left their range. Even one wild reading counts."""
+    broken: list[list[str]] = [[] for _ in batches]
     for name, spec in specs.items():
         if name in quality.numbers:
-            lowest = highest = quality.column(name, ids)
+            lowest = highest = quality.column(name, batches.ids)
         else:
-            readings = [each.values[:, tags.index(name)] for each in aligned.placed]
+            readings = [each.values[:, batches.tags.index(name)] for each in batches]
             lowest, highest = (
                 np.array([extreme.reduce(each) for each in readings]) for extreme in (np.fmin, np.fmax)
             )

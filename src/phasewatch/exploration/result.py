@@ -33,7 +33,8 @@ class Exploration(Displayable):
     - `campaign`, and `group`: the problem's name, `unknown` if odd and alone, or `normal`.
     - `tag` and `finding`: what is wrong with an odd batch.
     - `x` and `y`, its place on the map.
-    - `given`, the label that it came with; `out_of_spec`, the names of the specs that it broke.
+    - `given`, the label that it came with, and its `onset` if any label had one.
+    - `out_of_spec`, the names of the specs that it broke.
     - `label`, its label in the draft.
     """
 
@@ -57,7 +58,7 @@ class Exploration(Displayable):
     @property
     def labels(self) -> pl.DataFrame:
         """The draft labels, as `fit` takes them."""
-        return self.batches.select("batch", "label")
+        return self.batches.select("batch", "label", pl.selectors.by_name("onset", require_all=False))
 
     @property
     def leads(self) -> tuple[Lead, ...]:
