@@ -83,3 +83,23 @@ def test_help_loads_nothing_heavy():
         "import sys, phasewatch.cli; print(sorted({'numpy', 'polars', 'numba', 'plotly'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_fit_says_which_table_lists_batches_that_the_data_lacks(command):
+    rows = [f"{batch},{n / 3}" for n, batch in enumerate([*(f"G{n}" for n in range(8)), "X1", "X2"])]
+    Path("lab.csv").write_text("\n".join(["batch,yield", *rows]))
+    Path("charge.csv").write_text("\n".join(["batch,charge", *rows]))
+    out = command(
+        "fit history.csv --labels labels.csv --quality lab.csv --conditions charge.csv --out a.pwm"
+    )[1]
+    notes = [line.split(maxsplit=1)[1].partition(":")[0] for line in out.splitlines() if "X1" in line]
+    assert notes == [f"{what} for 2 batches not in the data" for what in ("Quality results", "Conditions")]
+
+
+def test_monitor_loads_no_charts_and_no_other_commands_work(command):
+    command("fit history.csv --out a.pwm")
+    code = "import atexit, sys, phasewatch.cli as c; atexit.register(lambda: print(*sys.modules)); c.main()"
+    line = [sys.executable, "-c", code, "monitor", "a.pwm", "new.csv"]
+    loaded = subprocess.run(line, capture_output=True, text=True, check=True).stdout.split()
+    unwanted = ("evaluation", "exploration", "live", "simulate", "report.style", "data.reading.plant")
+    assert not {*(f"phasewatch.{name}" for name in unwanted), "jinja2", "plotly", "fastexcel"} & set(loaded)

@@ -162,3 +162,38 @@ def test_an_unknown_column_of_tag_names_is_asked_for(read_text):
     with pytest.raises(InputError, match="--tag-column"):
         read_text(content)
     assert read_text(content, tag="Where", value="Figure").tags == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ('"","batch","time","temp"', '"{n}","B1",{time},{temp}'),
+        ('"batch" "time" "temp"', '"{n}" "B1" {time} {temp}'),
+        ('"time";"temp"', '"{n}";{time};{temp}'),
+        ("batch\ttime\ttemp", "{n}\tB1\t{time}\t{temp}"),
+        ("temp,time", "{n},{temp},2024-01-05 10:0{time}:00"),
+    ],
+)
+def test_the_row_names_of_r_are_set_aside(read_text, header, row):
+    rows = [row.format(n=n + 7, time=n, temp=20.5 + n % 3) for n in range(6)]
+    batches = read_text("\n".join([header, *rows]))
+    assert batches.tags == ("temp",)
+    assert batches.items[0].values.T.tolist() == [[20.5, 21.5, 22.5] * 2]
+
+
+@pytest.mark.parametrize("row", ["{n},2{n}.5,7", '"{n}","2{n}.5","7"'])
+def test_a_spare_cell_that_may_be_the_last_is_no_row_name(read_text, row):
+    with pytest.raises(InputError, match="more cells than the header"):
+        read_text("\n".join(["time,temp", *(row.format(n=n) for n in range(1, 7))]))
+
+
+def test_ids_in_merged_cells_go_on_into_the_next_block(read_text, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 4000)
+    rows = [f"{'' if n % 700 else f'B{n // 700}'},{n % 700},{n % 7}.5" for n in range(2100)]
+    batches = read_text("\n".join(["batch,time,temp", *rows]))
+    assert {batch.id: len(batch) for batch in batches} == {"B0": 700, "B1": 700, "B2": 700}
+
+
+def test_a_point_among_decimal_commas_groups_thousands_beside_dotted_dates(read_text):
+    rows = [f"05.01.2024 10:0{n};{cell}" for n, cell in enumerate(["998,5", "999,25", "1.002"])]
+    assert read_text("\n".join(["time;flow", *rows])).items[0].values.T.tolist() == [[998.5, 999.25, 1002]]

@@ -25,10 +25,3 @@ def test_a_fault_changes_one_tag_from_its_onset(samples, fault, size, expected):
     faulty = fault(samples, 1, 2.0, *size)
     assert_array_equal(faulty.values[:, 1], expected)
     assert_array_equal(faulty.values[:, 0], samples.values[:, 0])
-
-
-def test_noise_has_the_size_asked():
-    samples = Samples(np.arange(4000.0), np.zeros((4000, 1)), np.zeros(4000, np.int64))
-    noisy = sensor_faults.noise(samples, 0, 1000, 0.5).values[:, 0]
-    assert not noisy[:1000].any()
-    assert noisy[1000:].std() == pytest.approx(0.5, rel=0.05)

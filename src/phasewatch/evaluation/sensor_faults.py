@@ -21,13 +21,6 @@ def drift(samples: Samples, tag: int, onset: float, size: float) -> Samples:
     return _offset(samples, tag, onset, size * grown)
 
 
-def noise(samples: Samples, tag: int, onset: float, size: float, seed: int = 0) -> Samples:
-    """The sensor gains white noise whose standard deviation is `size`."""
-    return _offset(
-        samples, tag, onset, size * np.random.default_rng(seed).standard_normal(len(samples.elapsed))
-    )
-
-
 def frozen(samples: Samples, tag: int, onset: float) -> Samples:
     """The sensor repeats its first reading from the onset on."""
     values = samples.values.copy()

@@ -69,6 +69,7 @@ class ReadOptions:
     short_ids: bool | None = None  # of ids in several parts, the last will do if it is unique
     verdicts: Mapping[str, bool] = field(default_factory=dict)  # on quality codes
     namings: Mapping[str, Naming | None] | None = None  # by table; None sets it aside
+    vessel_column: str | None = None  # of the batch times; it names the log's campaign that each is cut from
     complete: bool = False  # it is a unit's log, which covers its batch times even where no value changed
     notes: tuple[str, ...] = ()  # of what was set aside before reading began
     hold: bool = False  # tables with other tags and other times make up one batch

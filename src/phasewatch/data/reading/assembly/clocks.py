@@ -41,6 +41,18 @@ def steady(time: Floats, series: Ints | None, zone: str | None, place: str) -> t
     return result, jumped
 
 
+def repeated_hour_at(moment: float, zone: str | None) -> float | None:
+    """The local start of the hour that a moment lies within, if the clocks may have passed it twice."""
+    return next(
+        (hour for hour, back in _changes_between(moment, moment, zone) if back and hour < moment), None
+    )
+
+
+def passes_twice(hour: float, time: Floats, series: Ints | None, place: str) -> bool:
+    """Whether rows in the file's order go through that hour twice."""
+    return bool(_second_pass(time, (time >= hour) & (time < hour + HOUR), series, place).any())
+
+
 def unwrapped(time: Floats, period: float) -> Floats:
     """Times of day run on past 24 hours, where rows in time order go back by most of a day. So does mm:ss."""
     steps = np.diff(time)

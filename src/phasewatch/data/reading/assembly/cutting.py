@@ -15,10 +15,12 @@ from phasewatch.data.reading.assembly.pieces import Pieces, Window
 from phasewatch.data.reading.blocks.archive import Archive
 from phasewatch.data.reading.blocks.block import NONE, Block, Span
 from phasewatch.data.reading.lists.batch_times import BatchTimes
-from phasewatch.data.reading.options import NO_COLUMN
+from phasewatch.data.reading.options import NO_COLUMN, Revision
 from phasewatch.data.reading.parsing.numbers import NO_READING
-from phasewatch.data.reading.parsing.stamps import Orders, to_local, to_utc
+from phasewatch.data.reading.parsing.stamps import FARTHEST, Orders, to_local, to_utc
 from phasewatch.errors import InputError, Option
+lazy from phasewatch.data.reading.assembly.clocks import passes_twice, repeated_hour_at
+lazy from phasewatch.data.reading.assembly.logs import Log, logs_of
 
 Windows = dict[str, Window]
 
@@ -32,13 +34,19 @@ class Cut(NamedTuple):
 
 
 def cut_into_batches(archive: Archive, batch_tag: str | None, day_first: bool) -> Cut:
-    blocks = archive.blocks
-    if not (windows := _windows(archive, batch_tag, day_first)):
-        return Cut(_gathered(blocks, [block.spans for block in blocks], day_first), windows)
-    spans = [dict(_within(block.time[day_first][:], windows)) for block in blocks]
-    if archive.layout.by_reading:
-        for batch, number, rows in _carried_in(archive, windows, day_first):
+    blocks, windows = archive.blocks, Windows()
+    spans: list[dict[str, Ints]] = [{} for _ in blocks]
+    for log, own_windows in _logs(archive, batch_tag, day_first):
+        if twice := windows.keys() & own_windows.keys():
+            raise InputError(f"{archive.source}: batch {min(twice)!r} is listed for two vessels")
+        windows |= own_windows
+        _require_clear_bounds(log, own_windows)
+        for own_spans, block in zip(spans, blocks, strict=True):
+            own_spans.update(_within(log.time(block), own_windows))
+        for batch, number, rows in _carried_in(log, own_windows) if archive.layout.by_reading else ():
             spans[number][batch] = np.concatenate([rows, spans[number].get(batch, rows[:0])])
+    if not windows:
+        return Cut(_gathered(blocks, [block.spans for block in blocks], day_first), windows)
     pieces = _gathered(blocks, spans, day_first)
     last = np.inf if archive.options.complete else max(block.time[day_first][:].max() for block in blocks)
     for batch, own in pieces.items():
@@ -46,11 +54,30 @@ def cut_into_batches(archive: Archive, batch_tag: str | None, day_first: bool) -
     return Cut(pieces, windows, sum(map(_left_out, blocks, spans, strict=True)))
 
 
-def _windows(archive: Archive, batch_tag: str | None, day_first: bool) -> Windows:
-    asked = archive.options.batch_times is not None
-    if archive.batch_times and (asked or "batch" not in archive.columns):
-        return listed_windows(archive.batch_times, archive, day_first)
-    return tagged_windows(batch_tag, archive, day_first) if batch_tag else {}
+def _logs(archive: Archive, batch_tag: str | None, day_first: bool) -> Iterator[tuple[Log, Windows]]:
+    """Each vessel's log with its batches. There is none if the rows name their batches themselves."""
+    times, asked = archive.batch_times, archive.options.batch_times is not None
+    if times and (asked or "batch" not in archive.columns):
+        for log, ids in logs_of(archive, times, day_first):
+            yield log, listed_windows(times._replace(ids=ids), archive, day_first)
+    elif batch_tag and (windows := tagged_windows(batch_tag, archive, day_first)):
+        yield Log(archive, day_first), windows
+
+
+def _require_clear_bounds(log: Log, windows: Windows) -> None:
+    """A local time within an hour that the log goes through twice could be either of two moments."""
+    archive = log.archive
+    if archive.zoned or not archive.layout.clock.timestamps:
+        return
+    for batch, window in windows.items():
+        for moment in (round(each, 3) for each in window if abs(each) < FARTHEST):
+            hour = repeated_hour_at(moment, archive.options.time_zone)
+            if hour is not None and passes_twice(hour, *log.around(hour), archive.source):
+                raise InputError(
+                    f"{archive.source}: batch {batch!r} begins or ends within an hour that the clocks went "
+                    "through twice; move that time out of the hour, or export the times with their offset "
+                    "from UTC"
+                )
 
 
 def _gathered(blocks: list[Block], spans: Sequence[Mapping[str, Span]], day_first: bool) -> dict[str, Pieces]:
@@ -70,13 +97,14 @@ def _within(time: Floats, windows: Windows) -> Iterator[tuple[str, Ints]]:
         yield batches[n], np.sort(order[first[n] : last[n]])
 
 
-def _carried_in(archive: Archive, windows: Windows, day_first: bool) -> Iterator[tuple[str, int, Ints]]:
+def _carried_in(log: Log, windows: Windows) -> Iterator[tuple[str, int, Ints]]:
     """Each tag's last reading before each batch, as the batch, a block's number and rows of that block."""
+    archive = log.archive
     starts = np.array([window.start for window in windows.values()]) - SLACK
     shape = (len(archive.tally.tags), len(starts))
     latest, numbers, rows = np.full(shape, -np.inf), np.full(shape, NONE), np.full(shape, NONE)
     for number, block in enumerate(archive.blocks):
-        time = block.time[day_first][:]
+        time = log.time(block)
         for tag, series in _series(block.codes["tag"][:], time):
             before = np.searchsorted(time[series], starts)
             candidates = series[before - 1]
@@ -200,6 +228,8 @@ def settle_date_order(archive: Archive, cut: Callable[[bool], Cut]) -> DateOrder
         return DateOrder(remembered)
     try:
         starts = _starts_if_alike(cut(True), cut(False))
+    except Revision:
+        raise
     except InputError:
         starts = None
     if not starts:

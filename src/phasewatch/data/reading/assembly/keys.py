@@ -17,6 +17,7 @@ from phasewatch.data.reading.blocks.block import KEY, NONE, Block, Span, length
 from phasewatch.data.reading.options import NO_COLUMN, SHEET, Revision
 from phasewatch.data.reading.vocabulary import has_role, hints_at, rank
 from phasewatch.errors import InputError, Option, either
+lazy from phasewatch.data.reading.assembly.logs import cut_by_vessel
 
 EXAMINED_BATCHES = 4
 EXAMINED_TAGS = 12
@@ -58,6 +59,8 @@ def check_batches(archive: Archive, cut: Cut) -> None:
     for batch in examined if options.is_open("batch") or options.is_open("tag") else ():
         if keys := [key for key in batch.keys if batch.signs_of_series(key) >= ENOUGH_SIGNS]:
             best = max(keys, key=lambda k: (k.names_vessels, k.is_named, k.is_text, _in_runs(k.codes)))
+            if cut.windows:
+                cut_by_vessel(archive, best.name)
             _give_role(archive, best, bool(cut.windows))
     if not (name or cut.windows or options.batch or archive.has_known_form):
         elsewhere = {key.name for batch in examined[1:] for key in batch.keys}  # then it counts stages
@@ -116,7 +119,10 @@ def _give_role(archive: Archive, key: Key, was_cut: bool) -> None:
     if "batch" in ways and "batch" not in columns and archive.tables == 1:
         ways["batch"] = key.name
     if was_cut and not ways and key.names_vessels and not options.given("batch"):
-        raise InputError(f"{archive.source}: {why}, so it cannot be cut as one log; export each on its own")
+        raise InputError(
+            f"{archive.source}: {why}, so it cannot be cut as one log; give batch times with a column "
+            f"{key.name!r} that says where each batch ran, or export each vessel on its own"
+        )
     if ways:
         apart = [t"{Option(role, way)} if each is a {role}" for role, way in ways.items()]
         batch, tag = (Option(role, columns.get(role, NO_COLUMN)) for role in ("batch", "tag"))
@@ -152,7 +158,7 @@ class _Batch:
         """The columns of names or whole numbers that change within the batch."""
         archive, (block, _) = self._archive, self._pieces.parts[0]
         found = {key.removeprefix(KEY): self._pieces.codes(key) for key in block.codes if key.startswith(KEY)}
-        if "campaign" in block.codes and archive.options.campaign is None:
+        if "campaign" in block.codes and (archive.options.campaign is None or self._pieces.window):
             found[archive.columns["campaign"]] = self._pieces.codes("campaign")
         texts = {name for name in found if not archive.examples.get(name, "").isdigit()}
         measured = {*archive.tally.units, *archive.options.keep, *archive.options.not_batch}

@@ -34,6 +34,7 @@ class BlockMaker:
         self.times = RowTimes(table, layout, tally, options)
         self.values = ValueReader(table, layout, tally, options)
         self._runs, self._last_time = 1, -np.inf
+        self._merged: dict[int, str] = {}  # the last id in each column of merged cells
 
     def __iter__(self) -> Iterator[Block]:
         for chunk in _ahead(self.table.chunks(self._numeric_columns(), self.layout.decimal)):
@@ -108,9 +109,20 @@ class BlockMaker:
                 "may have merged; format that column as text and export it again"
             )
         ids = [f"{float(each.replace(',', '.')):.0f}" if _AS_FLOAT.fullmatch(each) else each for each in ids]
+        return self._filled_down(part, Coded(codes, ids))
+
+    def _filled_down(self, column: int, batch: Coded) -> Coded:
+        """Merged cells give each id only once, so the last id of a chunk goes on into the next."""
+        (codes, ids), above = batch, self._merged.pop(column, None)
         given = codes != NONE
-        if 2 * len(ids) < len(codes) and given.sum() == len(ids):  # merged cells give each id only once
-            codes = codes[np.maximum.accumulate(np.where(given, np.arange(len(codes)), 0))]
+        if given.sum() != len(ids) or (above is None and 2 * len(ids) >= len(codes)):
+            return batch
+        if above is not None and not given[0]:
+            ids = ids if above in ids else [*ids, above]
+            codes[0] = ids.index(above)
+        codes = codes[np.maximum.accumulate(np.where(given, np.arange(len(codes)), 0))]
+        if codes[-1] != NONE:
+            self._merged[column] = ids[codes[-1]]
         return Coded(codes, ids)
 
     def _having(self, role: str, column: Coded | None, keep: Flags) -> Flags:

@@ -100,7 +100,8 @@ def _attributes(
     if matching([table.header[key]], ids):
         raise InputError(f"{table.source}: the first row must name the columns: batch, then each attribute")
     written = [None if batch == table.header[key] else batch for batch in cells[key]]
-    matches, notes = matched(filter(None, written), ids, "values", table.source, required)
+    what = "conditions" if text_allowed else "quality results"
+    matches, notes = matched(filter(None, written), ids, what, table.source, required)
     owners = [matches.get(batch or "") for batch in written]
     ids_too = [n for n in columns.surely("batch") if n != key]
     # A lot that several batches share is a raw material's, and no second name for them.

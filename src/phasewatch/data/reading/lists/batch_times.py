@@ -20,6 +20,7 @@ class BatchTimes(NamedTuple):
     end: Orders  # NaN where not given
     timestamps: bool
     zoned: bool
+    others: dict[str, list[str | None]]  # the cells of its other columns, one of which may name the vessels
 
 
 def lists_batch_times(table: Table, options: ReadOptions) -> bool:
@@ -66,7 +67,8 @@ def read_batch_times(table: Table, options: ReadOptions) -> BatchTimes:
         if "end" in roles
         else dict.fromkeys(start.orders, np.full(len(ids), np.nan))
     )
-    return BatchTimes(table.source, ids, start.orders, end, kind in DATED, start.zoned)
+    others = {columns.name(n): as_text(chunk.cells[n]).to_list() for n in columns.free}
+    return BatchTimes(table.source, ids, start.orders, end, kind in DATED, start.zoned, others)
 
 
 def _columns(table: Table, options: ReadOptions) -> Columns:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.tables.table import plain_name
-from phasewatch.data.reading.vocabulary import has_role, looks_like_unit, names_time
+from phasewatch.data.reading.vocabulary import has_role, is_sure, looks_like_unit, names_time
 
 Rows = Sequence[list[str]]
 
@@ -126,6 +126,23 @@ def header_by_names(rows: Rows) -> int:
         return wordy, 2 * len(filled) > usual or known > 1, known, extent(rows[n]) >= usual
 
     return max((n for n, row in enumerate(rows) if row), key=merit)
+
+
+def has_row_names(rows: Rows, quoted: bool, options: ReadOptions) -> bool:
+    """Whether each row begins with its number, for which the header has no cell, as R's `write.table` has it.
+
+    The spare cell could as well be the last. So the numbers must be `quoted` as R quotes them, or the
+    header must show that its names belong one column further on.
+    """
+    header, *body = rows
+    numbers = {row[0] for row in body if len(row) == len(header) + 1 and row[-1] and row[0].isdigit()}
+    if not 1 < len(body) == len(numbers) or not all(header) or any(map(DATA.match, header[:1])):
+        return False
+    moved = (
+        names_time(name, options) and TIME.match(body[0][n + 1]) and not TIME.match(body[0][n])
+        for n, name in enumerate(header)
+    )
+    return quoted or is_sure(header[0], "batch") or any(moved)
 
 
 def is_broad(row: list[str], columns: list[int]) -> bool:

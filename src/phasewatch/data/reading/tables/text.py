@@ -1,22 +1,25 @@
 """Tables of delimited text."""
 
 import io
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import polars as pl
 
 from phasewatch.data.reading.options import NO_COLUMN, ReadOptions
 from phasewatch.data.reading.tables.dialect import Dialect, dialect_of
-from phasewatch.data.reading.tables.heading import padded
+from phasewatch.data.reading.tables.heading import has_row_names, padded
 from phasewatch.data.reading.tables.lines import blocks_of_lines
-from phasewatch.data.reading.tables.sections import Section, as_tables, rows_to_inspect, sections_of
+from phasewatch.data.reading.tables.sections import Record, Section, as_tables, rows_to_inspect, sections_of
 from phasewatch.data.reading.tables.table import Chunk, Misfit, NoTable, Origin, Table
 from phasewatch.errors import InputError
 
 PART_LINES = 100_000
+ROW_NAME_LINES = 30
+_QUOTED_BEFORE_PLAIN = re.compile(rb'"\d+".*[,;\t| ]-?\d[\d.,]*(?![^,;\s|])')  # unlike a file that quotes all
 
 
 class TextFile:
@@ -51,9 +54,7 @@ class TextFile:
 
     def _tables(self, lines: list[bytes], options: ReadOptions, complete: bool, small: bool) -> list[Table]:
         dialect = dialect_of(lines, options)
-        sections = sections_of(
-            dialect.records(map(dialect.delimited, lines)), options, self._source, complete
-        )
+        sections = sections_of(_records(lines, dialect, options), options, self._source, complete)
 
         def blocks(section: Section) -> Iterator[bytes]:
             if complete:
@@ -80,6 +81,16 @@ class TextFile:
         return as_tables(
             sections, self._source, self._origin, chunks, f"text with {dialect.name}", seen, dialect.separator
         )
+
+
+def _records(lines: list[bytes], dialect: Dialect, options: ReadOptions) -> Iterator[Record]:
+    """With an empty cell above R's row names."""
+    records = dialect.records(map(dialect.delimited, lines))
+    top = list(islice(records, ROW_NAME_LINES))
+    quoted = all(_QUOTED_BEFORE_PLAIN.match(line) for line in lines[1:ROW_NAME_LINES] if line.strip())
+    if top[0][0] and has_row_names([row for row, _ in top if row], quoted, options):
+        top[0][0].insert(0, "")
+    return chain(top, records)
 
 
 @dataclass
