@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from plants import TAGS, changed, gather, rows_of
+from plants import TAGS, changed, gather, make_batches, rows_of
 from polars.testing import assert_frame_equal
 
 import phasewatch
 from phasewatch import InputError
 from phasewatch.data.writing import tidy
 from phasewatch.report.model_facts import model_facts
+from phasewatch.simulate import penicillin
 
 
 def at(results, time, target="yield"):
@@ -268,3 +269,24 @@ def test_evaluate_gives_the_readings_no_credit_for_a_trend(plant):
     quality = {"batch": history.batches.ids, "wear": rising}
     evaluation = phasewatch.evaluate(history.batches, detectors="mpca", folds=2, quality=quality)
     assert set(evaluation.forecasts.filter(target="wear")["basis"]) == {"trend"}
+
+
+def test_a_batch_that_is_joined_with_no_clock_is_forecast_from_where_its_readings_place_it():
+    history = penicillin(31, seed=3).batches
+    model, batch = phasewatch.fit(history.select(history.ids[:30])), history[history.ids[30]]
+    rows = [dict(zip(history.tags, values, strict=True)) for values in batch.values[200:]]
+    whole, run = model.start().extend(rows, list(range(len(rows)))), model.start()
+    assert whole[0].status.start_not_seen
+    for row in (5, 100):
+        left, truth = whole[row].time_left, len(rows) - 1 - row
+        assert left.low <= truth <= left.high < left.low + 100
+    one_by_one = [run.update(row, time).time_left[:3] for time, row in enumerate(rows)]
+    assert np.allclose(one_by_one, [verdict.time_left[:3] for verdict in whole])
+
+
+def test_a_rate_of_off_spec_calls_is_refused_where_nothing_has_a_spec():
+    batches = gather(make_batches(6))
+    with pytest.raises(InputError, match="no quality attribute has a spec"):
+        phasewatch.fit(batches, specs={"feed": (0, None)}, off_spec_false_alarms=0.01)
+    with pytest.raises(InputError, match="no quality attribute has a spec"):
+        phasewatch.learn(phasewatch.fit(batches), batches, off_spec_false_alarms=0.01)

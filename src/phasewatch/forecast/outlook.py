@@ -8,11 +8,12 @@ import numpy as np
 from phasewatch.arrays import Flags, Floats, Ints
 from phasewatch.compiled import kernel
 from phasewatch.data.samples import Samples
+from phasewatch.detect.protocol import Detection
 from phasewatch.forecast.answers import Forecast
 from phasewatch.forecast.forecaster import Forecaster
 from phasewatch.forecast.ledger import Entry, Ledger
 from phasewatch.forecast.posterior import Question, forecast
-from phasewatch.forecast.process import CENTRE, HIGH, LEVELS, LOW, MEDIAN, interpolated
+from phasewatch.forecast.process import CENTRE, HIGH, LEVELS, LOW, MEDIAN, interpolated, widened
 from phasewatch.forecast.skill import chance_within
 from phasewatch.forecast.windows import COUNT
 
@@ -33,20 +34,30 @@ class Outlook:
         self.phases = np.zeros(stages, np.int64)  # in which each window closed
         self._sums = forecaster.grid.empty()
         self._ready = 0  # stages
+        self._joined = False  # it was placed by its readings
         self._durations = np.empty((stages, CENTRE + 1))
         self._table = np.empty((stages, targets, 4))
         self._off_spec = np.zeros((stages, targets), np.bool_)
         self._latest: tuple[int, Floats, list[Forecast]] = (-1, self._durations[0], [])
 
-    def step(self, samples: Samples, elapsed: Floats, phase: Ints) -> Forecasts:
+    def step(self, samples: Samples, elapsed: Floats, found: Detection) -> Forecasts:
         """`samples` are in the batch's own time, and `elapsed` counts its holds too."""
+        if self._joined or np.count_nonzero(found.joined):
+            missed = self._time_missed(samples.elapsed, found)
+            samples, elapsed = samples._replace(elapsed=samples.elapsed + missed), elapsed + missed
         stages = self.forecaster.grid.add(self._sums, self.stage, samples)
         if (stage := stages.item(-1)) > self.stage:
             closed = np.arange(self.stage + 1, stage + 1)
-            self.phases[closed], self.stage = phase[stages.searchsorted(closed)], stage
+            self.phases[closed], self.stage = found.phase[stages.searchsorted(closed)], stage
             self.conditions = samples.conditions
         self.own, self.elapsed = samples.elapsed.item(-1), elapsed.item(-1)
         return Forecasts(self, stages, samples.elapsed, elapsed)
+
+    def _time_missed(self, own: Floats, found: Detection) -> Floats:
+        """Before the first sample of a batch that has no clock, as far as its progress tells."""
+        joined = np.logical_or.accumulate(found.joined) | self._joined
+        self._joined = self.strange = True
+        return joined * np.maximum(found.progress * self.forecaster.usual[0] - own, 0)
 
     @property
     def question(self) -> Question:
@@ -93,6 +104,8 @@ class Outlook:
             return
         model, stages = self.forecaster, range(self._ready, self.stage + 1)
         for stage, found in zip(stages, forecast(model, self.ledger, self.question, stages), strict=True):
+            if self._joined:
+                found[0] = widened(found[0], model.parameters.join_doubt * model.usual[0])
             table, centre = self._table[stage], found[:, CENTRE]
             self._durations[stage], table[:, FORECAST], table[:, IN_SPEC] = found[0], centre, np.nan
             table[:, 1], table[:, 2] = np.minimum(found[:, LOW], centre), np.maximum(found[:, HIGH], centre)

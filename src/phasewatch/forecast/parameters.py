@@ -28,6 +28,7 @@ class Parameters:
     jump: float = 1.9  # the running mean of the errors, in spreads, that shows a new level
     forgetting: float = 0.95  # by batch, of the evidence for and against following the trend
     volatility: float = 0.1  # the weight of the latest error in their running spread
+    join_doubt: float = 0.04  # share of the duration by which a start found from the readings is off
     strange: float = 0.5  # ranges outside the ledger's range, from which a batch is unlike any in it
     longest: float = 1.5  # times the ledger's longest duration, at which one that is not yet late is capped
     doubt: float = 4.0  # intervals widen by this over the number of results, as the tuning saw those
@@ -49,12 +50,8 @@ class Parameters:
     sure: float = 1.65  # standard errors of that gain
     sure_lasting: float = 1.0  # the same, for a gain that lasts over most of the later stages
     # A target with no skill keeps its usual range, until the unit's own results overturn these odds.
-    wander: tuple[float, ...] = (
-        0.5,
-        0.25,
-        0.5,
-    )  # shares of its variance: noise, and the short and long trend
     wander_odds: float = -2.0  # their logarithm
+    wander: tuple[float, ...] = (0.5, 0.25, 0.5)  # of its variance: noise, and the short and long trend
 
     likely: float = 0.4  # the most that the chance of meeting a spec can be, when it is likely to be missed
 

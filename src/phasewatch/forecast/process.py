@@ -30,6 +30,12 @@ _WHITENED, _JUMPS, _BIAS, _UNREST, _VOLATILITY, _ERROR, _SURPRISE = range(7)  # 
 _SIZE, _MISSING = 0, 2  # of the tags' inputs; one further on, of the conditions
 
 
+def widened(found: Floats, spread: float) -> Floats:
+    """A forecast's quantiles and mean, with an independent error of this size."""
+    reach = np.hypot(found[:CENTRE] - found[MEDIAN], spread * _STUDENT)
+    return np.append(found[MEDIAN] + np.sign(_STUDENT) * reach, found[CENTRE])
+
+
 class Scaling(NamedTuple):
     """Of the inputs at one stage."""
 

@@ -46,6 +46,7 @@ class Drift(NamedTuple):
 
     score: float  # 1 is the limit
     moves: tuple[Move, ...]  # the largest first, and others that are at least half as large
+    campaign: int | None = None  # that it is measured from, counted from 1, if the model has several
 
     @property
     def tag(self) -> str:
@@ -226,7 +227,8 @@ class Baseline:
             for at in order
             if found.score[at] >= found.score[order[0]] / 2
         ]
-        return Drift(moves[0].score, tuple(moves))
+        several = len(self.judge.detector.campaigns) > 1
+        return Drift(moves[0].score, tuple(moves), int(found.campaign) + 1 if several else None)
 
     @property
     def change(self) -> Change | None:

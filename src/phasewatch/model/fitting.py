@@ -68,6 +68,7 @@ def fit(
     schema, tables = Schema.of(good).told(settings.hold, {}), Tables.read(quality, conditions, batches.ids)
     cases, schema, notes = described(cases_of(batches, assigned.labels, schema), schema, tables)
     schema, notes = schema.told(settings.hold, specs_from(specs)), [*assigned.notes, *notes]
+    refuse_idle_rate(options, schema)
     if unused := sorted(set(batches.tags) - set(schema.tags)):
         notes.append(f"No good batch has a reading of {', '.join(unused)}: not monitored.")
     provenance = Provenance((), {}, assigned.left_out, tuple(notes), (generation("fit", cases),))
@@ -135,6 +136,15 @@ def settings_from(options: dict[str, Any]) -> Settings:
     if unknown := sorted(set(options) - set(known)):
         raise InputError(f"there is no setting {unknown[0]!r}; the settings are {', '.join(known)}")
     return Settings(**options)
+
+
+def refuse_idle_rate(options: dict[str, Any], schema: Schema) -> None:
+    rate = options.get("off_spec_false_alarms", Settings.off_spec_false_alarms)
+    if rate != Settings.off_spec_false_alarms and not schema.specs.keys() & schema.quality:
+        raise InputError(
+            f"off_spec_false_alarms is {rate!r}, but it has no effect where no quality attribute has a spec; "
+            "leave it out, or give the quality and its specs"
+        )
 
 
 def specs_from(source: Any) -> dict[str, Spec]:

@@ -10,7 +10,15 @@ from phasewatch.data.labelling import LabelSource, assign_labels
 from phasewatch.data.labels import NORMAL
 from phasewatch.data.reading import Source, read
 from phasewatch.files import PathLike
-from phasewatch.model.fitting import cases_of, fit_cases, generation, settings_from, specs_from, taught
+from phasewatch.model.fitting import (
+    cases_of,
+    fit_cases,
+    generation,
+    refuse_idle_rate,
+    settings_from,
+    specs_from,
+    taught,
+)
 from phasewatch.model.forecasting import Tables, described, fit_forecaster
 from phasewatch.model.loading import load
 from phasewatch.model.memory import Case, Memory
@@ -72,6 +80,7 @@ def learn(
     cases = {batch: case._replace(era=era + (batch in changed)) for batch, case in new.items()}
     cases, schema, remarks = described(_merged(kept, cases, len(lineage) - 1), schema, tables)
     schema = schema.told(settings.hold, specs_from(specs))
+    refuse_idle_rate(options, schema)
     notes += remarks
 
     begun = Provenance((), {}, assigned.left_out, tuple(notes), lineage)

@@ -99,7 +99,7 @@ class Run:
             self.alarmed = True
             if self._following and judge.diagnoser:  # a taught fault must not move the baseline either
                 self._following.note_alarm(float(detection.progress[alarm.argmax()]))
-        forecasts = self.outlook.step(seen, samples.elapsed, detection.phase)
+        forecasts = self.outlook.step(seen, samples.elapsed, detection)
         return Trace(self.batch, judge.names, samples, detection, alarm, diagnosis, status, forecasts)
 
     def update(self, values: Values, time: Time | None = None) -> Verdict:

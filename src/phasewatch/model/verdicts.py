@@ -13,7 +13,7 @@ from phasewatch.data.labels import UNKNOWN
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Detection
 from phasewatch.diagnose.protocol import NO_FAULT, Diagnosis
-from phasewatch.forecast.answers import DURATION, Forecast, OffSpec
+from phasewatch.forecast.answers import Forecast, OffSpec
 from phasewatch.forecast.outlook import Forecasts
 from phasewatch.model.clock import Time
 from phasewatch.model.status import Status
@@ -249,7 +249,9 @@ class Verdict:
     @property
     def time_left(self) -> Forecast:
         """The forecast of the duration, less the time that has passed."""
-        (mean, low, high, _), now = self.forecasts[DURATION], self._trace.samples.elapsed.item(self._row)
+        found = self._trace.forecasts
+        assert found
+        (mean, low, high, _), now = found.at(self._row)[0], found.elapsed.item(self._row)
         return Forecast(mean - now, low - now, high - now, None)
 
     @property

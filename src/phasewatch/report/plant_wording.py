@@ -30,8 +30,9 @@ def drift_words(drift: Drift, schema: Schema, unit: str | None = None) -> str:
         shifts = " and ".join(f"{move.tag} about {_shift(move.shift, move.unit)}" for move in levels)
         shifted = f"the baseline now has {shifts}, in the quarter of the batch that has moved most"
         moves.insert(0 if drift.moves[0] in levels else len(moves), shifted)
+    origin = f"campaign {drift.campaign} of the fitted model" if drift.campaign else "the fitted model"
     how_far = f"to {times_limit(drift.score)}"
-    return f"{unit or 'The plant'} has drifted from the fitted model, {how_far}: {'; '.join(moves)}."
+    return f"{unit or 'The plant'} has drifted from {origin}, {how_far}: {'; '.join(moves)}."
 
 
 def change_words(change: Change, schema: Schema) -> str:

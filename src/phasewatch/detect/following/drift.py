@@ -17,6 +17,7 @@ class Drift(NamedTuple):
     shift: Floats  # (tags + 1,) of the usual reading, in its units, where that has moved most
     widening: Floats  # (tags + 1,) times the fitted spread
     by_spread: Flags  # (tags + 1,) its spread has moved more than its level
+    campaign: int  # the model's, that it is measured from
 
 
 def measure_drift(standing: Standing) -> Drift | None:
@@ -52,7 +53,9 @@ def _drift(standing: Standing, index: int) -> Drift:
     late = np.fmax(abs(delay) / schedule.grace[group, int(delay > 0), 0, -1], 0)
     by_level, by_spread = np.append(level / p.drift_limit, late), (widening - 1) / (p.drift_limit - 1)
     shift = (quarters @ grid.averaging @ shifts[group])[quarter, tags]
-    return Drift(np.maximum(by_level, by_spread), np.append(shift, delay), widening, by_spread > by_level)
+    return Drift(
+        np.maximum(by_level, by_spread), np.append(shift, delay), widening, by_spread > by_level, group
+    )
 
 
 @cache
