@@ -17,7 +17,7 @@ from phasewatch.live.app.passwords import COST
 from phasewatch.live.app.workbench.placing import Placing
 from phasewatch.live.domain.accounts import Directory, Session
 from phasewatch.live.domain.refusals import TooMany
-from phasewatch.live.domain.throttle import WINDOW, Attempt, Throttle
+from phasewatch.live.domain.throttle import WINDOW, Attempt, PasswordThrottle, TokenThrottle
 from phasewatch.live.store import audit
 from phasewatch.live.store.moving import move
 from phasewatch.live.web import audit_routes
@@ -174,9 +174,9 @@ def test_the_throttle_limits_a_name_an_address_and_both_and_then_forgets():
                 pass
         return count
 
-    assert admitted(Throttle(), [(n, "anna", str(n)) for n in range(99)]) == 20
-    assert admitted(Throttle(), [(n, str(n), "here") for n in range(99)]) == 50
-    throttle = Throttle()
+    assert admitted(PasswordThrottle(), [(n, "anna", str(n)) for n in range(99)]) == 20
+    assert admitted(PasswordThrottle(), [(n, str(n), "here") for n in range(99)]) == 50
+    throttle = PasswordThrottle()
     assert admitted(throttle, [(n, "anna", "here") for n in range(99)]) == 5
     assert admitted(throttle, [(99, "anna", "there"), (99, "ben", "here"), (WINDOW, "anna", "here")]) == 3
 
@@ -313,3 +313,28 @@ def test_a_database_with_an_audit_trail_is_not_moved_into(config, postgres, tmp_
             add(service, "PLC", "gateway")
     with pytest.raises(InputError, match="an audit trail already"):
         move(file.location, db.location)
+
+
+def test_guesses_at_the_services_token_are_limited_and_shut_no_program_out(serve, penicillin_model_file):
+    def status(token):
+        return client.get("/api/status", headers={"Authorization": f"Bearer {token}"}).status_code
+
+    client = serve(f"units.R1.model = '{penicillin_model_file}'")
+    own = add(client, "screen", "viewer", program=True).json()["token"]
+    assert ({status("outdated") for _ in range(60)}, status(TOKEN)) == ({401}, 200)
+    assert [status(f"guess-{n}") for n in range(50)] == [401] * 49 + [429]
+    assert (status(TOKEN), status(own), client.get("/health", headers={"Authorization": ""}).status_code) == (
+        429,
+        200,
+        200,
+    )
+
+
+def test_wrong_tokens_count_for_their_own_address_and_for_five_minutes():
+    throttle = TokenThrottle()
+    for second in range(50):
+        throttle.count("here", str(second), second)
+    throttle.admit("elsewhere", 50)
+    with pytest.raises(TooMany):
+        throttle.admit("here", WINDOW - 1)
+    throttle.admit("here", WINDOW)

@@ -10,8 +10,9 @@ from plants import gather, make_batches
 import phasewatch
 from phasewatch.cli.reading import _OPTIONS
 from phasewatch.data.labels import NORMAL, Label
+from phasewatch.errors import InputError, Option
 from phasewatch.evaluation.contest import Standing, contest
-from phasewatch.live.app.workbench.questions import OPTIONS, question
+from phasewatch.live.app.workbench.questions import FIELDS, question
 from phasewatch.live.app.workbench.work.packing import pack, unpack
 from phasewatch.model.forecasting import Tables
 from phasewatch.report.overlay import overlay
@@ -70,30 +71,25 @@ def test_a_model_of_other_tags_or_a_short_history_is_an_obstacle_and_no_error():
 
 
 def test_the_form_has_each_option_that_the_commands_have_for_files():
-    flags = {name: flag.partition("/")[0] for name, (_, flag, *_) in _OPTIONS.items()}
     elsewhere = {"batch_times", "query", "unit"}  # a file, and what only plant.toml may say
-    assert {each.name: each.flag for each in OPTIONS} == {
-        name: flag for name, flag in flags.items() if name not in elsewhere
-    }
+    assert {each.name for each in FIELDS} == _OPTIONS.keys() - elsewhere
 
 
 @pytest.mark.parametrize(
-    ("message", "offers"),
+    ("option", "words", "is_offered"),
     [
-        ("say --day-first or --month-first", [("day_first", True), ("day_first", False)]),
-        ("say which with --decimal point or --decimal comma", [("decimal", "point"), ("decimal", "comma")]),
-        ("say --time-column 'Op'\"'\"'s time' if that is it", [("time", "Op's time")]),
-        ("--batch-column Größe if they are tags", [("batch", "Größe")]),
-        ("--header-row is 9, but no header is there; check --time-zone", []),
-        ("as in --from 2024-03-01 or --from 90d", []),  # examples are no answers
-        ("give the other's, as in --time-zone UTC", []),
+        (Option("day_first", False), "“Month first: 01/02 is 2 January”", True),
+        (Option("decimal", "comma"), "“Decimal mark: comma, as in 1.234,5”", True),
+        (Option("time", "Op's time"), "“Time column: Op's time”", True),
+        (Option("header_row"), "“Header row”", False),
+        (Option("ignore", "pH"), "“Leave out: pH”", False),
+        (Option("start", "90d", example=True), "“From: 90d”", False),
     ],
 )
-def test_a_doubt_of_the_reader_offers_its_answers(message, offers):
-    asked = question(message)
-    assert [(each["name"], each["value"]) for each in asked["offers"]] == offers
-    assert "--" not in asked["message"]
-    assert asked["fields"]
+def test_a_doubt_of_the_reader_is_put_in_the_words_of_the_form(option, words, is_offered):
+    asked = question(InputError(t"a --keep.csv: say {option}"))
+    assert (asked["message"], asked["fields"]) == (f"a --keep.csv: say {words}", [option.name])
+    assert [(each["name"], each["value"]) for each in asked["offers"]] == [option[:2]] * is_offered
 
 
 def test_batches_are_kept_exactly_as_they_were_read(tmp_path):

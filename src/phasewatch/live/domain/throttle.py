@@ -1,7 +1,7 @@
-"""A limit on guessing passwords."""
+"""Limits on guessing passwords and the service's token."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from typing import NamedTuple
 
 from phasewatch.live.domain.refusals import TooMany
@@ -17,7 +17,7 @@ class Attempt(NamedTuple):
     address: str
 
 
-class Throttle:
+class PasswordThrottle:
     def __init__(self) -> None:
         self._failed: deque[Attempt] = deque()
 
@@ -41,3 +41,25 @@ class Throttle:
         )
         waits = (some[-most].at + WINDOW - attempt.at for some, most in limits if len(some) >= most)
         return max(waits, default=0.0)
+
+
+class TokenThrottle:
+    """A wrong token counts once, so that a sender with an outdated one does not shut its neighbours out."""
+
+    def __init__(self) -> None:
+        self._wrong: dict[tuple[str, str], float] = {}  # when each address first gave each, the oldest first
+        self._counts = Counter[str]()
+
+    def admit(self, address: str, now: float) -> None:
+        while self._wrong and self._wrong[oldest := next(iter(self._wrong))] <= now - WINDOW:
+            del self._wrong[oldest]
+            self._counts[oldest[0]] -= 1
+            if not self._counts[oldest[0]]:
+                del self._counts[oldest[0]]
+        if self._counts[address] >= MOST_FOR_ADDRESS:
+            raise TooMany("too many wrong tokens came from this address; try again in a few minutes")
+
+    def count(self, address: str, digest: str, now: float) -> None:
+        if (address, digest) not in self._wrong:
+            self._wrong[address, digest] = now
+            self._counts[address] += 1

@@ -61,6 +61,10 @@ def access_of(scope: Scope) -> Access | None:
     return getattr(scope.get("endpoint"), "access", None)
 
 
+def address_of(scope: Scope) -> str:
+    return client[0] if (client := scope.get("client")) else ""
+
+
 async def enforce(request: Request) -> None:
     """The application's own dependency, which comes before those of any route."""
     request.scope["endpoint"].access.check(request.scope["caller"])

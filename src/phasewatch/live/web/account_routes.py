@@ -14,7 +14,7 @@ from phasewatch.errors import InputError
 from phasewatch.live.domain.accounts import Account
 from phasewatch.live.domain.callers import Role, Via
 from phasewatch.live.domain.refusals import Forbidden, TooMany
-from phasewatch.live.web.access import Reason, TheCaller, needs, public
+from phasewatch.live.web.access import Reason, TheCaller, address_of, needs, public
 from phasewatch.live.web.answers import Json
 from phasewatch.live.web.sessions import Sessions
 
@@ -26,7 +26,7 @@ async def _sessions(request: Request) -> Sessions:
 
 
 async def _address(request: Request) -> str:
-    return request.client.host if request.client else ""
+    return address_of(request.scope)
 
 
 TheSessions = Annotated[Sessions, Depends(_sessions)]

@@ -6,9 +6,11 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from phasewatch.live.domain.callers import Caller
+from phasewatch.live.domain.refusals import TooMany
 from phasewatch.live.sources.messages import MOST_BYTES
-from phasewatch.live.web.access import Access, access_of
+from phasewatch.live.web.access import Access, access_of, address_of
 from phasewatch.live.web.account_routes import sign_in_page
+from phasewatch.live.web.answers import refusal
 from phasewatch.live.web.sessions import Sessions
 
 MOST_OPEN_BYTES = 4096  # from someone who has shown no credentials
@@ -28,7 +30,11 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        scope["caller"] = self._caller(headers)
+        try:
+            scope["caller"] = self._caller(headers, address_of(scope))
+            refused = _refusal(scope, headers, self._public)
+        except TooMany as error:
+            refused = refusal(error)
         size = 0
 
         async def limited() -> Message:
@@ -50,12 +56,12 @@ class Guard:
                 ]
             await send(message)
 
-        await (_refusal(scope, headers, self._public) or self._app)(scope, limited, marked)
+        await (refused or self._app)(scope, limited, marked)
 
-    def _caller(self, headers: dict[bytes, bytes]) -> Caller | None:
+    def _caller(self, headers: dict[bytes, bytes], address: str) -> Caller | None:
         if b"authorization" in headers:
             scheme, _, token = headers[b"authorization"].partition(b" ")
-            return self._sessions.of_bearer(token) if scheme.lower() == b"bearer" else None
+            return self._sessions.of_bearer(token, address) if scheme.lower() == b"bearer" else None
         cookies = cookie_parser(headers.get(b"cookie", b"").decode("latin-1"))
         return self._sessions.of_cookie(cookies.get(self._sessions.cookie_name, ""))
 

@@ -10,7 +10,7 @@ from phasewatch.live.domain.accounts import LONGEST_NAME, AccessChange, Account,
 from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.callers import THE_SERVICE, WITH_THE_TOKEN, Caller, Via
 from phasewatch.live.domain.refusals import Forbidden
-from phasewatch.live.domain.throttle import Attempt, Throttle
+from phasewatch.live.domain.throttle import Attempt, PasswordThrottle, TokenThrottle
 
 
 class Sessions:
@@ -24,12 +24,19 @@ class Sessions:
         self.life = life  # seconds
         self._token = token.encode() if token else None
         self._secret = secret.encode()
-        self._throttle = Throttle()
+        self._throttle = PasswordThrottle()
+        self._token_throttle = TokenThrottle()
 
-    def of_bearer(self, given: bytes) -> Caller | None:
+    def of_bearer(self, given: bytes, address: str) -> Caller | None:
+        """A program's token is too long to guess, so no guess from its address shuts that program out."""
+        digest, now = token_digest(given.strip()), time.monotonic()
+        if (program := self.accounts.directory.programs.get(digest)) or not self._token:
+            return program
+        self._token_throttle.admit(address, now)
         if self._is_token(given):
             return WITH_THE_TOKEN
-        return self.accounts.directory.programs.get(token_digest(given.strip()))
+        self._token_throttle.count(address, digest, now)
+        return None
 
     def of_cookie(self, cookie: str) -> Caller | None:
         session = self._session(cookie)

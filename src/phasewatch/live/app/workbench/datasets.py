@@ -11,7 +11,7 @@ from phasewatch.data.reading.options import ReadOptions
 from phasewatch.errors import InputError
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.app.workbench.labelling import Labelling
-from phasewatch.live.app.workbench.questions import options_for, question
+from phasewatch.live.app.workbench.questions import fields_for, question
 from phasewatch.live.app.workbench.running import Call, Job, Runner
 from phasewatch.live.app.workbench.shelf import Shelf, audited
 from phasewatch.live.app.workbench.work import reading
@@ -230,9 +230,9 @@ def _without(dataset: Dataset, changed: Holds) -> Dataset:
 
 
 def _check_options(dataset: Dataset, options: dict[str, Any]) -> None:
-    if misplaced := set(options) - {each.name for each in options_for(dataset.origin)}:
+    if misplaced := set(options) - {each.name for each in fields_for(dataset.origin)}:
         raise InputError(f"options: {min(misplaced)} is not for a data set of this origin")
     try:
         ReadOptions.of(options)
     except InputError as error:
-        raise InputError(question(str(error))["message"]) from None
+        raise InputError(question(error)["message"]) from None

@@ -1,105 +1,97 @@
 """The reader's options as a form, and its doubts as questions about that form's fields."""
 
-import re
-import shlex
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic import ConfigDict, create_model
 
 from phasewatch.data.batches import SECONDS
 from phasewatch.data.quality import SYSTEMS
+from phasewatch.errors import InputError, Option
 from phasewatch.live.domain.workbench import Origin
 
 Choices = tuple[tuple[Any, str], ...]  # each value with its words
 
 
-class Option(NamedTuple):
+class Field(NamedTuple):
     name: str  # the keyword of `read`
-    flag: str  # by which the reader's messages know it
     title: str
     hint: str = ""
     kind: str = "text"  # or column, columns, number or count
     choices: Choices = ()
 
 
-def _column(name: str, title: str, hint: str) -> Option:
-    return Option(name, f"--{name}-column", title, hint, "column")
-
-
 _DATES: Choices = ((True, "Day first: 01/02 is 1 February"), (False, "Month first: 01/02 is 2 January"))
 _DECIMALS: Choices = (("point", "point, as in 1,234.5"), ("comma", "comma, as in 1.234,5"))
 _SEPARATORS: Choices = tuple((word, word) for word in ("comma", "semicolon", "tab", "space", "|"))
 
-OPTIONS = (
-    Option("start", "--from", "From", "A date such as 2024-03-01, or 90d for 90 days ago"),
-    Option("end", "--to", "Until", "Empty means now"),
-    _column("batch", "Batch column", "Or file, folder or none. A+B joins two."),
-    _column("time", "Time column", "Or none, to number the rows. DATE+TIME joins two."),
-    _column("step", "Recipe step column", "Or none"),
-    _column("campaign", "Campaign column", "Campaigns, grades or units; or none"),
-    _column("tag", "Tag name column", "If each row is one reading; or none"),
-    _column("value", "Value column", "If each row is one reading"),
-    _column("quality", "Quality code column", "Or none"),
-    Option("quality_codes", "--quality-codes", "Quality codes", choices=tuple((n, n) for n in SYSTEMS)),
-    Option("ignore", "--ignore", "Leave out", "Columns or tags, one to a line", "columns"),
-    Option("keep", "--keep", "Keep as tags", "Though they look like counters or ids", "columns"),
-    Option("period", "--period", "Sample every", "In seconds, for timestamps", "number"),
-    Option("day_first", "--day-first", "Dates", choices=_DATES),
-    Option("time_zone", "--time-zone", "Time zone", "Of local timestamps, such as Europe/Berlin"),
-    Option("time_unit", "--time-unit", "Unit of time", choices=tuple((n, n) for n in SECONDS)),
-    Option("time_format", "--time-format", "Time format", "Such as %d/%m/%Y %H:%M"),
-    Option("decimal", "--decimal", "Decimal mark", choices=_DECIMALS),
-    Option("separator", "--separator", "Separator", choices=_SEPARATORS),
-    Option("header_row", "--header-row", "Header row", "From 1; 0 if there is none", "count"),
-    Option("sheet", "--sheet", "Sheet", "Read only this one of a workbook"),
+FIELDS = (
+    Field("start", "From", "A date such as 2024-03-01, or 90d for 90 days ago"),
+    Field("end", "Until", "Empty means now"),
+    Field("batch", "Batch column", "Or file, folder or none. A+B joins two.", "column"),
+    Field("time", "Time column", "Or none, to number the rows. DATE+TIME joins two.", "column"),
+    Field("step", "Recipe step column", "Or none", "column"),
+    Field("campaign", "Campaign column", "Campaigns, grades or units; or none", "column"),
+    Field("tag", "Tag name column", "If each row is one reading; or none", "column"),
+    Field("value", "Value column", "If each row is one reading", "column"),
+    Field("quality", "Quality code column", "Or none", "column"),
+    Field("quality_codes", "Quality codes", choices=tuple((n, n) for n in SYSTEMS)),
+    Field("ignore", "Leave out", "Columns or tags, one to a line", "columns"),
+    Field("keep", "Keep as tags", "Though they look like counters or ids", "columns"),
+    Field("period", "Sample every", "In seconds, for timestamps", "number"),
+    Field("day_first", "Dates", choices=_DATES),
+    Field("time_zone", "Time zone", "Of local timestamps, such as Europe/Berlin"),
+    Field("time_unit", "Unit of time", choices=tuple((n, n) for n in SECONDS)),
+    Field("time_format", "Time format", "Such as %d/%m/%Y %H:%M"),
+    Field("decimal", "Decimal mark", choices=_DECIMALS),
+    Field("separator", "Separator", choices=_SEPARATORS),
+    Field("header_row", "Header row", "From 1; 0 if there is none", "count"),
+    Field("sheet", "Sheet", "Read only this one of a workbook"),
 )
 _OF_SOURCES = ("start", "end", "step", "campaign", "ignore", "keep", "period", "time_zone")
 _TYPES = {"columns": list[str], "number": float, "count": int}
-_FIELDS: dict[str, Any] = {
+_ANSWERS: dict[str, Any] = {
     each.name: ((bool if each.choices is _DATES else _TYPES.get(each.kind, str)) | None, None)
-    for each in OPTIONS
+    for each in FIELDS
 }
-Answers = create_model("Answers", __config__=ConfigDict(extra="forbid", str_max_length=1000), **_FIELDS)
+Answers = create_model("Answers", __config__=ConfigDict(extra="forbid", str_max_length=1000), **_ANSWERS)
 
-_BY_FLAG = {each.flag: each for each in OPTIONS}
-_BARE = {"--day-first": True, "--month-first": False}
-# A word after a flag is its value, unless the sentence only goes on.
-_MENTION = re.compile(
-    r"(?<![\w'-])(--[a-z]+(?:-[a-z]+)*)"
-    r"(?: (?!(?:is|or|and|if|to|for|are)\b)((?:'[^']*'|\"'\")+|[\w@%+=:./-]*\w))?"
-)
+_BY_NAME = {each.name: each for each in FIELDS}
 
 
-def options_for(origin: Origin) -> list[Option]:
+def fields_for(origin: Origin) -> list[Field]:
     if origin == Origin.REVIEWED:
         return []
     if origin == Origin.SOURCE:
-        return [each for each in OPTIONS if each.name in _OF_SOURCES]
-    return [each for each in OPTIONS if each.name not in ("start", "end")]
+        return [each for each in FIELDS if each.name in _OF_SOURCES]
+    return [each for each in FIELDS if each.name not in ("start", "end")]
 
 
-def question(message: str) -> dict[str, Any]:
+def question(error: InputError) -> dict[str, Any]:
     """The message in the form's words, the fields that it names, and the answers that it offers."""
-    asked: dict[str, None] = {}
-    offers: list[dict[str, Any]] = []
+    offers = [
+        {"name": part.name, "value": part.value, "text": _words(part)}
+        for part in dict.fromkeys(error.parts)
+        if isinstance(part, Option) and _is_answer(part)
+    ]
+    fields = [name for name in error.options if name in _BY_NAME]
+    return {"message": error.worded(_mention), "fields": fields, "offers": offers}
 
-    def reworded(mention: re.Match[str]) -> str:
-        flag, word = mention.groups()
-        if flag == "--batch-times":
-            return "a file of batch times"
-        if not (option := _BY_FLAG.get("--day-first" if flag in _BARE else flag)):
-            return mention[0]
-        asked[option.name] = None
-        value: Any = _BARE.get(flag)
-        with suppress(ValueError):
-            value = shlex.split(word)[0] if word else value
-        if value in (None, "NAME"):
-            return f"\u201c{option.title}\u201d"
-        words = dict(option.choices).get(value, value)
-        text = words if option.choices is _DATES else f"{option.title}: {words}"
-        if option.kind != "columns" and "as in " not in message[: mention.start()]:  # that is only an example
-            offers.append({"name": option.name, "value": value, "text": text})
-        return f"\u201c{text}\u201d"
 
-    return {"message": _MENTION.sub(reworded, message), "fields": list(asked), "offers": offers}
+def _is_answer(option: Option) -> bool:
+    """One name is no answer to a field that lists several."""
+    field = _BY_NAME.get(option.name)
+    return bool(field and field.kind != "columns" and option.value is not None and not option.example)
+
+
+def _mention(option: Option) -> str:
+    if option.name == "batch_times":
+        return "a file of batch times"
+    return f"\u201c{_words(option)}\u201d" if option.name in _BY_NAME else str(option)
+
+
+def _words(option: Option) -> str:
+    field = _BY_NAME[option.name]
+    if option.value is None:
+        return field.title
+    words = dict(field.choices).get(option.value, str(option.value))
+    return words if field.choices is _DATES else f"{field.title}: {words}"

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field, FiniteFloat
 
 from phasewatch.data.labels import Label
-from phasewatch.live.app.workbench.questions import Answers, options_for
+from phasewatch.live.app.workbench.questions import Answers, fields_for
 from phasewatch.live.app.workbench.work import views
 from phasewatch.live.domain.callers import Role
 from phasewatch.live.domain.refusals import Conflict
@@ -65,7 +65,7 @@ async def dataset(bench: TheBench, dataset_id: str) -> Response:
             **vars(found),
             "files": await bench.datasets.uploads(dataset_id),
             "labels": await bench.shelf.find(Labelled, dataset=dataset_id),
-            "fields": [option._asdict() for option in options_for(found.origin)],
+            "fields": [field._asdict() for field in fields_for(found.origin)],
         }
     )
 

@@ -132,7 +132,8 @@ def _reading(desk: Desk, reader: Callable[[], Batches]) -> Read:
         if (readings := sum(batch.values.size for batch in batches)) > DATASET_READINGS:
             raise InputError(f"it has {readings:,} readings, and a data set may have {DATASET_READINGS:,}")
     except InputError as error:
-        return Read(question=question(str(error).replace(f"{_beside(desk)}{os.sep}", "")))
+        asked = question(error)
+        return Read(question=asked | {"message": asked["message"].replace(f"{_beside(desk)}{os.sep}", "")})
     pack(batches, desk.out / "batches")
     summary, ordered = summarise(batches), in_order(batches)
     rows = {row["batch"]: row for row in summary["batches"]}
