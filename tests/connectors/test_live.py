@@ -178,7 +178,7 @@ def test_a_polled_batch_that_is_joined_late_and_left_for_a_third_ends_as_its_rep
         eventually(lambda: has_ended(client))
         assert len(assert_as_replayed(client, path, models[PERIOD])) == LENGTH
         raised = [each for each in client.journal("process") if each["event"] == "raised"][-1]
-        assert (raised["late"], raised["message"][:11]) == (True, "Late, from ")
+        assert start < raised["late_from"] < start + LENGTH * PERIOD
         assert ([each["joined"] for each in client.read("/api/batches")], client.rejects()) == ([False], [])
 
 
@@ -312,7 +312,10 @@ def test_a_subscribed_batch_that_is_joined_late_and_left_for_a_third_ends_as_its
         assert (len(live) >= LENGTH, [each for each in live if each["score"] is None]) == (True, [])
         assert ([each["joined"] for each in client.read("/api/batches")], client.rejects()) == ([False], [])
         (raised,) = [each for each in client.journal("process") if each["event"] == "raised"]
-        assert (raised["late"], "Leading tag: pressure" in raised["message"]) == (True, True)
+        assert (raised["late_from"] < raised["at"], "Leading tag: pressure" in raised["message"]) == (
+            True,
+            True,
+        )
 
 
 def test_another_system_fills_in_for_a_server_with_no_history(

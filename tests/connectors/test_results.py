@@ -1,6 +1,7 @@
 """Results going back: to tables from the commands and the service, and to a broker."""
 
 import json
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -12,9 +13,12 @@ from plants import faulty, gather, make_batches
 
 import phasewatch
 from phasewatch.data.writing import table_writer, tidy, write_table
-from phasewatch.live.app import results
+from phasewatch.live.app import result_messages, results
+from phasewatch.live.sources.broker import Broker
+from phasewatch.live.store import published
 
 NEW = gather(make_batches(1, seed=4, prefix="it's ; --"), faulty("leak", 1, seed=5)[0])
+OUTLET = "mqtt.site results"
 
 
 @pytest.fixture(scope="module")
@@ -164,3 +168,58 @@ def test_verdicts_and_states_go_to_the_broker_which_tells_when_the_service_is_go
             ]
     finally:
         broker.stop()
+
+
+@pytest.mark.parametrize("loss", ["a restart", "an overflow"])
+def test_verdicts_that_memory_has_lost_reach_the_broker_from_the_database(
+    model_file, plant, serving, tmp_path, monkeypatch, loss
+):
+    def heard():
+        return [json.loads(each.payload) for each in screen.heard if each.topic == "pw/R1/verdict"]
+
+    async def refuse(*_):
+        raise ConnectionError("away")
+
+    monkeypatch.setenv("BROKER_PASSWORD", PASSWORD)
+    monkeypatch.setattr(result_messages, "MOST_WAITING", 15 if loss == "an overflow" else 1000)
+    monkeypatch.setattr(result_messages, "BLOCK", 7)
+    (broker := Mosquitto(tmp_path)).start()
+    path = plant(broker.section, "result_topic = 'pw'", f"[units.R1]\nmodel = '{model_file}'")
+    samples = samples_of(NEW, "leak0")
+    with ExitStack() as stack, ExitStack() as service:
+        stack.callback(broker.stop)
+        screen, client = stack.enter_context(broker.client("pw/#")), service.enter_context(serving(path))
+        client.add("B7", samples[:10], "R1")
+        eventually(lambda: not client.inside(lambda plant: plant.database.read(published.behind, OUTLET)))
+        with monkeypatch.context() as away:
+            away.setattr(Broker, "deliver", refuse)
+            client.add("B8", samples[:5], "R1")
+            client.post(f"{batch_path('B8', 'R1')}/end").raise_for_status()
+            for first in (10, 20, 30):
+                client.add("B7", samples[first : first + 10], "R1")
+            if loss == "a restart":
+                service.close()
+                client = service.enter_context(serving(path))
+            client.add("B7", samples[40:45], "R1")
+        eventually(lambda: len(heard()) >= 50)
+        for batch in ("B7", "B8"):
+            told = [(each["time"], each["score"]) for each in heard() if each["batch"] == batch]
+            assert told == [(each["time"], each["score"]) for each in client.verdicts(batch, "R1")]
+        assert heard()[-1]["forecasts"]
+
+
+def test_the_state_of_a_unit_that_has_gone_is_withdrawn(model_file, plant, serving, tmp_path, monkeypatch):
+    def states():
+        return [each.payload for each in screen.heard if each.topic == "pw/R1/state"]
+
+    monkeypatch.setenv("BROKER_PASSWORD", PASSWORD)
+    (broker := Mosquitto(tmp_path)).start()
+    sections = broker.section, "result_topic = 'pw'", f"[units.R2]\nmodel = '{model_file}'"
+    with ExitStack() as stack:
+        stack.callback(broker.stop)
+        screen = stack.enter_context(broker.client("pw/#"))
+        with serving(plant(*sections, f"[units.R1]\nmodel = '{model_file}'")) as client:
+            client.add("B7", samples_of(NEW, "leak0")[:10], "R1")
+            eventually(lambda: any(b"B7" in state for state in states()))
+        with serving(plant(*sections)):
+            assert eventually(lambda: states()[-1] == b"")

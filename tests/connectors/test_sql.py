@@ -20,6 +20,8 @@ from phasewatch.data.connectors.sql.statement import Statement
 from phasewatch.data.connectors.urls import shown
 from phasewatch.data.reading import read, read_attributes, read_specs
 from phasewatch.data.writing import tidy
+from phasewatch.live.config import locate
+from phasewatch.live.store.postgres import Postgres
 from phasewatch.progress import listening
 
 WITHIN = "SELECT * FROM log WHERE time >= :start AND time < :end"
@@ -257,6 +259,7 @@ def test_a_password_comes_from_the_environment_and_reaches_no_output(
 )
 def test_another_machine_s_certificate_is_checked_unless_the_url_says_otherwise(url, checked):
     assert (bulk.defaults(make_url(f"postgresql:{url}")).get("sslmode") == "verify-full") == checked
+    assert (Postgres(locate(f"postgresql:{url}")).settings.get("sslmode") == "verify-full") == checked
 
 
 @pytest.mark.parametrize(

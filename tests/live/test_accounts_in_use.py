@@ -46,9 +46,9 @@ def answer(page, opener, **fields):
     if opener:
         page.get_by_role("button", name=opener, exact=True).click()
     for name, value in fields.items():
-        field = page.locator(f"dialog.ask [name={name}]")
+        field = page.locator(f"dialog [name={name}]")
         field.select_option(value) if name in ("role", "meaning") else field.fill(value)
-    page.click("dialog.ask .primary")
+    page.click("dialog .primary")
 
 
 def test_from_the_token_to_an_account_that_signs_a_report(client, page):
@@ -68,7 +68,7 @@ def test_from_the_token_to_an_account_that_signs_a_report(client, page):
     sender = {"Authorization": f"Bearer {page.locator('.secret').inner_text()}"}
     assert client.post("/api/samples", json=[], headers=sender).status_code == 200
     answer(page, None)
-    expect(page.locator("dialog.ask")).to_have_count(0)
+    expect(page.locator("dialog")).to_have_count(0)
     answer(page, "Revoke")
     expect(page.locator("main")).to_contain_text("Revoked")
     assert client.post("/api/samples", json=[], headers=sender).status_code == 401
@@ -78,7 +78,7 @@ def test_from_the_token_to_an_account_that_signs_a_report(client, page):
     sign_in(page, NAME, FIRST_PASSWORD)
     page.click("#operator")
     answer(page, "Change password", current=FIRST_PASSWORD, password=PASSWORD, again="another one again")
-    expect(page.locator("dialog.ask")).to_contain_text("differ")
+    expect(page.locator("dialog")).to_contain_text("differ")
     answer(page, None, again=PASSWORD)
     expect(page.locator("main .error")).to_have_count(0)
 
@@ -87,10 +87,10 @@ def test_from_the_token_to_an_account_that_signs_a_report(client, page):
     page.get_by_role("link", name="Report").click()
     expect(page.locator("main")).to_contain_text("Specs: 1 not met")
     answer(page, "Sign", meaning="approved", password="not my password")
-    expect(page.locator("dialog.ask")).to_contain_text("password is wrong")
+    expect(page.locator("dialog")).to_contain_text("password is wrong")
     client.put(f"{batch_path(BATCH, UNIT)}/label", json={"label": "leak", "reason": "seen at cleaning"})
     answer(page, None, password=PASSWORD)
-    expect(page.locator("dialog.ask")).to_contain_text("has changed since you read it")
+    expect(page.locator("dialog")).to_contain_text("has changed since you read it")
     expect(page.locator("main")).to_contain_text("seen at cleaning")
     page.get_by_role("button", name="Cancel").click()
     answer(page, "Sign", meaning="rejected", comment="the pressure was out", password=PASSWORD)

@@ -1,6 +1,7 @@
 """The dashboard as plants use it: by two people at once, from another time zone, on a phone."""
 
 import re
+import time
 from datetime import UTC, datetime
 
 import layout
@@ -10,6 +11,8 @@ from live.databases import SqliteFile
 from live.serving import TOKEN, batch_path, eventually, in_thread
 from long_names import name
 from playwright.sync_api import expect
+
+from phasewatch.live.domain.alarms import Kind
 
 MILD, SEVERE, CALM, PAST, QUIET, SHARED = UNITS = [
     f"Site_North_Building_12_Fermentation_hall_reactor_{unit}"
@@ -219,3 +222,25 @@ def test_past_batches_are_found_and_back_returns_to_the_place(client, visit):
     expect(page.locator("[name=search]")).to_have_value("lot_0002")
     page.select_option("[name=outcome]", "alarmed")
     expect(page.locator("#table")).to_have_text("No batch matches.")
+
+
+def test_a_late_alarm_is_timed_in_the_browsers_zone(client, visit):
+    async def raise_late(plant):
+        async def work():
+            keeper.unit.alarms.appear(Kind.LOSS, None, "Too hot.", time.time(), late_from=1709302800)
+
+        await (keeper := plant.keeper(PAST)).change(work)
+
+    client.inside(raise_late)
+    page = visit("alarms", timezone_id="Asia/Tokyo")
+    for part in ("#listed", "#journal"):
+        expect(page.locator(part)).to_contain_text("Late, from 2024-03-01 23:20:00: Too hot.")
+
+
+def test_a_unit_whose_drift_has_fallen_back_says_so(client, visit):
+    page, units = visit("batches"), client.read("/api/units")
+    page.route(
+        "**/api/units?", lambda route: route.fulfill(json=[units[0] | {"drift": 0.86, "drifted": True}])
+    )
+    page.click("nav a[href='#drift']")
+    expect(page.locator("tbody tr")).to_contain_text("Drifted earlier, now within its limit0.86")

@@ -8,9 +8,11 @@ import zipfile
 from contextlib import suppress
 
 import httpx
+import pytest
 from live.serving import as_process, batch_path, eventually, replayed
 
 from phasewatch.live.app import commits, retention
+from phasewatch.live.app.plant import Plant
 from phasewatch.live.domain.batch import Follower
 from phasewatch.live.domain.samples import Sample
 
@@ -136,3 +138,15 @@ def test_a_finished_batch_and_its_replaced_model_leave_memory(
     client.add("C", faulty[:1])
     gc.collect()
     assert (batch(), model()) == (None, None)
+
+
+def test_a_batch_that_ends_before_its_run_is_back_still_says_what_went_unseen(
+    serve, penicillin_model_file, good, monkeypatch
+):
+    async def not_yet(plant):
+        pass
+
+    config = f"units.default.model = '{penicillin_model_file}'"
+    serve(config).add("B", good[:100] + good[300:])
+    monkeypatch.setattr(Plant, "resume", not_yet)
+    assert serve(config).post(f"{batch_path('B')}/end").json()["unseen"] == pytest.approx(0.5, abs=0.01)

@@ -8,7 +8,14 @@ from live.serving import batch_path, eventually, in_thread
 from phasewatch.live.app import webhooks
 from phasewatch.live.config import WebhookConfig
 
-NOTICE = {"id": "a-1", "unit": "R1", "batch": "<!channel> [a](b)", "kind": "process", "event": "raised"}
+NOTICE = {
+    "late_from": None,
+    "id": "a-1",
+    "unit": "R1",
+    "batch": "<!channel> [a](b)",
+    "kind": "process",
+    "event": "raised",
+}
 NOTICE |= {"state": "unacknowledged", "message": "Too hot & dry.", "operator": None, "comment": None}
 
 
@@ -133,6 +140,13 @@ def test_slack_and_teams_get_their_own_forms_with_names_as_plain_text():
     runs = [block["inlines"][0]["text"] for block in attachment["content"]["body"]]
     assert runs == ["R1, batch <!channel> [a](b): process alarm raised", "Too hot & dry."]
     assert '"TextBlock"' not in json.dumps(teams)
+
+
+def test_a_late_alarm_names_its_time_and_zone_in_a_chat():
+    with webhook_receiver() as receiver:
+        send = webhooks.webhook(WebhookConfig(url=receiver.url, format="slack"))
+        asyncio.run(send(NOTICE | {"late_from": "2024-03-01T14:20:00+00:00"}))
+    assert accepted(receiver)[0]["text"].split("\n")[1] == "Late, from 2024-03-01 14:20:00 UTC"
 
 
 def test_a_proxy_is_taken_from_the_plant_or_the_environment(monkeypatch):

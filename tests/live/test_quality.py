@@ -243,9 +243,9 @@ def test_in_a_browser_results_are_entered_and_a_sudden_change_is_accepted(serve,
         ):
             page.click(f"#sheets [name={sheet}]")
             for label, text in entries.items():
-                page.locator("dialog.ask").get_by_label(label).fill(text)
-            page.click("dialog.ask .primary")
-            expect(page.locator("dialog.ask")).to_have_count(0)
+                page.locator("dialog").get_by_label(label).fill(text)
+            page.click("dialog .primary")
+            expect(page.locator("dialog")).to_have_count(0)
         expect(page.locator("#sheets")).to_contain_text("level 19 (not yet counted)")
         expect(page.locator("#sheets .outside")).to_contain_text("47.5")
         expect(page.locator("#findings")).to_contain_text("90.0, usually")
@@ -256,7 +256,7 @@ def test_in_a_browser_results_are_entered_and_a_sudden_change_is_accepted(serve,
         expect(page.locator(".js-plotly-plot")).to_have_count(1)
         assert layout.faults_at_every_width(page) == []
         page.click("[name=accept]")
-        page.click("dialog.ask .primary")
+        page.click("dialog .primary")
         expect(page.locator("[name=accept]")).to_have_count(0)
         assert [each["label"] for each in client.read("/api/batches")] == [None, *["normal"] * 3]
         assert [error for error in visit.errors if "401" not in error] == []

@@ -13,7 +13,7 @@ from sqlalchemy import inspect
 
 from phasewatch.errors import InputError
 from phasewatch.live.config import locate
-from phasewatch.live.store import migrations
+from phasewatch.live.store import migrations, published
 from phasewatch.live.store.database import Database, opened
 from phasewatch.live.store.moving import move
 from phasewatch.live.store.views import VIEWS
@@ -209,3 +209,24 @@ def test_the_views_are_as_the_manual_says(serve, db, penicillin_model_file, faul
     for name, view in VIEWS.items():
         (line,) = (line for line in manual if line.startswith(f"| `{name}`"))
         assert ", ".join(f"`{column}`" for column in view.selected_columns.keys()) in line  # noqa: SIM118
+
+
+def test_a_new_outlet_of_verdicts_is_due_the_running_batches_and_all_later_ones(
+    serve, penicillin_model_file, good
+):
+    def write(change, *more):
+        client.inside(lambda plant: plant.database.write(change, plant.database.backend, "out", *more))
+
+    def behind():
+        found = client.inside(lambda plant: plant.database.read(published.behind, "out"))
+        return [(record.batch, last) for record, last in found]
+
+    client = serve(f"units.default.model = '{penicillin_model_file}'")
+    for batch in ("ended", "running"):
+        client.add(batch, good[:3])
+    client.post(f"{batch_path('ended')}/end")
+    write(published.open_outlet)
+    client.add("later", good[:3])
+    assert behind() == [("running", published.NONE_YET), ("later", published.NONE_YET)]
+    write(published.note, {2: (good[2]["time"], 0), 3: (good[1]["time"], 0)})
+    assert behind() == [("later", (good[1]["time"], 0))]

@@ -55,7 +55,7 @@ def fits_every_screen(page, sign):
 
 
 def confirm(page, why):
-    page.fill("dialog[open] [name=answer]", why)
+    page.fill("dialog[open] [name=reason]", why)
     fits_every_screen(page, "dialog[open]")
     page.click("dialog[open] .primary")
     expect(page.locator("dialog[open]")).to_have_count(0)

@@ -106,7 +106,7 @@ def _report(sql: Connection, record: BatchRecord) -> Record:
         "verdicts": {
             name: getattr(counted, name) for name in ("scored", "held", "alarmed", "peak_score", "fault")
         }
-        | {"unseen": record.unseen},
+        | {"second_fault": record.second_fault, "unseen": record.unseen},
         "cause": {name: getattr(record, name) for name in ("label", "onset", "labelled_by")},
         "conditions": record.conditions,
         "quality": record.quality,

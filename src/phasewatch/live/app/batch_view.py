@@ -13,6 +13,7 @@ from phasewatch.live.app.stored import Replayed
 from phasewatch.live.domain.outlook import outlook
 from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.domain.samples import Record
+from phasewatch.live.domain.symptoms import second_fault
 from phasewatch.live.store import history, tables
 from phasewatch.model.summary import NOTABLE
 from phasewatch.report import wording
@@ -160,6 +161,7 @@ def _view(replayed: Replayed, first_time: str, tag: str | None, zone: tzinfo) ->
         "unseen": summary["unseen"],
         "evidence": wording.evidence(trace, schema, timeline),
         "ranking": verdict.ranking[:4],
+        "second_fault": second_fault(verdict),
         "drivers": verdict.drivers,
         "readings": [
             each._asdict()

@@ -16,7 +16,7 @@ from phasewatch.live.app.models import ModelSource
 from phasewatch.live.app.replays import SLICE
 from phasewatch.live.domain.alarms import Kind
 from phasewatch.live.domain.attributes import Attributes, Sheet
-from phasewatch.live.domain.batch import Batch, BatchRecord, Ending, check_name
+from phasewatch.live.domain.batch import Batch, BatchRecord, check_name
 from phasewatch.live.domain.callers import Caller
 from phasewatch.live.domain.editions import Edition, listing, unsupplied
 from phasewatch.live.domain.events import SamplesJudged
@@ -125,9 +125,8 @@ class Intake(Keeper):
     async def resume(self, name: str) -> None:
         """Bring a running batch's run back before its next sample does, so that its forecasts show."""
         async with self._lanes.setdefault(name, asyncio.Lock()):
-            if (batch := self.unit.running.get(name)) and batch.latest:
-                with suppress(Exception):  # its next sample meets the same, and its sender is told
-                    await self._catch_up(batch)
+            if batch := self.unit.running.get(name):
+                await self._resume(batch)
 
     async def _fetch(self, name: str, samples: list[Sample]) -> _Fetched | None:
         unit = self.unit
@@ -250,15 +249,6 @@ class Intake(Keeper):
         unsaved = [sample for some in own for sample in some if sample.position in positions]
         return unsaved + await self._database.recall(history.samples_at, batch.record.id, positions)
 
-    async def _catch_up(self, batch: Batch) -> None:
-        """A replay of the stored samples brings the run's state back. Its conditions may change meanwhile."""
-        edition = await self._edition(batch)
-        while not batch.follower:
-            follower = await self._replays.follower(edition, batch.record)
-            await self._replays.replay(follower, batch.record, batch.totals.samples)
-            if follower.fits(batch.record) and follower.run.samples == batch.totals.samples:
-                batch.follower = batch.follower or follower
-
     async def _create(self, name: str, joined: bool = False) -> tuple[Batch, str | None]:
         """A batch that counts only once it is opened, and why it cannot have the file's model, if so."""
         check_name(name)
@@ -278,7 +268,7 @@ class Intake(Keeper):
     async def _open(self, batch: Batch, is_new: bool, complaint: str | None) -> None:
         assert batch.edition
         if self.config.protocol != "http":  # a unit on a plant source runs one batch at a time
-            self.unit.end_all(Ending.TAG, time.time())
+            await self.end_all()
             await self.following.within_the_turn()
         if not is_new:
             return self.unit.open(batch)

@@ -7,6 +7,7 @@ the unit is loaded from it again.
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -114,6 +115,8 @@ class Keeper:
     # The methods from here on are the work of a turn.
 
     async def _tend(self) -> None:
+        for batch in self.liveness.abandoned(self.unit, time.time()):
+            await self._resume(batch)
         self.liveness.tend(self.unit, time.time())
 
     async def find(self, name: str) -> Batch | None:
@@ -125,8 +128,13 @@ class Keeper:
         return batch
 
     async def end(self, name: str, by: Ending = Ending.CALL) -> BatchRecord:
-        self.unit.end(batch := await self._known(name), by, time.time())
+        await self._resume(batch := await self._known(name))
+        self.unit.end(batch, by, time.time())
         return batch.record
+
+    async def end_all(self) -> None:
+        for name in list(self.unit.running):
+            await self.end(name, Ending.TAG)
 
     async def by_hand(
         self, by: Caller, action: str, work: Callable[..., Awaitable[BatchRecord]], name: str, *more: Any
@@ -199,6 +207,21 @@ class Keeper:
     async def _edition(self, batch: Batch) -> Edition:
         batch.edition = batch.edition or await stored_edition(self._database, batch.record.model)
         return batch.edition
+
+    async def _catch_up(self, batch: Batch) -> None:
+        """A replay of the stored samples brings the run's state back. Its conditions may change meanwhile."""
+        edition = await self._edition(batch)
+        while not batch.follower:
+            follower = await self._replays.follower(edition, batch.record)
+            await self._replays.replay(follower, batch.record, batch.totals.samples)
+            if follower.fits(batch.record) and follower.run.samples == batch.totals.samples:
+                batch.follower = batch.follower or follower
+
+    async def _resume(self, batch: Batch) -> None:
+        """A batch's end needs its run too, for the share that went unseen and for a second fault."""
+        if batch.latest and not batch.record.ended:
+            with suppress(Exception):  # its next sample meets the same, and its sender is told
+                await self._catch_up(batch)
 
     async def purge(self, name: str, ended_before: float) -> BatchRecord:
         self.unit.purge(batch := await self._known(name), ended_before, time.time())

@@ -6,9 +6,9 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any, NoReturn, Protocol
 
+from phasewatch.data.connectors.moments import as_datetime
 from phasewatch.live.app.commits import Committer
 from phasewatch.live.domain.alarms import State, Step
 from phasewatch.live.domain.events import Rejected
@@ -118,9 +118,9 @@ class Notices:
     async def _offer(self, entry: Record) -> None:
         if not self._committer.trouble:  # a full disk must not keep back what is already in the journal
             await self._committer.submit([])  # but an instance that has been replaced must stay quiet
-        at = datetime.fromtimestamp(entry["at"], UTC).isoformat()
+        times = {name: entry[name] and as_datetime(entry[name]).isoformat() for name in ("at", "late_from")}
         try:
-            await self._send(entry | {"id": f"{self._database.id}-{entry['id']}", "at": at})
+            await self._send(entry | times | {"id": f"{self._database.id}-{entry['id']}"})
         except ConnectionError as error:
             if self._failure != str(error):
                 log.warning("%s: not delivered, and will be tried again: %s", self.name, error)

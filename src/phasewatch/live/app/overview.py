@@ -10,6 +10,7 @@ from phasewatch.live.domain.alarms import Alarm, Kind, State
 from phasewatch.live.domain.batch import Batch
 from phasewatch.live.domain.outlook import outlook
 from phasewatch.live.domain.samples import Record
+from phasewatch.live.domain.symptoms import second_fault
 
 
 class Condition(StrEnum):
@@ -48,6 +49,7 @@ def entry(plant: Plant, keeper: Keeper, batch: Batch | None, now: float) -> Reco
     elif condition == Condition.IDLE:
         alarm = next((each for each in alarms.listed.values() if each.state == State.RETURNED), None)
     listed = alarms_of(keeper, batch.name if batch else None, running=True)
+    latest = batch.follower.verdict if batch and batch.follower else None
     return {
         "unit": keeper.name,
         "batch": batch.name if batch else None,
@@ -58,6 +60,8 @@ def entry(plant: Plant, keeper: Keeper, batch: Batch | None, now: float) -> Reco
         "unacknowledged": [each.message for each in listed if each.state in _WAITING],
         "age": now - batch.arrived if batch else None,
         "verdict": batch.latest.verdict(batch.name) if batch and batch.latest else None,
+        "second_fault": second_fault(latest),
+        "out_of_spec": latest.status.out_of_spec if latest else (),
         "scores": list(batch.scores) if batch else [],
         **standing(keeper),
     }

@@ -28,8 +28,7 @@ async def run_plant(plant: Plant) -> None:
     numbers, faults = count(FIRST_BATCH + earlier), cycle(FAULTS)
 
     async def run_unit(place: int, intake: Intake) -> None:
-        for name in list(intake.unit.running):
-            await intake.change(intake.end, name, Ending.TAG)
+        await intake.change(intake.end_all)
         ahead = HEAD_START * (len(plant.units) - place)
         for turn in count(place):
             onset = ahead + ONSET * (1 + place // FAULTY_EVERY)

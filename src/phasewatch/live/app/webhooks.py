@@ -4,6 +4,7 @@ import html
 import ssl
 import time
 from collections.abc import Callable
+from datetime import datetime
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -55,9 +56,9 @@ def webhook(config: WebhookConfig) -> Send:
 def _lines(notice: Record) -> list[str]:
     place = ", batch ".join(filter(None, (notice["unit"], notice["batch"])))
     remark = ": ".join(filter(None, (notice["operator"], notice["comment"])))
-    return list(
-        filter(None, (f"{place}: {notice['kind']} alarm {notice['event']}", notice["message"], remark))
-    )
+    title, since = f"{place}: {notice['kind']} alarm {notice['event']}", notice["late_from"]
+    late = since and f"Late, from {datetime.fromisoformat(since):%Y-%m-%d %H:%M:%S %Z}"
+    return list(filter(None, (title, late, notice["message"], remark)))
 
 
 def _slack(notice: Record) -> Record:

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -71,7 +70,7 @@ class Alarm:
     shelved_until: float | None = None
     causes: tuple[str, ...] = ()  # those that the operator has been told of, such as tags
     level: float | None = None  # how bad it was by then, if the kind has a measure
-    late: bool = False  # it was raised for a sample that was caught up on
+    late_from: float | None = None  # the time of the sample that `message` tells of, if it was judged late
 
     def is_news(self, causes: Iterable[str], level: float | None) -> bool:
         worse = level is not None and self.level is not None and level >= MUCH_WORSE * self.level
@@ -112,14 +111,12 @@ class Alarms:
         now: float,
         causes: Iterable[str] = (),
         level: float | None = None,
-        late: float | None = None,
+        late_from: float | None = None,
     ) -> None:
         """The condition holds. If it did already, a new cause or a much higher level raises it afresh.
 
-        If it is only now found to have held at some earlier time, `late` is that time.
+        If it is only now found to have held at some earlier time, `late_from` is that time.
         """
-        if late is not None:
-            message = f"Late, from {datetime.fromtimestamp(late, UTC):%Y-%m-%d %H:%M:%S} UTC: {message}"
         alarm = self.listed.get((kind, batch)) or Alarm(self._new_id(), self._unit, batch, kind)
         causes = tuple(causes)
         news = not alarm.active or alarm.is_news(causes, level)
@@ -129,10 +126,10 @@ class Alarms:
             causes = tuple(dict.fromkeys(alarm.causes + causes))
             level = _higher(alarm.level, level) if news or alarm.level is None else alarm.level
         afresh = not alarm.active or (news and alarm.state == State.ACKNOWLEDGED)
-        alarm = replace(alarm, active=True, message=message, causes=causes, level=level)
+        alarm = replace(alarm, active=True, message=message, causes=causes, level=level, late_from=late_from)
         if afresh:
             state = State.SHELVED if alarm.shelved_until else State.UNACKNOWLEDGED
-            self._move(replace(alarm, raised=now, state=state, late=late is not None), now, Step.RAISED)
+            self._move(replace(alarm, raised=now, state=state), now, Step.RAISED)
         else:
             self._move(alarm, now, Step.UPDATED)
 

@@ -1,6 +1,5 @@
 """From a batch's verdicts to its alarms. Each verdict counts, however the samples were grouped."""
 
-from phasewatch.data.labels import UNKNOWN
 from phasewatch.live.domain.alarms import Alarms, Kind
 from phasewatch.live.domain.batch import Batch
 from phasewatch.live.domain.editions import MOST_NAMED, Edition, listing
@@ -20,7 +19,7 @@ def annunciate(
     symptoms: Symptoms | None,
     alarms: Alarms,
     now: float,
-    late: float | None = None,
+    late_from: float | None = None,
 ) -> None:
     """Raise or clear the process alarm, and tell of it again when more goes wrong or it gets much worse."""
     if not verdict.alarm:
@@ -30,7 +29,7 @@ def annunciate(
     if not (alarm := alarms.active(Kind.PROCESS, batch.name)):
         first = symptoms.causes or filter(None, [verdict.tag])
         alarms.appear(
-            Kind.PROCESS, batch.name, _words(batch, verdict, symptoms), now, first, symptoms.peak, late
+            Kind.PROCESS, batch.name, _words(batch, verdict, symptoms), now, first, symptoms.peak, late_from
         )
     elif alarm.level is None:  # the first release kept no level and no causes
         alarms.adopt(alarm, symptoms.causes, symptoms.peak)
@@ -43,12 +42,12 @@ def annunciate(
             others = [tag for tag in dict.fromkeys(new + symptoms.crept + told) if tag != verdict.tag]
             words = _words(batch, verdict, symptoms, others, worse)
             alarms.appear(
-                Kind.PROCESS, batch.name, words, now, new, symptoms.peak if new or worse else None, late
+                Kind.PROCESS, batch.name, words, now, new, symptoms.peak if new or worse else None, late_from
             )
 
 
 def annunciate_off_spec(
-    batch: Batch, verdict: Verdict, alarms: Alarms, now: float, late: float | None
+    batch: Batch, verdict: Verdict, alarms: Alarms, now: float, late_from: float | None
 ) -> None:
     """It is told again only when a further attribute is likely to miss its spec."""
     assert batch.edition
@@ -57,7 +56,7 @@ def annunciate_off_spec(
     alarm, targets = alarms.active(Kind.OFF_SPEC, batch.name), [each.target for each in likely]
     if not alarm or alarm.is_news(targets, None):
         words = " ".join(off_spec_words(each, batch.edition.model.schema) for each in likely[:MOST_NAMED])
-        alarms.appear(Kind.OFF_SPEC, batch.name, words, now, targets, late=late)
+        alarms.appear(Kind.OFF_SPEC, batch.name, words, now, targets, late_from=late_from)
     return None
 
 
@@ -65,12 +64,12 @@ def _words(
     batch: Batch, verdict: Verdict, symptoms: Symptoms, tags: list[str] | None = None, worse: bool = False
 ) -> str:
     assert batch.edition
-    status, named = verdict.status.facts, symptoms.fault not in (None, UNKNOWN)
+    status, named = verdict.status.facts, ", together with ".join(symptoms.faults)
     reasons = _out_of_spec(verdict, batch.edition.model.schema) if status.out_of_spec else []
     reasons += [f"{TIMING_CAUSES[status.timing].capitalize()}."] if status.timing in TIMING_CAUSES else []
     sentences = (
         *reasons,
-        f"Likely fault: {symptoms.fault}." if named else None if reasons else "Abnormal, cause unknown.",
+        f"Likely fault: {named}." if named else None if reasons else "Abnormal, cause unknown.",
         f"Leading tag: {verdict.tag}.",
         f"Abnormal too: {listing(tags)}." if tags else None,
         f"The score has risen to {verdict.score:.3g}." if worse else None,

@@ -15,7 +15,7 @@ from phasewatch.live.domain.editions import Edition
 from phasewatch.live.domain.lab_samples import LabSamples, added, readings_of, with_readings
 from phasewatch.live.domain.refusals import Conflict
 from phasewatch.live.domain.samples import GivenTime, Judged, Key, Sample, has_zone
-from phasewatch.live.domain.symptoms import Symptoms, SymptomWatch
+from phasewatch.live.domain.symptoms import Symptoms, SymptomWatch, second_fault
 from phasewatch.live.domain.timing import DAY, LeapGuard
 from phasewatch.model.baseline import Baseline
 from phasewatch.model.clock import Time
@@ -51,12 +51,13 @@ class BatchRecord:
     stamped: bool | None = None  # whether its times are timestamps; None before the first
     ended: float | None = None
     ended_by: Ending | None = None
-    samples: int | None = None  # these six are filled in at the end
+    samples: int | None = None  # these seven are filled in at the end
     scored: int | None = None
     held: int | None = None
     alarmed: int | None = None
     peak_score: float | None = None
     fault: str | None = None
+    second_fault: str | None = None
     label: str | None = None  # the true cause
     onset: GivenTime | None = None
     labelled_by: str | None = None
@@ -120,6 +121,7 @@ class Follower:
         self.run = start_run(edition.model, record, baseline)
         self.last: Key | None = None
         self.verdict: Verdict | None = None
+        self.second_fault: str | None = None  # of the latest alarmed sample
         self.unseen = Unseen(edition.model.schema)
         self._start = self._start_of(record)
         self._watch = SymptomWatch()
@@ -132,6 +134,8 @@ class Follower:
         if verdicts := self.run.extend(rows, times):
             self.verdict = verdicts[-1]
             self.unseen.add(self.verdict.trace)
+        if alarmed := [verdict for verdict in verdicts if verdict.alarm]:
+            self.second_fault = second_fault(alarmed[-1])
         return [(verdict, self._watch.step(verdict)) for verdict in verdicts]
 
     def replay(self, samples: Sequence[Judged]) -> None:
@@ -270,10 +274,10 @@ class Batch:
 
     def ended(self, by: Ending, now: float) -> BatchRecord:
         last_at = self.latest.position if self.latest and self.record.stamped else None
-        unseen = self.follower.unseen.share if self.follower and self.latest else None
-        return replace(
-            self.record, ended=now, ended_by=by, last_at=last_at, unseen=unseen, **vars(self.totals)
-        )
+        record = replace(self.record, ended=now, ended_by=by, last_at=last_at, **vars(self.totals))
+        if not (self.follower and self.latest):
+            return replace(record, unseen=None, second_fault=None)
+        return replace(record, unseen=self.follower.unseen.share, second_fault=self.follower.second_fault)
 
     def _follow(self, sample: Judged) -> None:
         if self.latest and sample.position > self.latest.position:

@@ -46,11 +46,11 @@ class Liveness:
         self._silent_since = (self._silent_since or now) if cause else None
         alarm = unit.alarms.active(Kind.SILENCE)
         changed = cause != (alarm.message if alarm else None) and (not cause or self._has_lasted(now))
-        return changed or bool(self._abandoned(unit, now) or unit.alarms.overdue(now))
+        return changed or bool(self.abandoned(unit, now) or unit.alarms.overdue(now))
 
     def tend(self, unit: Unit, now: float) -> None:
         """Raise and clear the silence alarm, end abandoned batches, and let shelving run out."""
-        for batch in self._abandoned(unit, now):
+        for batch in self.abandoned(unit, now):
             unit.end(batch, Ending.SILENCE, now)
         for alarm in unit.alarms.overdue(now):
             unit.alarms.unshelve(alarm, now, None, "the time ran out")
@@ -62,7 +62,7 @@ class Liveness:
     def _has_lasted(self, now: float) -> bool:
         return now - (self._silent_since or now) >= min(RECONNECTION, self.silent_after or RECONNECTION)
 
-    def _abandoned(self, unit: Unit, now: float) -> list[Batch]:
+    def abandoned(self, unit: Unit, now: float) -> list[Batch]:
         """Silent batches that a newer one has followed. Senders need not say when a batch ends."""
         if len(unit.running) < 2:
             return []

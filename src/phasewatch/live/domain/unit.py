@@ -140,12 +140,12 @@ class Unit:
         for (given, _), (sample, verdict, symptoms) in zip(fresh, batch.judge(fresh, now), strict=True):
             samples.append(sample)
             verdicts.append(verdict)
-            late = given.position if given.late else None
-            annunciate(batch, verdict, symptoms, self.alarms, now, late)
+            late_from = given.position if given.late else None
+            annunciate(batch, verdict, symptoms, self.alarms, now, late_from)
             if batch.edition.forecasts_specs:
-                annunciate_off_spec(batch, verdict, self.alarms, now, late)
+                annunciate_off_spec(batch, verdict, self.alarms, now, late_from)
             if tags.step(verdict.status, batch.edition):
-                self._tell_of_lost_tags(now, late)
+                self._tell_of_lost_tags(now, late_from)
         self.events.append(SamplesJudged(batch, samples, verdicts))
         return samples
 
@@ -159,10 +159,6 @@ class Unit:
                 self._tell_of_lost_tags(now)
         elif by != batch.record.ended_by:
             self._change(batch, replace(batch.record, ended_by=by))
-
-    def end_all(self, by: Ending, now: float) -> None:
-        for batch in list(self.running.values()):
-            self.end(batch, by, now)
 
     def label(
         self, batch: Batch, label: str | None, onset: GivenTime | None, operator: str, first: float | None
@@ -195,7 +191,8 @@ class Unit:
         for alarm in list(self.alarms.listed.values()):
             self.alarms.clear(alarm.kind, alarm.batch, now, "the unit is no longer in plant.toml")
         if names := list(self.running):
-            self.end_all(Ending.REMOVAL, now)
+            for name in names:
+                self.end(self.running[name], Ending.REMOVAL, now)
             self.alarms.flash(
                 Kind.SILENCE,
                 f"The unit left plant.toml while it ran {listing(names)}. If it has a new name, "
@@ -240,10 +237,15 @@ class Unit:
         alarm = self.alarms.active(Kind.TAGS)
         return TagWatch(frozenset(alarm.causes if alarm else ()))
 
-    def _tell_of_lost_tags(self, now: float, late: float | None = None) -> None:
+    def _tell_of_lost_tags(self, now: float, late_from: float | None = None) -> None:
         if lost := _union(tags.lost for tags in self._watches.values()):
             self.alarms.appear(
-                Kind.TAGS, None, f"Not judged, for lack of readings: {listing(lost)}.", now, lost, late=late
+                Kind.TAGS,
+                None,
+                f"Not judged, for lack of readings: {listing(lost)}.",
+                now,
+                lost,
+                late_from=late_from,
             )
         else:
             self.alarms.clear(Kind.TAGS, None, now)

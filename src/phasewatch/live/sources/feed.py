@@ -71,7 +71,7 @@ async def held_by(inlet: Inlet) -> Held:
 async def begin_again(inlet: Inlet, at: float, between_batches: bool) -> None:
     """Forget all that is held, and take updates from this time on, even if it has been passed."""
     if inlet.config.knows_batches:
-        inlet.unit.end_all(Ending.TAG, time.time())
+        await inlet.end_all()
     _keep(inlet, Held(at, batch_tag="" if between_batches else None, batch_tag_time=at))
 
 
@@ -113,7 +113,7 @@ class _Feeding:
         current = inlet.unit.current
         if update.batch == previous and (current or not await _was_removed(inlet, update.batch)):
             return
-        inlet.unit.end_all(Ending.TAG, time.time())
+        await inlet.end_all()
         if not update.batch:
             return
         _, name = await inlet.namesakes(update.batch)

@@ -42,5 +42,8 @@ class Inlet(Protocol):
     async def start(self, name: str, joined: bool = False) -> BatchRecord:
         """With `joined`, the batch may have begun earlier than its first sample says."""
 
+    async def end_all(self) -> None:
+        """The source shows another batch, or none."""
+
     async def namesakes(self, name: str) -> tuple[Batch | None, str]:
         """Plants use names again. The latest batch that was given this one, and what to call the next."""

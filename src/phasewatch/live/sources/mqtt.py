@@ -152,7 +152,7 @@ async def _take_samples(inlet: Inlet, name: str | None, samples: list[Sample], b
     else:
         latest = current.latest if current else None
         if not (latest and first.stamped and samples[-1].position < latest.position):  # else delivered again
-            inlet.unit.end_all(Ending.TAG, time.time())
+            await inlet.end_all()
         inlet.liveness.refusing = False
         return
     before = current.latest if current and current.name == own_name else None

@@ -50,7 +50,7 @@ def find_batches(sql: Connection, wanted: BatchSearch, before: int, limit: int) 
         spellings = dict.fromkeys(
             [text] if text.isascii() else [text, text.lower(), text.upper(), text.title()]
         )
-        columns = batches.c["batch", "fault", "label"]
+        columns = batches.c["batch", "fault", "second_fault", "label"]
         query = query.where(
             or_(*(each.icontains(one, autoescape=True) for each in columns for one in spellings))
         )

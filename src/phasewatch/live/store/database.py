@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import SQLAlchemyError
 
+from phasewatch.data.connectors.sql.libpq import with_advice
 from phasewatch.errors import InputError
 from phasewatch.extras import require
 from phasewatch.live.config import Location
@@ -72,7 +73,7 @@ def opened(location: Location) -> Iterator[Backend]:
 
 
 def unusable(backend: Backend, cause: BaseException) -> InputError:
-    return InputError(f"{backend.name}: cannot be used as the database: {cause}")
+    return InputError(f"{backend.name}: cannot be used as the database: {with_advice(str(cause))}")
 
 
 class Database:

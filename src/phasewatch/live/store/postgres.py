@@ -9,6 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, CreateView, Select, Table, create_engine, func, inspect, select, text
 from sqlalchemy.dialects.postgresql import insert
 
+from phasewatch.data.connectors.sql.libpq import with_defaults
 from phasewatch.errors import InputError
 from phasewatch.live.config import PostgresUrl
 from phasewatch.live.store.tables import service
@@ -17,8 +18,6 @@ SCHEMA = "phasewatch"
 WRITING, MIGRATING = (int.from_bytes(name) for name in (b"PhWw", b"PhWm"))  # keys of advisory locks
 # By default a dead server goes unnoticed for two hours. The URL may set any of these itself.
 DEFAULTS: dict[str, Any] = {
-    "application_name": "phasewatch",
-    "client_encoding": "utf8",
     "target_session_attrs": "read-write",
     "connect_timeout": 3,
     "keepalives_idle": 5,
@@ -46,7 +45,7 @@ class Postgres:
         self.name = str(url)
         self.insert: Callable[[Table], Any] = insert
         try:
-            self._settings: dict[str, Any] = DEFAULTS | conninfo_to_dict(url.secret)
+            self.settings = with_defaults(DEFAULTS | conninfo_to_dict(url.secret))
         except psycopg.Error:  # its message may quote the password
             raise InputError(f"{url}: PostgreSQL cannot read this URL, or one of its options") from None
         self.engine = create_engine(
@@ -97,7 +96,7 @@ class Postgres:
         sql.execute(select(func.pg_terminate_backend(writer)))
 
     def _connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(**self._settings)
+        connection = psycopg.connect(**self.settings)
         connection.execute(_SESSION)
         connection.commit()
         return connection

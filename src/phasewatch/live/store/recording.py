@@ -57,7 +57,7 @@ def _alarms(sql: Connection, backend: Backend, events: list[AlarmChanged]) -> No
     entries = [
         event._asdict()
         | {"alarm": event.alarm.id}
-        | {name: getattr(event.alarm, name) for name in ("state", "message", "late")}
+        | {name: getattr(event.alarm, name) for name in ("state", "message", "late_from")}
         for event in events
     ]
     _append_numbered(sql, tables.journal, entries)

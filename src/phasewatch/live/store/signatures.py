@@ -67,6 +67,6 @@ def alarms_during(sql: Connection, record: BatchRecord, end: float) -> list[Reco
         | (of_unit & journal.c.at.between(record.started, end))
         | journal.c.id.in_(sql.scalars(standing).all())
     )
-    shown = journal.c["alarm", "at", "event", "state", "message", "operator", "comment", "late"]
+    shown = journal.c["alarm", "at", "event", "state", "message", "operator", "comment", "late_from"]
     query = select(*shown, alarms.c.kind).join_from(journal, alarms).where(wanted).order_by(journal.c.id)
     return [dict(row) for row in sql.execute(query).mappings()]

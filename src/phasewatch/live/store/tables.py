@@ -131,6 +131,7 @@ batches = Table(
     Column("alarmed", BigInteger),
     Column("peak_score", Double),
     Column("fault", Text),
+    Column("second_fault", Text),
     Column("label", Text),
     Column("onset", Json),
     Column("labelled_by", Text),
@@ -216,7 +217,7 @@ alarms = Table(
     Column("shelved_until", Double),
     _required("causes", Json, server_default="[]"),
     Column("level", Double),
-    _required("late", Boolean, server_default=false()),
+    Column("late_from", Double),
     _partial("listed_alarms", "unit", "state != 'normal'"),
 )
 
@@ -231,7 +232,7 @@ journal = Table(
     _required("message", Text),
     Column("operator", Text),
     Column("comment", Text),
-    _required("late", Boolean, server_default=false()),
+    Column("late_from", Double),
     Index("alarm_journal", "alarm"),
 )
 
@@ -304,7 +305,16 @@ outlets = Table(
     "outlets",
     metadata,
     Column("name", Text, primary_key=True),
-    _required("delivered", BigInteger),  # up to this entry of the journal; for results, this time
+    _required("delivered", BigInteger),  # up to this entry of the journal, this time or this batch
+)
+
+published = Table(  # the last sample of each batch whose verdict a broker has accepted
+    "published",
+    metadata,
+    Column("outlet", Text, primary_key=True),
+    Column("batch_id", BigInteger, primary_key=True, autoincrement=False),
+    _required("position", Double),
+    _required("seq", BigInteger),
 )
 
 rejects = Table(

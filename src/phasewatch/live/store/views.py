@@ -51,6 +51,7 @@ VIEWS: dict[str, Select[Any]] = {
         *batches.c[_OUTCOME],
         *batches.c["unseen", "conditions", "quality"],
         *ledger.c["drift", "drift_tag"],
+        batches.c.second_fault,
     ).outerjoin_from(
         batches, ledger, (ledger.c.unit == batches.c.unit) & (ledger.c.place == batches.c.place)
     ),
@@ -63,14 +64,14 @@ VIEWS: dict[str, Select[Any]] = {
     "report_alarms": select(
         alarms.c.id.label("alarm_id"),
         *alarms.c["unit", "batch", "kind", "state", "active", "message"],
-        *_moments(alarms.c.raised, alarms.c.shelved_until),
-        alarms.c.late,
+        *_moments(alarms.c.raised, alarms.c.shelved_until, alarms.c.late_from),
     ),
     "report_journal": select(
         journal.c.id.label("entry_id"),
         journal.c.alarm.label("alarm_id"),
         *alarms.c["unit", "batch", "kind"],
         *_moments(journal.c.at),
-        *journal.c["event", "state", "message", "operator", "comment", "late"],
+        *journal.c["event", "state", "message", "operator", "comment"],
+        *_moments(journal.c.late_from),
     ).join_from(journal, alarms),
 }

@@ -12,6 +12,7 @@ from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, exc, in
 from sqlalchemy.dialects import registry
 
 from phasewatch.data.connectors.failures import Passing, Unreachable
+from phasewatch.data.connectors.sql.libpq import with_advice
 from phasewatch.data.connectors.urls import shown, sqlite_file
 from phasewatch.errors import InputError
 from phasewatch.extras import require
@@ -102,9 +103,8 @@ class Database:
         for secret in filter(None, (self.url.password, *options)):
             text = re.sub(rf"(?<!\w){re.escape(str(secret))}(?!\w)", "***", text)
         first = re.sub(r"^.*ERROR: +|^connection failed: ", "", text.partition("\n")[0])
-        if "sslmode" in first or re.search("SSL was required|certificate", first):
-            first += " (name the server's authority in sslrootcert, or choose another sslmode)"
-        return " ".join(first.split())[:400]
+        first = " ".join(first.split())[:400]
+        return with_advice(first) if self.kind == "postgresql" else first
 
     def _parsed(self, given: str, password: str | None) -> URL:
         if given.startswith("opc."):

@@ -1,11 +1,8 @@
 """What PostgreSQL does better than the general way: bulk reads and writes, and showing who is writing."""
 
-import os
-import ssl
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any
 
 import adbc_driver_postgresql
@@ -17,8 +14,8 @@ from sqlalchemy import URL, Connection, Table, text
 
 from phasewatch.data.connectors.sql.columns import distinct_names, from_decimals
 from phasewatch.data.connectors.sql.database import Database
+from phasewatch.data.connectors.sql.libpq import with_defaults
 from phasewatch.data.connectors.sql.statement import Statement
-from phasewatch.data.connectors.urls import LOOPBACK
 
 PAGE_BYTES = 8 * 2**20
 REAL, INTERVAL, NUMERIC = 700, 1186, 1700
@@ -26,8 +23,6 @@ _AS_THEY_ARE = (16, 20, 21, 23, 25, REAL, 701, 1042, 1043)  # booleans, numbers 
 _TIMES = (1082, 1114, 1184)
 # By default a dead server goes unnoticed for two hours.
 _SETTINGS = {
-    "application_name": "phasewatch",
-    "client_encoding": "utf8",
     "connect_timeout": "10",
     "keepalives_idle": "15",
     "keepalives_interval": "5",
@@ -42,16 +37,10 @@ _WRITERS = """
 
 
 def defaults(url: URL) -> dict[str, str]:
-    """Those that the URL leaves open. Left alone, libpq would accept any certificate, or none."""
-    settings, given = dict(_SETTINGS), url.normalized_query
-    hosts = ",".join([url.host or "", *given.get("host", ()), *given.get("hostaddr", ())]).strip(",")
-    hosts = hosts or os.environ.get("PGHOST", "")
-    is_remote = any(host and host not in LOOPBACK and host[0] not in "/@" for host in hosts.split(","))
-    if is_remote and not ("sslmode" in given or "PGSSLMODE" in os.environ):
-        settings["sslmode"] = "verify-full"
-        if not ("PGSSLROOTCERT" in os.environ or Path("~/.postgresql/root.crt").expanduser().exists()):
-            settings["sslrootcert"] = ssl.get_default_verify_paths().cafile or "system"
-    return {name: value for name, value in settings.items() if name not in given}
+    """The settings that the URL leaves open."""
+    given = {name: ",".join(values) for name, values in url.normalized_query.items()}
+    given["host"] = ",".join(filter(None, [url.host, given.get("host")]))
+    return {name: value for name, value in with_defaults(_SETTINGS | given).items() if name not in given}
 
 
 def set_zone(sql: Connection, zone: str | None) -> None:

@@ -1,7 +1,7 @@
 // One's own account, and for an administrator everyone's.
 
 import { Refusal, get, send } from "./api.js";
-import { ask, choice, field } from "./ask.js";
+import { ask, choice, field, reasonField } from "./ask.js";
 import { badge } from "./condition.js";
 import { $, h, row, show, table } from "./dom.js";
 
@@ -15,7 +15,6 @@ const MAY = {
 
 const pathOf = ({ name }) => `/api/accounts/${encodeURIComponent(name)}`;
 const button = (action, account, attributes) => h("button", { "data-do": action, "data-name": account?.name, ...attributes }, action);
-const reason = () => field("Reason", "reason", { maxlength: 1000 }, "It goes into the audit trail.");
 const newPassword = (label, name, hint) => field(label, name, { type: "password", required: "", minlength: 10, maxlength: 200, autocomplete: "new-password" }, hint);
 const temporary = () => newPassword("Temporary password", "password", "At least 10 characters. They choose their own before they can sign a report.");
 const named = (hint) => field("Name", "name", { required: "", maxlength: 60, autocapitalize: "none" }, hint);
@@ -31,21 +30,21 @@ const ACTIONS = {
       return send("PUT", "/api/me/password", fields);
     }),
   "Add a person": () =>
-    ask("Add a person", [named("To sign in with. It cannot be changed."), field("Full name", "full_name", { maxlength: 100 }), choice("Role", "role", ROLES), temporary(), reason()],
+    ask("Add a person", [named("To sign in with. It cannot be changed."), field("Full name", "full_name", { maxlength: 100 }), choice("Role", "role", ROLES), temporary(), reasonField()],
       "Add", (fields) => send("POST", "/api/accounts", fields)),
   "Add a program": () =>
-    ask("Add a program", [named(), choice("Role", "role", ["gateway", ...ROLES.slice(0, -1)]), reason()],
+    ask("Add a program", [named(), choice("Role", "role", ["gateway", ...ROLES.slice(0, -1)]), reasonField()],
       "Add", (fields) => send("POST", "/api/accounts", { ...fields, program: true }).then(showToken)),
   Edit: (account) =>
-    ask(`Edit ${account.name}`, [field("Full name", "full_name", { maxlength: 100, value: account.full_name }), choice("Role", "role", ROLES, account.role), reason()],
+    ask(`Edit ${account.name}`, [field("Full name", "full_name", { maxlength: 100, value: account.full_name }), choice("Role", "role", ROLES, account.role), reasonField()],
       "Save", ({ reason, ...fields }) => {
         const changes = Object.entries(fields).filter(([key, value]) => value !== account[key]); // a colleague may have changed the rest
         return send("PATCH", pathOf(account), { ...Object.fromEntries(changes), reason });
       }),
   "Reset password": (account) =>
-    ask(`Reset the password of ${account.name}`, [temporary(), reason()], "Reset", (fields) => send("POST", `${pathOf(account)}/reset`, fields)),
+    ask(`Reset the password of ${account.name}`, [temporary(), reasonField()], "Reset", (fields) => send("POST", `${pathOf(account)}/reset`, fields)),
   "New token": (account) =>
-    ask(`Give ${account.name} a new token`, [h("p", {}, "Any token that it has stops working at once."), reason()],
+    ask(`Give ${account.name} a new token`, ["Any token that it has stops working at once.", reasonField()],
       "Make the token", (fields) => send("POST", `${pathOf(account)}/reset`, fields).then(showToken)),
   Disable: switching("Disable", false, "They are signed out at once. Their entries in the audit trail stay."),
   Enable: switching("Enable", true, "They can sign in again with the password that they had."),
@@ -53,11 +52,11 @@ const ACTIONS = {
 };
 
 function switching(verb, active, effect) {
-  return (account) => ask(`${verb} ${account.name}`, [h("p", {}, effect), reason()], verb, (fields) => send("PATCH", pathOf(account), { ...fields, active }));
+  return (account) => ask(`${verb} ${account.name}`, [effect, reasonField()], verb, (fields) => send("PATCH", pathOf(account), { ...fields, active }));
 }
 
 const showToken = ({ name, token }) =>
-  ask(`The token of ${name}`, [h("p", {}, "Copy it now: it is never shown again."), h("code", { class: "secret" }, token), h("p", { class: "muted" }, "The program sends it as Authorization: Bearer TOKEN.")], "Done");
+  ask(`The token of ${name}`, ["Copy it now: it is never shown again.", h("code", { class: "secret" }, token), h("p", { class: "muted" }, "The program sends it as Authorization: Bearer TOKEN.")], "Done");
 
 export function accountsPage() {
   const page = $("main").appendChild(h("div", { class: "sections" }));

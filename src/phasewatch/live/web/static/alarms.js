@@ -1,12 +1,14 @@
 // The alarm list, its journal, and the dialog in which operators act on an alarm.
 
-import { explain, get, getPage, send } from "./api.js";
+import { get, getPage, send } from "./api.js";
+import { ask, field, labelled, select } from "./ask.js";
 import { badge } from "./condition.js";
 import { $, batchLink, h, paging, row, show, table } from "./dom.js";
 import { driftLink } from "./drift.js";
-import { clock, moment } from "./format.js";
+import { clock, moment, stampOf } from "./format.js";
 
 const TONES = { process: "alarm", silence: "silent", tags: "partial", loss: "silent", model: "partial" };
+const SHELVINGS = [[15, "15 minutes"], [60, "1 hour"], [240, "4 hours"], [480, "8 hours"]];
 const ACTIONS = {
   unacknowledged: ["Acknowledge", "Shelve"],
   acknowledged: ["Shelve"],
@@ -30,7 +32,10 @@ function actionButtons({ id, state, unit, batch, message }) {
   return h("div", { class: "buttons", "data-needs": "operator" }, ACTIONS[state].map(button));
 }
 
-const wordsOf = ({ kind, unit, message }) => h("span", {}, message, (kind === "drift" || kind === "change") && [" ", driftLink(unit, "See the unit")]);
+// Of an alarm, or of an entry of the journal.
+export const messageOf = ({ message, late_from: since }) => (since == null ? message : `Late, from ${stampOf(since)}: ${message}`);
+
+const wordsOf = (alarm) => h("span", {}, messageOf(alarm), ["drift", "change"].includes(alarm.kind) && [" ", driftLink(alarm.unit, "See the unit")]);
 const toneOf = ({ kind }) => TONES[kind] ?? "partial";
 
 function stateBadge(alarm) {
@@ -53,40 +58,20 @@ function alarmRow(alarm) {
 }
 
 const journalRow = (entry) =>
-  row([moment(entry.at), entry.event, entry.unit, batchLink(entry.unit, entry.batch), entry.message, entry.operator, entry.comment], { "data-key": entry.id });
+  row([moment(entry.at), entry.event, entry.unit, batchLink(entry.unit, entry.batch), messageOf(entry), entry.operator, entry.comment], { "data-key": entry.id });
 
 addEventListener("click", ({ target }) => {
   const { action, alarm, subject } = target.dataset ?? {};
   if (!action) return;
-  const [dialog, form] = [$("dialog"), $("#action")];
-  form.reset();
-  show($("dialog h2"), `${action} this alarm`);
-  show($("dialog .subject"), subject);
-  show($("dialog .error"));
-  show(form.confirm, action);
-  $("dialog .duration").hidden = action !== "Shelve";
-  form.cancel.onclick = () => dialog.close();
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    if (form.confirm.disabled) return;
-    form.confirm.disabled = true; // a double click acts once
-    const minutes = action === "Shelve" ? Number(form.minutes.value) : undefined;
-    try {
-      await send("POST", `/api/alarms/${alarm}/${action.toLowerCase()}`, { comment: form.comment.value || null, minutes });
-      dialog.close();
-      dispatchEvent(new Event("changed"));
-    } catch (error) {
-      show($("dialog .error"), explain(error));
-    }
-    form.confirm.disabled = false;
-  };
+  const [told, overtaken] = [h("p", { class: "subject" }, subject), h("p", { class: "overtaken", role: "status" })];
+  const duration = action === "Shelve" && labelled("For", select({ name: "minutes" }, SHELVINGS, 60));
+  const dialog = ask(`${action} this alarm`, [told, overtaken, duration, field("Comment", "comment", { maxlength: 1000, autofocus: "" })], action, ({ comment, minutes }) =>
+    send("POST", `/api/alarms/${alarm}/${action.toLowerCase()}`, { comment: comment || null, minutes: minutes && Number(minutes) }));
   const watch = () => {
-    const offered = document.querySelector(`[data-alarm="${alarm}"][data-action="${action}"]`);
-    if (offered) show($("dialog .subject"), offered.dataset.subject);
-    show($("dialog .overtaken"), !offered && `Someone else has acted on this alarm, or it is over.${action === "Shelve" ? "" : " Your comment will still be recorded."}`);
+    const offered = $(`[data-alarm="${alarm}"][data-action="${action}"]`);
+    if (offered) show(told, offered.dataset.subject);
+    show(overtaken, !offered && `Someone else has acted on this alarm, or it is over.${duration ? "" : " Your comment will still be recorded."}`);
   };
-  watch();
   addEventListener("refreshed", watch);
-  dialog.onclose = () => removeEventListener("refreshed", watch);
-  dialog.showModal();
+  dialog.addEventListener("close", () => removeEventListener("refreshed", watch));
 });

@@ -1,33 +1,38 @@
-// A dialog that asks for a few fields, and stays open with the cause if the service refuses them.
-
+// A form's fields, and a dialog that asks for a few and stays open with the cause if the service refuses them.
 import { explain } from "./api.js";
-import { h, show } from "./dom.js";
+import { changed, flag, h, show } from "./dom.js";
 
-export const field = (label, name, attributes = {}, hint) =>
-  h("label", {}, label, h("input", { name, autocomplete: "off", ...attributes }), hint && h("small", { class: "muted" }, hint));
+export const labelled = (title, control, hint) => h("label", {}, title, control, hint && h("small", { class: "muted" }, hint));
 
-export const choice = (label, name, options, chosen) =>
-  h("label", {}, label, h("select", { name }, options.map((each) => h("option", { selected: each === chosen ? "" : null }, each))));
+// Each option is a value with its words.
+export const select = (attributes, options, chosen) =>
+  h("select", attributes, options.map(([value, text]) => h("option", { value, selected: flag(String(value) === String(chosen ?? "")) }, text)));
 
-// `act` gets the fields by name. With no `act`, the dialog only tells.
-export function ask(title, content, confirm, act) {
-  const [refusal, button] = [h("p", { class: "error", role: "alert" }), h("button", { class: "primary" }, confirm)];
+export const field = (title, name, attributes = {}, hint) => labelled(title, h("input", { name, autocomplete: "off", ...attributes }), hint);
+export const choice = (title, name, words, chosen) => labelled(title, select({ name }, words.map((each) => [each, each]), chosen));
+export const reasonField = (attributes) => field("Reason", "reason", { maxlength: 1000, placeholder: "for the audit trail", ...attributes });
+
+// Text in `content` becomes a paragraph. `act` gets the fields by name; with no `act`, the dialog only tells.
+export function ask(title, content, verb, act) {
+  const [refusal, confirm] = [h("p", { class: "error", role: "alert" }), h("button", { name: "confirm", class: "primary" }, verb)];
   const cancel = act && h("button", { type: "button" }, "Cancel");
-  const form = h("form", { method: "dialog" }, h("h2", {}, title), content, refusal, h("div", { class: "buttons" }, cancel, button));
-  const dialog = document.body.appendChild(h("dialog", { class: "ask" }, form));
+  const parts = content.map((part) => (typeof part === "string" ? h("p", {}, part) : part));
+  const form = h("form", { method: "dialog" }, h("h2", {}, title), parts, refusal, h("div", { class: "buttons" }, cancel, confirm));
+  const dialog = document.body.appendChild(h("dialog", {}, form));
   if (cancel) cancel.onclick = () => dialog.close();
   dialog.onclose = () => dialog.remove();
   form.onsubmit = async (event) => {
     event.preventDefault();
-    button.disabled = true; // a double click acts once
+    confirm.disabled = true; // a double click acts once
     try {
       await act?.(Object.fromEntries(new FormData(form)));
       dialog.close();
     } catch (error) {
       show(refusal, explain(error));
     }
-    button.disabled = false;
-    dispatchEvent(new Event("changed"));
+    confirm.disabled = false;
+    changed();
   };
   dialog.showModal();
+  return dialog;
 }

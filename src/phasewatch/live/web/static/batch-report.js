@@ -1,10 +1,11 @@
 // A batch's report, to read, print and sign. It holds still while it is read: a signature is of what was seen.
 
+import { messageOf } from "./alarms.js";
 import { batchPath, get, send } from "./api.js";
 import { ask, choice, field } from "./ask.js";
 import { changeOf, who } from "./audit.js";
 import { outcome } from "./batches.js";
-import { badge } from "./condition.js";
+import { badge, diagnosis } from "./condition.js";
 import { $, address, h, row, show, table } from "./dom.js";
 import { ZONE, moment, percent, score, stampOf } from "./format.js";
 
@@ -65,7 +66,7 @@ function sectionsOf({ report, digest, signatures }, path) {
       ["Samples", `${data.samples}: ${verdicts.scored} judged, ${verdicts.held ? `${verdicts.held} in a hold, ` : ""}${verdicts.alarmed} in alarm`],
       ["Not seen", verdicts.unseen ? `${percent(verdicts.unseen)} of its time` : null],
       ["Peak score", `${score(verdicts.peak_score)}, where the limit is 1`],
-      ["Diagnosis", verdicts.fault],
+      ["Diagnosis", diagnosis(verdicts)],
       ["True cause", cause.label ? `${cause.label}${cause.onset == null ? "" : `, from ${timeOf(cause.onset)}`}, recorded by ${cause.labelled_by}` : "None is recorded."],
       ...Object.entries({ "Lab results": told.quality, Conditions: told.conditions }).map(([name, values]) => [name, Object.entries(values ?? {}).map((pair) => pair.join(" ")).join(", ")]),
     ])),
@@ -101,4 +102,4 @@ function specRow({ name, of, low, high, met, readings, outside, first_outside, l
   return row([name, spec, read, result]);
 }
 
-const alarmRow = ({ at, alarm, kind, event, message, operator, comment }) => row([moment(at), `${alarm}, ${kind}`, event, message, operator, comment]);
+const alarmRow = ({ at, alarm, kind, event, operator, comment, ...told }) => row([moment(at), `${alarm}, ${kind}`, event, messageOf(told), operator, comment]);

@@ -2,10 +2,11 @@
 
 import { alarmLine } from "./alarms.js";
 import { batchPath, explain, get, send } from "./api.js";
+import { ask } from "./ask.js";
 import { endOf, outcome, startOf } from "./batches.js";
 import { causeForm } from "./cause.js";
 import { conditionBadge, messages, progress, scoreFigure } from "./condition.js";
-import { $, address, h, row, show, table } from "./dom.js";
+import { $, address, changed, h, row, show, table } from "./dom.js";
 import { ZONE, percent, reading } from "./format.js";
 import { outlookLines, outlookSection } from "./outlook.js";
 import { loadPlotly, showCharts } from "./plot.js";
@@ -41,14 +42,13 @@ export function batchPage({ unit, batch }) {
   }
 
   headline.onclick = ({ target }) => {
-    if (target.name === "end" && confirm(`End batch ${batch}? It will take no more samples, and this cannot be undone.`))
-      send("POST", `${path}/end`).catch((error) => alert(explain(error)));
+    if (target.name === "end") ask(`End batch ${batch}?`, ["It will take no more samples, and this cannot be undone."], "End it", () => send("POST", `${path}/end`));
   };
 
   findings.onclick = ({ target }) => {
     if (!target.dataset.tag) return;
     [tag, nextDrawing] = [target.dataset.tag === tag ? "" : target.dataset.tag, 0];
-    dispatchEvent(new Event("changed"));
+    changed();
     charts.querySelector("#tags")?.scrollIntoView({ block: "nearest" });
   };
 
@@ -91,7 +91,7 @@ function findingsOf(view, chosen, summary) {
   const story = [view.finding && h("p", {}, h("b", {}, `${view.finding}.`)), ...view.evidence.map((line) => h("p", {}, line)), remark && h("p", { class: "muted" }, `Status: ${view.status}.`)];
   return [
     ranking.length > 0 &&
-      section("Diagnosis", h("table", {}, ranking), view.drivers.length > 0 && h("p", { class: "muted" }, `Judged mostly by ${view.drivers.join(", ")}.`)),
+      section("Diagnosis", h("table", {}, ranking), view.second_fault && h("p", {}, `Both ${view.ranking[0][0]} and ${view.second_fault} seem to be there.`), view.drivers.length > 0 && h("p", { class: "muted" }, `Judged mostly by ${view.drivers.join(", ")}.`)),
     (view.finding || remark) && section("What happened", story),
     outlookSection(view, summary),
     section(

@@ -1,7 +1,7 @@
 // Past and running batches, found by name, outcome and date, and the export of the labelled ones.
 
 import { get, getPage, unitPath } from "./api.js";
-import { badge, conditionBadge } from "./condition.js";
+import { badge, conditionBadge, diagnosis } from "./condition.js";
 import { $, address, batchLink, filters, h, paging, row, show, table } from "./dom.js";
 import { moment, percent, score } from "./format.js";
 
@@ -53,7 +53,7 @@ function batchRow(record) {
   const { id, unit, batch, ended } = record;
   const cause = record.label ?? (ended && h("a", { class: "muted", href: address("batch", { unit, batch }) }, "Record"));
   const figures = ended ? [endOf(record), record.samples, score(record.peak_score)] : ["", "", ""];
-  return row([batchLink(unit, batch), unit, startOf(record), ...figures, outcome(record), record.fault, cause], { "data-key": id });
+  return row([batchLink(unit, batch), unit, startOf(record), ...figures, outcome(record), diagnosis(record), cause], { "data-key": id });
 }
 
 function exportLinks(unit, batches) {

@@ -1,7 +1,7 @@
 // The form for a batch's true cause. It follows what colleagues save, and never replaces that unseen.
 
 import { explain, send } from "./api.js";
-import { h, show } from "./dom.js";
+import { changed, h, show } from "./dom.js";
 import { ZONE, stampOf } from "./format.js";
 
 // Returns a function that takes the batch's latest record.
@@ -53,7 +53,7 @@ export function causeForm(section, path) {
     }
     settled = performance.now();
     tell();
-    dispatchEvent(new Event("changed"));
+    changed();
   };
 
   // `asked` is when the record was asked for: one from before a save would undo it on the screen.

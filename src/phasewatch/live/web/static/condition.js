@@ -17,12 +17,14 @@ export function conditionBadge({ condition, alarm_state: state, unacknowledged }
   return badge(waiting && !abnormal ? "alarm" : condition, words, abnormal && !handled);
 }
 
-export function messages({ condition, verdict, silence, caution }) {
+export const diagnosis = ({ fault, second_fault: second }) => (second ? `${fault}, together with ${second}` : fault);
+
+export function messages({ condition, verdict, second_fault, out_of_spec, silence, caution }) {
   const lines = [];
   if (condition === "alarm") {
     const named = verdict.fault !== "unknown";
-    if (named) lines.push(`Likely ${verdict.fault} (${percent(verdict.confidence)})`);
-    else if (silence || !verdict.status.startsWith("out of spec")) lines.push("Abnormal, cause unknown");
+    if (named) lines.push(`Likely ${diagnosis({ fault: `${verdict.fault} (${percent(verdict.confidence)})`, second_fault })}`);
+    else if (silence || !out_of_spec.length) lines.push("Abnormal, cause unknown");
   }
   if (silence) lines.push(silence);
   else if (verdict && verdict.status !== "ok" && verdict.status !== WORDS[condition].toLowerCase()) lines.push(verdict.status);

@@ -3,6 +3,8 @@
 import { PAGE_SIZE } from "./api.js";
 
 export const $ = (selector) => document.querySelector(selector);
+export const flag = (on) => (on ? "" : null); // for an attribute that has no value
+export const changed = () => dispatchEvent(new Event("changed")); // the page then refreshes at once
 
 export function h(name, attributes = {}, ...children) {
   const drawn = name === "svg" || name === "path";
@@ -61,12 +63,10 @@ export function filters(page, form, query) {
   form.oninput = () => {
     query = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
     history.replaceState(history.state, "", address(page, query));
-    dispatchEvent(new Event("changed"));
+    changed();
   };
   return () => query;
 }
-
-export { PAGE_SIZE };
 
 export function paging(page, query, records) {
   const { before, ...newest } = query;

@@ -1,25 +1,26 @@
 // How far each unit has moved from its model, and accepting a sudden change as the new normal.
 
 import { get, send, unitPath } from "./api.js";
-import { ask, field } from "./ask.js";
+import { ask, reasonField } from "./ask.js";
 import { badge } from "./condition.js";
 import { $, address, batchLink, h, row, show, table } from "./dom.js";
 import { percent, score } from "./format.js";
 import { showCharts } from "./plot.js";
 
 const HEADINGS = ["Unit", "State", "Drift; 1 is the limit", "Led by", "Recent batches that alarmed"];
+const EARLIER = "Drifted earlier, now within its limit";
 const MOST_LINKED = 12;
 
 export const driftLink = (unit, text) => h("a", { href: address("drift", { unit }) }, text);
 
 // For a unit's card.
 export const driftLine = ({ drift, drift_tag: tag, drifted, sudden_change: sudden }) =>
-  (sudden || drifted) && h("p", { class: "off-spec" }, sudden ? "◐ A sudden change" : `◐ Drifted from its model${drift > 1 ? `, led by ${tag}` : ""}`);
+  (sudden || drifted) && h("p", { class: "off-spec" }, sudden ? "◐ A sudden change" : drift > 1 ? `◐ Drifted from its model, led by ${tag}` : `◐ ${EARLIER}`);
 
 const rank = ({ sudden_change: sudden, drifted }) => 2 * sudden + drifted;
 
 function stateBadge({ sudden_change: sudden, drifted, drift, alarm_share: share }) {
-  if (sudden || drifted) return badge("partial", sudden ? "Sudden change" : "Drifted");
+  if (sudden || drifted) return badge("partial", sudden ? "Sudden change" : drift > 1 ? "Drifted" : EARLIER);
   return badge("normal", drift != null ? "Within its limit" : share == null ? "No batch has ended" : "Not measured");
 }
 
@@ -29,7 +30,7 @@ function unitRow(each, chosen) {
 }
 
 function story({ unit, frozen, batches, backlog, drift, drifted, change }) {
-  const advice = drift?.score > 1 ? " If that is as it should be, learn a new model." : drifted ? " It has been past its limit under this model." : "";
+  const advice = drift?.score > 1 ? " If that is as it should be, learn a new model." : drifted ? " It was past the limit earlier, as the chart shows, so its drift alarm stands until the unit has a new model." : "";
   const links = change?.batches.slice(-MOST_LINKED).flatMap((batch) => [" ", batchLink(unit, batch)]);
   const accept = h("button", { name: "accept", class: "primary", "data-needs": "engineer" }, "Accept as the new normal");
   const kind = frozen ? "It is frozen: batches are judged against the fitted model alone." : "Its baseline follows the batches that raise no alarm, or are called normal.";
@@ -43,7 +44,7 @@ function story({ unit, frozen, batches, backlog, drift, drifted, change }) {
 
 function accept(path, { unit, change }) {
   const warning = `These ${change.batches.length} batches will be labelled normal, and batches like them will no longer alarm. To undo that, change their causes.`;
-  const content = [h("p", {}, change.words), h("p", {}, warning), field("Reason", "reason", { maxlength: 1000, placeholder: "such as a new probe" })];
+  const content = [change.words, warning, reasonField({ placeholder: "such as a new probe" })];
   ask(`Accept a new normal on ${unit}`, content, "Accept", ({ reason }) => send("POST", `${path}/accept`, { batches: change.batches, reason: reason.trim() || null }));
 }
 

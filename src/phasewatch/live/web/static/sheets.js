@@ -1,7 +1,7 @@
 // A batch's conditions and lab results, and the dialogs in which they are recorded or corrected.
 
 import { send } from "./api.js";
-import { ask, field } from "./ask.js";
+import { ask, field, reasonField } from "./ask.js";
 import { h, row, show } from "./dom.js";
 import { ZONE } from "./format.js";
 
@@ -16,7 +16,6 @@ function fieldsOf(summary, sheet) {
 
 const valueOf = (summary, sheet, name) => (Object.hasOwn(summary[sheet] ?? {}, name) ? summary[sheet][name] : null);
 const misses = (value, spec) => spec && value != null && (value < (spec.low ?? -Infinity) || value > (spec.high ?? Infinity));
-const reasonField = () => field("Reason", "reason", { maxlength: 1000, placeholder: "for the audit trail" });
 const button = (name, text) => h("button", { name, "data-needs": "operator" }, text);
 
 function sheetOf(summary, sheet) {

@@ -1,11 +1,12 @@
 // The second step: compare the batches on any tag, and label them.
 
 import { Refusal, explain, get } from "../api.js";
-import { h, row, show, table } from "../dom.js";
+import { labelled, select } from "../ask.js";
+import { flag, h, row, show, table } from "../dom.js";
 import { showCharts } from "../plot.js";
 import { explorationOf } from "./exploration.js";
 import { clockOf, editorOf, tallyOf, wordsFor } from "./labelling.js";
-import { choice, field, flag, link, note, number, once, section, send, slots, startJob } from "./parts.js";
+import { link, note, number, once, section, send, slots, startJob } from "./parts.js";
 
 const MOST_CHARTED = 12;
 const PAGE = 100;
@@ -104,11 +105,11 @@ export function batchesStep(body, path) {
     const { words, none } = tallyOf(dataset, summary);
     show(tally, section(null, h("div", { class: "bar" }, h("p", {}, words), link("Next: make a model", { dataset: dataset.id, step: "fit" }, { class: "button primary" }))));
     once(explored, `${dataset.parts["exploration.json"]} ${none}`, () => explorationOf(found, path, none, order));
-    const tags = choice({ name: "tag", "data-do": "draw" }, summary.tags.map(({ tag }) => [tag, tag]));
-    once(chooser, dataset.parts.batches, () => h("div", { class: "fields" }, field("Tag", tags), field("Against", choice({ name: "near", "data-do": "draw" }, BANDS))));
+    const tags = select({ name: "tag", "data-do": "draw" }, summary.tags.map(({ tag }) => [tag, tag]));
+    once(chooser, dataset.parts.batches, () => h("div", { class: "fields" }, labelled("Tag", tags), labelled("Against", select({ name: "near", "data-do": "draw" }, BANDS))));
     const search = h("input", { type: "search", name: "find", placeholder: "Find a batch or label", "aria-label": "Find a batch or label" });
     const kinds = KINDS.filter(([kind]) => found || kind !== "odd");
-    once(finder, `${kinds.length}`, () => h("div", { class: "choices" }, search, choice({ name: "only", "data-do": "draw", "aria-label": "Which batches" }, kinds, found && "odd")));
+    once(finder, `${kinds.length}`, () => h("div", { class: "choices" }, search, select({ name: "only", "data-do": "draw", "aria-label": "Which batches" }, kinds, found && "odd")));
     finder.oninput = draw;
     draw();
     if (found) await showCharts(order, { order: found.chart });

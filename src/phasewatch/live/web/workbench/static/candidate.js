@@ -1,10 +1,11 @@
 // One model: how it did beside the one in use, what it holds, and putting it on a unit.
 
 import { Refusal, get } from "../api.js";
+import { ask, labelled, reasonField, select } from "../ask.js";
 import { h, row, show, table } from "../dom.js";
 import { moment } from "../format.js";
 import { wordsFor } from "./labelling.js";
-import { ROOT, button, choice, confirmed, facts, field, heading, link, note, once, place, reasonField, section, send, slots } from "./parts.js";
+import { ROOT, button, facts, heading, link, note, once, place, section, send, slots } from "./parts.js";
 
 export function candidateView(root, { model: id }) {
   const [top, test, where, placing, holds] = slots(5);
@@ -43,13 +44,13 @@ export function candidateView(root, { model: id }) {
       const text = had
         ? `It takes the place of ${had.name} from the unit's next batch.${tested ? "" : " It was not tested beside that model."} A running batch keeps its model, and you can go back.`
         : "It judges the unit's batches from now on.";
-      confirmed({ title: `Put ${candidate.name} on ${unit}?`, text, verb: "Put it on", input: reasonField() }, async (reason) => {
+      ask(`Put ${candidate.name} on ${unit}?`, [text, reasonField({ required: "" })], "Put it on", async ({ reason }) => {
         await send("PUT", `${ROOT}/units/${encodeURIComponent(unit)}/model`, { model: candidate.digest, seen: had?.digest, reason });
         location.hash = place({ unit });
       });
     },
     delete() {
-      confirmed({ title: `Delete ${candidate.name}?`, text: "A unit that has it, or once had it, keeps its own copy.", verb: "Delete" }, async () => {
+      ask(`Delete ${candidate.name}?`, ["A unit that has it, or once had it, keeps its own copy."], "Delete", async () => {
         await send("DELETE", path);
         location.hash = place({});
       });
@@ -61,9 +62,9 @@ export function candidateView(root, { model: id }) {
 function formOf(units, wanted) {
   const chosen = units.find(({ unit }) => unit === wanted)?.unit;
   const name = h("input", { name: "made", required: "", maxlength: 64, pattern: "[\\p{L}\\p{N}_][\\p{L}\\p{N}_ .\\-]*", placeholder: "such as Reactor 1", autocomplete: "off" });
-  const made = field("The new unit's name", name, "Letters, digits, spaces, and . _ -");
+  const made = labelled("The new unit's name", name, "Letters, digits, spaces, and . _ -");
   made.hidden = name.disabled = Boolean(chosen);
-  const target = units.length > 0 && field("Unit", choice({ name: "unit", "data-do": "target" }, [["", "A new unit"], ...units.map(({ unit }) => [unit, unit])], chosen));
+  const target = units.length > 0 && labelled("Unit", select({ name: "unit", "data-do": "target" }, [["", "A new unit"], ...units.map(({ unit }) => [unit, unit])], chosen));
   return h("form", { class: "stack changes", "data-do": "place" }, h("div", { class: "fields" }, target, made), h("div", { class: "choices" }, h("button", { class: "primary" }, "Put it on the unit")));
 }
 

@@ -1,9 +1,10 @@
 // The first step: a data set's files, the reader's questions, and how it read them.
 
 import { Refusal } from "../api.js";
-import { h, row, show, table } from "../dom.js";
+import { labelled, select } from "../ask.js";
+import { flag, h, row, show, table } from "../dom.js";
 import { UNNAMED } from "./home.js";
-import { ROOT, attempt, button, choice, counted, facts, field, flag, link, note, number, once, section, send, sentence, slots, startJob } from "./parts.js";
+import { ROOT, attempt, button, counted, facts, link, note, number, once, section, send, sentence, slots, startJob } from "./parts.js";
 import { HOLDS, guessed, limitsOf, size, stemOf, upload } from "./uploading.js";
 
 const MOST_FILES = 30; // that are listed, of those with data
@@ -61,7 +62,7 @@ export function dataStep(body, path) {
       await add(chosen);
     },
     stop: () => stopping?.abort(),
-    reassign: ({ id }, select) => send("PUT", `${ROOT}/files/${id}`, { holds: select.value }).then(() => read().catch(() => {})),
+    reassign: ({ id }, { value }) => send("PUT", `${ROOT}/files/${id}`, { holds: value }).then(() => read().catch(() => {})),
     remove: ({ id }) => send("DELETE", `${ROOT}/files/${id}`),
     read: () => read(dataset.options),
     offer: ({ name, value }) => read({ ...dataset.options, [name]: value }),
@@ -88,7 +89,7 @@ function fileList({ files, batches, question, unit }) {
   const rows = files.filter((file) => !hidden.has(file)).map((file) => {
     const { id, name, holds, received, note: said, failed } = file;
     const remark = received < file.size ? `Only ${size(received)} has arrived.` : said;
-    const purpose = choice({ class: "editable", "data-do": "reassign", "data-with": JSON.stringify({ id }), "aria-label": `What ${name} holds` }, HOLDS, holds);
+    const purpose = select({ class: "editable", "data-do": "reassign", "data-with": JSON.stringify({ id }), "aria-label": `What ${name} holds` }, HOLDS, holds);
     const cells = [name, size(file.size), purpose, remark && h("span", { class: failed ? "error" : "muted" }, remark), button("Remove", "remove", { id })];
     return row(cells, { "data-key": `${id} ${holds}` });
   });
@@ -120,12 +121,12 @@ function optionsOf(dataset, fields, preview) {
 function fieldsOf(fields, options) {
   const control = ({ name, kind, choices }) => {
     const [own, value] = [{ name, "data-option": "" }, options[name]];
-    if (choices.length) return choice(own, [["", "Work it out"], ...choices], value);
+    if (choices.length) return select(own, [["", "Work it out"], ...choices], value);
     if (kind === "columns") return h("textarea", { ...own, rows: 2 }, value?.join("\n"));
     const numeric = { number: { type: "number", step: "any", min: 0 }, count: { type: "number", min: 0 } }[kind];
     return h("input", { ...own, value, list: kind === "column" ? "columns" : null, autocomplete: "off", ...numeric });
   };
-  return h("div", { class: "fields" }, fields.map((each) => field(each.title, control(each), each.hint)));
+  return h("div", { class: "fields" }, fields.map((each) => labelled(each.title, control(each), each.hint)));
 }
 
 function answersIn(body, fields) {

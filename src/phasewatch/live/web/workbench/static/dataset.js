@@ -1,11 +1,12 @@
 // One data set, in three steps.
 
 import { get } from "../api.js";
+import { ask, field } from "../ask.js";
 import { h, show } from "../dom.js";
 import { batchesStep } from "./batches.js";
 import { dataStep } from "./data.js";
 import { fitStep } from "./fit.js";
-import { ROOT, button, confirmed, field, heading, link, note, place, section, send, slots } from "./parts.js";
+import { ROOT, button, heading, link, note, place, section, send, slots } from "./parts.js";
 
 const STEPS = { data: ["1. Data", dataStep], batches: ["2. Batches", batchesStep], fit: ["3. Model", fitStep] };
 
@@ -41,12 +42,11 @@ export function datasetView(root, query, jobs) {
 
   const actions = {
     rename() {
-      const input = field("Name", h("input", { name: "answer", value: dataset.name, required: "", maxlength: 100, autocomplete: "off" }));
-      confirmed({ title: "Rename this data set", verb: "Rename", input }, (wanted) => send("PUT", path, { name: wanted }));
+      ask("Rename this data set", [field("Name", "name", { value: dataset.name, required: "", maxlength: 100 })], "Rename", (fields) => send("PUT", path, fields));
     },
     delete() {
       const text = "Its files and labels are deleted for good. Models that were made of it stay.";
-      confirmed({ title: `Delete ${dataset.name}?`, text, verb: "Delete" }, async () => {
+      ask(`Delete ${dataset.name}?`, [text], "Delete", async () => {
         await send("DELETE", path);
         location.hash = place({});
       });

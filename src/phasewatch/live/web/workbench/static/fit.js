@@ -1,9 +1,10 @@
 // The third step: say how the model is to be made, and make it.
 
-import { h, row, show, table } from "../dom.js";
+import { labelled, reasonField, select } from "../ask.js";
+import { flag, h, row, show, table } from "../dom.js";
 import { moment } from "../format.js";
 import { tallyOf } from "./labelling.js";
-import { ROOT, choice, counted, field, flag, link, note, number, once, place, section, slots, startJob, tick } from "./parts.js";
+import { ROOT, counted, link, note, number, once, place, section, slots, startJob, tick } from "./parts.js";
 
 const USUAL = { unit: null, learn: false, mute: [], hold: [], specs: {}, false_alarms: 0.05, detector: "trajectory", diagnoser: "signature" };
 const DETECTORS = [["trajectory", "Trajectory (recommended)"], ["subperiod", "Sub-period nearest neighbours"], ["mpca", "Multiway PCA"]];
@@ -74,9 +75,9 @@ function basisOf(recipe, units, tally, name) {
     "The new model",
     note(tally.words),
     h("div", { class: "fields" },
-      field("Its name", h("input", { name: "name", value: name, required: "", maxlength: 100, autocomplete: "off" })),
-      tally.none > 0 && field(`${counted(tally.none, "batch")} with no label`, choice({ name: "unlabelled" }, fates, areGood ? "good" : "out")),
-      units.length > 0 && field("Test it beside the model on", choice({ name: "unit", "data-do": "unit" }, [["", "No unit"], ...units.map(({ unit }) => [unit, unit])], recipe.unit)),
+      labelled("Its name", h("input", { name: "name", value: name, required: "", maxlength: 100, autocomplete: "off" })),
+      tally.none > 0 && labelled(`${counted(tally.none, "batch")} with no label`, select({ name: "unlabelled" }, fates, areGood ? "good" : "out")),
+      units.length > 0 && labelled("Test it beside the model on", select({ name: "unit", "data-do": "unit" }, [["", "No unit"], ...units.map(({ unit }) => [unit, unit])], recipe.unit)),
     ),
     ways,
   );
@@ -103,10 +104,10 @@ function settingsOf(recipe, { tags, steps }, { files }) {
     section(
       "Alarms",
       h("div", { class: "fields" },
-        field("Good batches that may alarm (%)", share, "Fewer false alarms also means that small faults are caught later."),
-        field("How samples are judged", choice({ name: "detector" }, DETECTORS, recipe.detector)),
-        field("How faults are named", choice({ name: "diagnoser" }, DIAGNOSERS, recipe.diagnoser)),
-        field("Why these settings", h("input", { name: "reason", maxlength: 1000, autocomplete: "off", placeholder: "for the audit trail" })),
+        labelled("Good batches that may alarm (%)", share, "Fewer false alarms also means that small faults are caught later."),
+        labelled("How samples are judged", select({ name: "detector" }, DETECTORS, recipe.detector)),
+        labelled("How faults are named", select({ name: "diagnoser" }, DIAGNOSERS, recipe.diagnoser)),
+        reasonField(),
       ),
       h("div", { class: "choices changes" }, h("button", { class: "primary" }, "Make and test the model"), note("No unit changes until you put the model on it.")),
     ),

@@ -1,7 +1,8 @@
 // Labels: their tally, and the form that gives them to the ticked batches.
 
+import { labelled, reasonField } from "../ask.js";
 import { h } from "../dom.js";
-import { button, counted, field, section } from "./parts.js";
+import { button, counted, section } from "./parts.js";
 
 export const wordsFor = (label) => ({ normal: "good", unknown: "left out" })[label] ?? label;
 
@@ -27,14 +28,13 @@ export function editorOf(chosen, labels, { unit }) {
     "form",
     { class: "stack", "data-do": "fault" },
     h("div", { class: "fields" },
-      field("Or name the fault", h("input", { name: "label", list: "faults", required: "", maxlength: 100, autocomplete: "off", placeholder: "such as fouled cooler" })),
-      field(`It began after${unit && ` (${unit})`}`, h("input", { name: "onset", type: "number", step: "any", min: 0, placeholder: "if known" })),
+      labelled("Or name the fault", h("input", { name: "label", list: "faults", required: "", maxlength: 100, autocomplete: "off", placeholder: "such as fouled cooler" })),
+      labelled(`It began after${unit && ` (${unit})`}`, h("input", { name: "onset", type: "number", step: "any", min: 0, placeholder: "if known" })),
     ),
     h("datalist", { id: "faults" }, [...names].map((value) => h("option", { value }))),
     h("div", { class: "choices" }, h("button", { class: "primary" }, "Save the fault")),
   );
-  const why = field("Why", h("input", { name: "reason", maxlength: 1000, autocomplete: "off", placeholder: "for the audit trail, if you wish" }));
   const quick = [button("Good", "label", { label: "normal" }), button("Leave out of the model", "label", { label: "unknown" }), button("No label", "label")];
   const title = `Label ${chosen.length > 1 ? counted(chosen.length, "ticked batch") : chosen[0]}`;
-  return h("div", { class: "changes" }, section(title, why, h("div", { class: "choices" }, quick), form));
+  return h("div", { class: "changes" }, section(title, reasonField(), h("div", { class: "choices" }, quick), form));
 }

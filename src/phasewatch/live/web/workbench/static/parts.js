@@ -1,8 +1,7 @@
 // What the workbench's pages are built of.
 
 import { Refusal, explain, send as sendWithin } from "../api.js";
-import { ask } from "../ask.js";
-import { address, h, show } from "../dom.js";
+import { address, changed, h, show } from "../dom.js";
 
 export const ROOT = "/api/workbench";
 export const send = (method, path, body) => sendWithin(method, path, body, 120); // a model may have to be loaded first
@@ -13,16 +12,11 @@ export const note = (...words) => h("p", { class: "muted" }, ...words);
 export const counted = (count, thing) => `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : thing.endsWith("ch") ? "es" : "s"}`;
 export const number = (value, digits = 4) => (value == null ? "" : String(Number(value.toPrecision(digits))));
 export const sentence = (text) => text.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1)).replace(/[^.?]$/, "$&.");
-export const flag = (on) => (on ? "" : null);
-export const changed = () => dispatchEvent(new Event("changed"));
 
 export const section = (title, ...children) => h("section", { class: "stack" }, title && h("h2", {}, title), ...children);
 export const facts = (pairs) => h("dl", {}, pairs.filter(([, text]) => text).flatMap(([name, text]) => [h("dt", {}, name), h("dd", {}, text)]));
-export const field = (title, control, hint) => h("label", {}, title, control, hint && h("small", { class: "muted" }, hint));
 export const tick = (attributes, ...words) => h("label", { class: "tick" }, h("input", { type: "checkbox", ...attributes }), h("span", {}, ...words));
 
-export const choice = (attributes, options, chosen) =>
-  h("select", attributes, options.map(([value, text]) => h("option", { value, selected: flag(String(value) === String(chosen ?? "")) }, text)));
 
 // `changes` hides it from those who may only look.
 export const button = (text, action, data = {}, kind = "") =>
@@ -67,11 +61,6 @@ export async function attempt(source, work) {
     changed();
   }
 }
-
-export const reasonField = () => field("Why", h("input", { name: "answer", maxlength: 1000, required: "", autocomplete: "off" }), "It goes into the audit trail.");
-
-// Ask before a change. `work` gets the answer to the `input`, if there is one.
-export const confirmed = ({ title, text, verb, input }, work) => ask(title, [text && h("p", {}, text), input].filter(Boolean), verb, ({ answer }) => work(answer));
 
 // A form is filled once, so that no refresh takes away what is being typed.
 export function once(slot, key, build) {

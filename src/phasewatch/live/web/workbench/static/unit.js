@@ -1,10 +1,11 @@
 // One unit: its model, those that it had before, and how samples reach it.
 
 import { Refusal, get, unitPath } from "../api.js";
+import { ask, reasonField } from "../ask.js";
 import { address, h, row, show, table } from "../dom.js";
 import { moment } from "../format.js";
 import { begin, unitStarts } from "./home.js";
-import { ROOT, button, confirmed, heading, link, note, place, reasonField, section, send, slots } from "./parts.js";
+import { ROOT, button, heading, link, note, place, section, send, slots } from "./parts.js";
 
 export function unitView(root, { unit }) {
   const [top, current, trying, earlier, sending] = slots(5);
@@ -39,11 +40,11 @@ export function unitView(root, { unit }) {
     },
     back({ digest, name }) {
       const [text, seen] = [`It takes the place of ${entry.model?.name ?? "no model"} from the next batch.`, entry.model?.digest];
-      confirmed({ title: `Put ${name} back on ${unit}?`, text, verb: "Go back to it", input: reasonField() }, (reason) => send("PUT", `${path}/model`, { model: digest, seen, reason }));
+      ask(`Put ${name} back on ${unit}?`, [text, reasonField({ required: "" })], "Go back to it", ({ reason }) => send("PUT", `${path}/model`, { model: digest, seen, reason }));
     },
     remove() {
       const text = "It takes no more samples. Its batches and alarms stay in the record.";
-      confirmed({ title: `Remove ${unit}?`, text, verb: "Remove", input: reasonField() }, async (reason) => {
+      ask(`Remove ${unit}?`, [text, reasonField({ required: "" })], "Remove", async ({ reason }) => {
         await send("DELETE", `${path}?${new URLSearchParams({ reason })}`);
         location.hash = place({});
       });
