@@ -30,3 +30,17 @@ OFF_SPEC = Gauge("phasewatch_off_spec", "1 while a spec is likely to be missed."
 TIME_LEFT = Gauge("phasewatch_time_left", "The time left, in the model's unit of time.", ["unit"])
 SILENT = Gauge("phasewatch_silent", "1 while a unit's source is silent.", ["unit"])
 UNSENT = Gauge("phasewatch_unsent_notices", "Alarm notices that wait for delivery.", ["outlet"])
+
+# A series of these ends with its batch, unit or outlet, or its last value would pass for the present one.
+PASSING = (
+    SCORE,
+    SILENT,
+    DRIFT,
+    ALARM_SHARE,
+    SUDDEN_CHANGE,
+    BACKLOG,
+    *FORECASTS.values(),
+    OFF_SPEC,
+    TIME_LEFT,
+    UNSENT,
+)

@@ -186,9 +186,8 @@ class PiConfig(TlsConnection, Polling):
         if (self.token and self.username) or bool(self.username) != bool(self.password):
             raise ValueError("sign in with either username and password_env, or token_env")
         if self.token and not re.fullmatch(r"\s*[!-~]+\s*", self.token.get_secret_value()):
-            raise ValueError(
-                "token_env names a variable that holds more than a token"
-            )  # httpx would quote it
+            # httpx would quote it in its own refusal.
+            raise ValueError("token_env names a variable that holds more than a token")
         if (self.token or self.password) and parts.scheme == "http" and parts.hostname not in LOOPBACK:
             raise ValueError("a password or token is sent to another machine only over https")
         return self

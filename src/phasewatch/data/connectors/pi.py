@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
+from itertools import batched
 from typing import Any, NamedTuple
 
 import httpx
@@ -241,8 +242,7 @@ class PiHistory(History):
 
 
 def _groups(tags: Collection[str]) -> list[list[str]]:
-    listed = list(tags)
-    return [listed[first : first + STREAMS_AT_ONCE] for first in range(0, len(listed), STREAMS_AT_ONCE)]
+    return [list(some) for some in batched(tags, STREAMS_AT_ONCE, strict=False)]
 
 
 def _stamp(seconds: float) -> str:

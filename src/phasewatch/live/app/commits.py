@@ -108,9 +108,7 @@ class Committer:
         while self._failure:
             await asyncio.sleep(REST)
             try:
-                await database.write(
-                    upkeep.fill_probe, 0
-                )  # this keeps the lease: a standby would fare no better
+                await database.write(upkeep.fill_probe, 0)  # it keeps the lease: no standby would do better
                 await database.write(upkeep.fill_probe, min(LEAST_ROOM + 2 * size, MOST_ROOM))
                 await database.write(upkeep.fill_probe, 0)
                 await self.open()  # a commit that got no answer may have added to the journal

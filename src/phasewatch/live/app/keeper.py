@@ -264,6 +264,5 @@ class Keeper:
                 batch.edition = old.edition
                 batch.follower = old.follower if old.follower and old.follower.fits(batch.record) else None
         self.restore(state)
-        self._spoilt = bool(
-            troubled or self._committer.trouble
-        )  # until the trouble is over, a commit that got no answer may still land
+        # Until the trouble is over, a commit that got no answer may still land.
+        self._spoilt = bool(troubled or self._committer.trouble)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from itertools import batched
 from weakref import WeakValueDictionary
 
 from phasewatch.live.domain.batch import BatchRecord, Follower
@@ -59,6 +60,6 @@ class Replays:
             block = await self._database.recall(history.samples_after, record.id, last, min(wanted, BLOCK))
             if not (block := block or [each for each in unsaved if not last or each[:2] > last][:wanted]):
                 raise Unavailable(f"the database lacks samples of batch {record.batch}")
-            for first in range(0, len(block), SLICE):
-                follower.replay(block[first : first + SLICE])
+            for some in batched(block, SLICE, strict=False):
+                follower.replay(some)
                 await asyncio.sleep(0)

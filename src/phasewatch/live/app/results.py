@@ -8,9 +8,9 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import batched
 from typing import NoReturn
 
 import numpy as np
@@ -67,11 +67,7 @@ class ResultTables:
         self._target = target = plant_side.Database(*config.access, writes=True)
         self._verdicts = ResultTable(target, config.verdict_table) if config.verdict_table else None
         self._forecasts = ResultTable(target, config.forecast_table) if config.forecast_table else None
-        # Tables with rows for an ended batch, and what makes those from the store.
-        whole: dict[str | None, Callable[[Connection, BatchRecord], pl.DataFrame]] = {
-            config.summary_table: stored.summary
-        }
-        self._of_ended = {ResultTable(target, table): make for table, make in whole.items() if table}
+        self._summaries = ResultTable(target, config.summary_table) if config.summary_table else None
         self._due: set[int] = set()  # batches, as are the keys of the next
         self._only_revised: set[int] = set()  # those of them that need no more than a new drift
         self._written: dict[int, Key] = {}  # the last sample that has certainly arrived
@@ -122,9 +118,7 @@ class ResultTables:
         self._due |= changed | revised
 
     async def _write_due(self) -> None:
-        due = sorted(self._due)
-        for first in range(0, len(due), BATCHES_AT_ONCE):
-            some = due[first : first + BATCHES_AT_ONCE]
+        for some in batched(sorted(self._due), BATCHES_AT_ONCE, strict=False):
             await self._committer.submit([])  # an instance that has been replaced must stay quiet
             self._due.difference_update(some)
             self._writing, revised = len(some), self._only_revised.intersection(some)
@@ -159,9 +153,11 @@ class ResultTables:
             }
         if self._forecasts:
             await self._write_forecasts(self._forecasts, records)
-        for table, make in self._of_ended.items() if ended else ():
-            frames = [with_unit(await self._database.read(make, record), record.unit) for record in ended]
-            await in_thread(table.write, _joined(frames), [(record.unit, record.batch) for record in ended])
+        if self._summaries and ended:
+            frames = [with_unit(await self._database.read(stored.summary, each), each.unit) for each in ended]
+            await in_thread(
+                self._summaries.write, _joined(frames), [(each.unit, each.batch) for each in ended]
+            )
 
     async def _write_forecasts(self, table: ResultTable, records: list[BatchRecord]) -> None:
         frames, afresh = [], []

@@ -36,13 +36,13 @@ _editions: dict[str, Edition] = {}
 
 
 def edition(sql: Connection, digest: str) -> Edition:
-    found = _editions.pop(digest, None)
-    _editions[digest] = found or open_edition(
+    found = _editions.pop(digest, None) or open_edition(
         f"the stored model {digest[:12]}", history.model_content(sql, digest)
     )
-    while len(_editions) > KEPT_MODELS:
-        del _editions[next(iter(_editions))]
-    return _editions[digest]
+    _editions[digest] = found
+    for old in list(_editions)[:-KEPT_MODELS]:  # tables of results ask from several threads
+        _editions.pop(old, None)
+    return found
 
 
 class Replayed(NamedTuple):

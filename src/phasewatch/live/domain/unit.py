@@ -1,7 +1,7 @@
 """One reactor or tool: its batches begin, take samples and end."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -238,7 +238,7 @@ class Unit:
         return TagWatch(frozenset(alarm.causes if alarm else ()))
 
     def _tell_of_lost_tags(self, now: float, late_from: float | None = None) -> None:
-        if lost := _union(tags.lost for tags in self._watches.values()):
+        if lost := sorted({*tags.lost for tags in self._watches.values()}):
             self.alarms.appear(
                 Kind.TAGS,
                 None,
@@ -249,7 +249,3 @@ class Unit:
             )
         else:
             self.alarms.clear(Kind.TAGS, None, now)
-
-
-def _union(groups: Iterable[frozenset[str]]) -> list[str]:
-    return sorted(frozenset().union(*groups))

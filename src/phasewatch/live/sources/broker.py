@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from itertools import batched
 from typing import Any, NamedTuple, NoReturn
 
 from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTv5, MQTTv311
@@ -168,18 +169,17 @@ class Broker:
         await self._subscribe(link, subscriber)
 
     async def _subscribe(self, link: _Link, subscriber: Subscriber) -> None:
-        topics = subscriber.topics
-        for first in range(0, len(topics), TOPICS_AT_ONCE):
-            some = topics[first : first + TOPICS_AT_ONCE]
+        def granted(topics: tuple[str, ...], reasons: list[ReasonCode]) -> None:
+            for topic, reason in zip(topics, reasons, strict=False):
+                refusal = f"The MQTT broker {self.name} refuses the topic {topic}."
+                subscriber.set_trouble(topic, refusal if reason.is_failure else None)
+                if reason.value == 0:
+                    subscriber.downgraded(topic)
 
-            def granted(reasons: list[ReasonCode], some: list[str] = some) -> None:
-                for topic, reason in zip(some, reasons, strict=False):
-                    refusal = f"The MQTT broker {self.name} refuses the topic {topic}."
-                    subscriber.set_trouble(topic, refusal if reason.is_failure else None)
-                    if reason.value == 0:
-                        subscriber.downgraded(topic)
-
-            await link.answer(link.client.subscribe([(topic, 1) for topic in some])[1], granted)
+        for some in batched(subscriber.topics, TOPICS_AT_ONCE, strict=False):
+            await link.answer(
+                link.client.subscribe([(topic, 1) for topic in some])[1], partial(granted, some)
+            )
 
     def _lost(self, cause: str, subscriber: Subscriber) -> None:
         if cause != self._cause:

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from itertools import batched
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -33,9 +34,7 @@ class Past:
         self.inlet = inlet
         self.unit = UnitHistory(inlet.config, system, inlet.edition.columns, live=True)
         self.history = self.unit.history
-        self.refused: Collection[
-            str
-        ] = ()  # addresses that are left out, as the system has no history of them
+        self.refused: Collection[str] = ()  # addresses of which the system has no history
         self._busy = threading.Lock()
 
     @property
@@ -78,8 +77,8 @@ class Past:
                 await asyncio.sleep(RETRY_EVERY)
 
     async def feed(self, updates: list[Update], late_until: float) -> None:
-        for first in range(0, len(updates), UPDATES_AT_ONCE):
-            await self.change(feed, updates[first : first + UPDATES_AT_ONCE], late_until)
+        for some in batched(updates, UPDATES_AT_ONCE, strict=False):
+            await self.change(feed, some, late_until)
 
     async def refusals(self) -> dict[str, str]:
         """Of the unit's tags and its batch tag."""

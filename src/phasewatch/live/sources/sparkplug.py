@@ -24,9 +24,7 @@ class SparkplugSource(Subscriber):
         self._rebirth = rebirth
         self._samplers = samplers
         self._nodes: dict[tuple[str, str], EdgeNode] = defaultdict(EdgeNode)
-        self._asked: dict[
-            tuple[str, str], float
-        ] = {}  # when each node that is listened to was asked for a birth
+        self._asked: dict[tuple[str, str], float] = {}  # when each subscribed node was asked for a birth
         for sampler in self._samplers:
             group, node, *device = (sampler.inlet.config.topic or "").split("/")
             self._nodes[group, node].samplers["".join(device)].append(sampler)

@@ -4,8 +4,7 @@ from sqlalchemy import Connection, delete, select
 
 from phasewatch.live.domain.accounts import AccessChange, Account, Directory, Session
 from phasewatch.live.store import audit, history, tables
-from phasewatch.live.store.backend import Backend
-from phasewatch.live.store.recording import put
+from phasewatch.live.store.backend import Backend, put
 
 
 def save(sql: Connection, backend: Backend, changes: list[AccessChange]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import batched
 from typing import Any
 
 from sqlalchemy import BigInteger, Connection, Select, Table, bindparam, func, literal, select, tuple_
@@ -92,8 +93,7 @@ def readings_after(sql: Connection, batch_id: int, after: Key | None, limit: int
 
 
 def samples_at(sql: Connection, batch_id: int, positions: Collection[float]) -> list[Judged]:
-    wanted = sorted(positions)
-    parts = (wanted[first : first + POSITIONS_AT_ONCE] for first in range(0, len(wanted), POSITIONS_AT_ONCE))
+    parts = batched(sorted(positions), POSITIONS_AT_ONCE, strict=False)
     queries = (samples_of(batch_id).where(samples.c.position.in_(part)) for part in parts)
     return [sample for query in queries for sample in judged(sql, query)]
 

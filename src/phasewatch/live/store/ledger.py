@@ -62,6 +62,5 @@ def course(sql: Connection, unit: str, after: int, most: int) -> list[Record]:
         .join_from(ledger, batches, ledger.c.batch_id == batches.c.id)
         .where(ledger.c.unit == unit, ledger.c.place > after, ledger.c.basis.is_not(None))
     )
-    return [dict(row) for row in sql.execute(query.order_by(ledger.c.place.desc()).limit(most)).mappings()][
-        ::-1
-    ]
+    latest = sql.execute(query.order_by(ledger.c.place.desc()).limit(most)).mappings().all()
+    return [dict(row) for row in reversed(latest)]

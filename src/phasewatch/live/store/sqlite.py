@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 
@@ -66,8 +66,7 @@ class Sqlite:
     def append(self, sql: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
         start = f"INSERT INTO {table.name} ({', '.join(table.columns.keys())}) VALUES "
         row = f"({','.join('?' * len(table.columns))})"
-        for first in range(0, len(rows), ROWS_AT_ONCE):
-            some = rows[first : first + ROWS_AT_ONCE]
+        for some in batched(rows, ROWS_AT_ONCE, strict=False):
             sql.exec_driver_sql(start + ",".join([row] * len(some)), tuple(chain.from_iterable(some)))
 
     def writers(self, sql: Connection) -> list[int]:

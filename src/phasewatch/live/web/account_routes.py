@@ -8,14 +8,14 @@ from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import Field, StringConstraints
 
 from phasewatch.errors import InputError
 from phasewatch.live.domain.accounts import Account
 from phasewatch.live.domain.callers import Role, Via
 from phasewatch.live.domain.refusals import Forbidden, TooMany
 from phasewatch.live.web.access import Reason, TheCaller, address_of, needs, public
-from phasewatch.live.web.answers import Json
+from phasewatch.live.web.answers import Body, Json
 from phasewatch.live.web.sessions import Sessions
 
 router = APIRouter()
@@ -33,10 +33,6 @@ TheSessions = Annotated[Sessions, Depends(_sessions)]
 Address = Annotated[str, Depends(_address)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100, pattern=r"^[^\x00-\x1f]*$")]
 Password = Annotated[str, Field(max_length=1000)]
-
-
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
 
 
 class Reset(Body):

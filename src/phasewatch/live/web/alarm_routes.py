@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from phasewatch.live.app.plant import Plant
 from phasewatch.live.domain.alarms import Alarm
@@ -12,7 +12,7 @@ from phasewatch.live.domain.callers import Caller, Role
 from phasewatch.live.domain.unit import Unit
 from phasewatch.live.store import history
 from phasewatch.live.web.access import TheCaller, needs
-from phasewatch.live.web.answers import Count, Json, Limit, ThePlant
+from phasewatch.live.web.answers import Body, Count, Json, Limit, ThePlant
 
 LONGEST_SHELVING = 24 * 60  # minutes
 
@@ -20,9 +20,7 @@ AlarmId = Annotated[int, Path(ge=0, le=history.LAST_ID)]
 router = APIRouter(prefix="/api")
 
 
-class Remark(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class Remark(Body):
     comment: str | None = Field(None, max_length=1000)
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
@@ -17,6 +18,10 @@ from phasewatch.live.store.history import LAST_ID
 from phasewatch.validation import in_words
 
 STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, TooMany: 429, Unavailable: 503}  # the rest is 422
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class Json(Response):

@@ -16,6 +16,7 @@ from phasewatch.live.web import (
     audit_routes,
     baseline_routes,
     batch_routes,
+    metric_routes,
     pages,
     quality_routes,
     report_routes,
@@ -41,6 +42,7 @@ def build_routes() -> FastAPI:
         quality_routes,
         alarm_routes,
         status_routes,
+        metric_routes,
         workbench,
         pages,
     ):

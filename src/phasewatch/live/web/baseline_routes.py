@@ -1,7 +1,6 @@
 """A unit's baseline: its drift, and accepting a sudden change as the new normal."""
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, ConfigDict
 
 from phasewatch.live.app.intake import Intake
 from phasewatch.live.app.plant import Plant
@@ -10,7 +9,7 @@ from phasewatch.live.domain.refusals import Conflict
 from phasewatch.live.domain.samples import Record
 from phasewatch.live.store import ledger
 from phasewatch.live.web.access import Reason, TheCaller, needs
-from phasewatch.live.web.answers import Json, TheIntake, ThePlant
+from phasewatch.live.web.answers import Body, Json, TheIntake, ThePlant
 from phasewatch.report.drift_charts import drift_chart
 from phasewatch.report.plant_wording import change_words, drift_words
 
@@ -20,9 +19,7 @@ MOST_CHARTED = 5000  # batches
 router = APIRouter()
 
 
-class Acceptance(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Acceptance(Body):
     batches: list[str] | None = None  # those that the caller has seen, so that no later one slips in
     reason: Reason = None
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from phasewatch.data.labels import UNKNOWN
 from phasewatch.errors import InputError
@@ -17,28 +17,24 @@ from phasewatch.live.sources.messages import CheckedTime, Elapsed
 from phasewatch.live.store import history
 from phasewatch.live.store.batch_search import BatchSearch, find_batches
 from phasewatch.live.web.access import Reason, TheCaller, needs
-from phasewatch.live.web.answers import Count, Json, Limit, TheIntake, TheJobs, TheKeeper, ThePlant
+from phasewatch.live.web.answers import Body, Count, Json, Limit, TheIntake, TheJobs, TheKeeper, ThePlant
 
 BATCH = "/api/units/{unit}/batches/{batch:path}"  # a batch's name may hold a slash
 
 router = APIRouter()
 
 
-class Start(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Start(Body):
     elapsed: Elapsed | None = None
 
 
-class SeenCause(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class SeenCause(Body):
     label: str | None
     onset: float | str | None = None
 
 
-class Cause(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+class Cause(Body):
+    model_config = ConfigDict(str_strip_whitespace=True)
 
     label: str | None = Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$")
     onset: CheckedTime | None = None

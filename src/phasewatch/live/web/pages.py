@@ -1,4 +1,4 @@
-"""The dashboard's files."""
+"""The files of the dashboard and the workbench."""
 
 from functools import cache
 from pathlib import Path
@@ -13,7 +13,8 @@ from phasewatch.live.web.access import needs
 from phasewatch.live.web.answers import TheJobs
 from phasewatch.report import style
 
-STATIC = Path(__file__).with_name("static")
+_HERE = Path(__file__).parent
+FOLDERS = (("", _HERE / "static"), ("", style.STATIC), ("workbench/", _HERE / "workbench" / "static"))
 MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}
 
 router = APIRouter()
@@ -32,7 +33,7 @@ def plotly() -> Response:
     return Response(style.plotly_script(), media_type=MEDIA_TYPES[".js"])
 
 
-@router.get("/static/{name}")
+@router.get("/static/{name:path}")
 @needs(Role.VIEWER)
 async def static(name: str) -> Response:
     if name not in _files() or Path(name).suffix not in MEDIA_TYPES:
@@ -42,4 +43,4 @@ async def static(name: str) -> Response:
 
 @cache
 def _files() -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in (*STATIC.iterdir(), *style.STATIC.iterdir())}
+    return {prefix + path.name: path.read_bytes() for prefix, folder in FOLDERS for path in folder.iterdir()}

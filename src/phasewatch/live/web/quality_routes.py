@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from phasewatch.live.app import batch_view, exports
 from phasewatch.live.app.intake import Intake
@@ -13,16 +13,14 @@ from phasewatch.live.domain.callers import Caller, Role
 from phasewatch.live.domain.samples import Sample
 from phasewatch.live.sources.messages import CheckedTime
 from phasewatch.live.web.access import Reason, TheCaller, needs
-from phasewatch.live.web.answers import Count, Json, TheJobs, TheKeeper
+from phasewatch.live.web.answers import Body, Count, Json, TheJobs, TheKeeper
 from phasewatch.live.web.batch_routes import BATCH
 from phasewatch.model.forecasting import MOST_CONDITIONS
 
 router = APIRouter()
 
 
-class Given(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Given(Body):
     values: dict[str, Any] = Field(max_length=MOST_CONDITIONS)
     reason: Reason = None
 

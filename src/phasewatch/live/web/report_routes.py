@@ -12,8 +12,8 @@ from phasewatch.live.domain.callers import Role
 from phasewatch.live.domain.refusals import Conflict, Forbidden
 from phasewatch.live.store import history, signatures
 from phasewatch.live.web.access import Reason, TheCaller, needs
-from phasewatch.live.web.account_routes import Address, Body, Password, TheSessions
-from phasewatch.live.web.answers import Json, TheJobs, TheKeeper, ThePlant
+from phasewatch.live.web.account_routes import Address, Password, TheSessions
+from phasewatch.live.web.answers import Body, Json, TheJobs, TheKeeper, ThePlant
 from phasewatch.live.web.batch_routes import BATCH
 
 router = APIRouter()

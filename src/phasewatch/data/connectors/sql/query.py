@@ -27,9 +27,7 @@ class Query:
         """`zone` is that of the database's timestamps, where they have none of their own."""
         self.database = database
         self.statement = Statement(given, database.name)
-        self.writers: frozenset[str] = (
-            frozenset()
-        )  # transactions that had its tables open after the last `poll`
+        self.writers = frozenset[str]()  # transactions that had its tables open after the last `poll`
         self._zone = zone
         self._clause = text(self.statement.written(":{}".format, lambda rest: rest.replace(":", r"\:")))
         self._spelling: tuple[str, bool] | None = None

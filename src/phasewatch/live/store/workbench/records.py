@@ -10,7 +10,7 @@ from phasewatch.live.domain.events import Event
 from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.domain.workbench import Candidate, Dataset, Labelled, Placement, Upload
 from phasewatch.live.store import history, recording
-from phasewatch.live.store.backend import Backend
+from phasewatch.live.store.backend import Backend, put
 from phasewatch.live.store.tables import batches
 from phasewatch.live.store.workbench import tables
 
@@ -52,7 +52,7 @@ def names(sql: Connection, kind: type[Dataset] | type[Candidate]) -> set[str]:
 
 
 def change(
-    sql: Connection, backend: Backend, put: Iterable[Kept], remove: Iterable[Kept], events: Iterable[Event]
+    sql: Connection, backend: Backend, keep: Iterable[Kept], remove: Iterable[Kept], events: Iterable[Event]
 ) -> None:
     """Records and the entries of the audit trail that tell of them, together or not at all."""
     for kind, records in groupby(remove, type):
@@ -60,8 +60,8 @@ def change(
         keys = table.primary_key.columns.keys()
         gone = delete(table).where(*(table.c[key] == bindparam(key) for key in keys))
         sql.execute(gone, [{key: getattr(record, key) for key in keys} for record in records])
-    for kind, records in groupby(put, type):
-        recording.put(sql, backend, _TABLES[kind], map(vars, records))
+    for kind, records in groupby(keep, type):
+        put(sql, backend, _TABLES[kind], map(vars, records))
     recording.record(sql, backend, events)
 
 

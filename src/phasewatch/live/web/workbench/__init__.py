@@ -1,9 +1,9 @@
-"""The workbench's routes and pages. Anyone who is signed in may look, and an engineer may change."""
+"""The workbench's routes. Anyone who is signed in may look, and an engineer may change."""
 
 from fastapi import APIRouter
 
-from phasewatch.live.web.workbench import dataset_routes, model_routes, pages
+from phasewatch.live.web.workbench import dataset_routes, model_routes, overview_routes
 
 router = APIRouter()
-for routes in (dataset_routes, model_routes, pages):
+for routes in (dataset_routes, model_routes, overview_routes):
     router.include_router(routes.router)

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
 
 from phasewatch.live.app.workbench import Workbench
 from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.domain.workbench import Parts
-from phasewatch.live.web.answers import active
+from phasewatch.live.web.answers import Body, active
 
 ROOT = "/api/workbench"
 MEDIA_TYPES = {"json": "application/json", "html": "text/html", "pwm": "application/octet-stream"}
@@ -20,8 +20,8 @@ REPORT_POLICY = (
 )
 
 
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+class Trimmed(Body):
+    model_config = ConfigDict(str_strip_whitespace=True)
 
 
 def part(bench: Workbench, parts: Parts, name: str) -> Response:

@@ -13,7 +13,7 @@ from phasewatch.live.domain.refusals import Conflict
 from phasewatch.live.domain.workbench import Dataset, Holds, Labelled, Origin, Title
 from phasewatch.live.web.access import Reason, TheCaller, needs
 from phasewatch.live.web.answers import Count, Json
-from phasewatch.live.web.workbench.answers import ROOT, Body, TheBench, part
+from phasewatch.live.web.workbench.answers import ROOT, TheBench, Trimmed, part
 
 DATASET = f"{ROOT}/datasets/{{dataset_id}}"
 MOST_CHARTED = 12
@@ -21,30 +21,30 @@ MOST_CHARTED = 12
 router = APIRouter()
 
 
-class NewDataset(Body):
+class NewDataset(Trimmed):
     name: Title
     origin: Origin = Origin.FILES
     unit: str | None = None
 
 
-class Renaming(Body):
+class Renaming(Trimmed):
     name: Title
 
 
-class Reading(Body):
+class Reading(Trimmed):
     options: Answers | None = None  # type: ignore[valid-type]
 
 
-class Purpose(Body):
+class Purpose(Trimmed):
     holds: Holds
 
 
-class Cause(Body):
+class Cause(Trimmed):
     label: Title
     onset: FiniteFloat | None = None
 
 
-class Labelling(Body):
+class Labelling(Trimmed):
     labels: dict[str, Cause | None] = Field(min_length=1, max_length=20_000)
     seen: dict[str, Cause | None] = Field(default_factory=dict)
     reason: Reason = None

@@ -7,7 +7,7 @@ from phasewatch.live.domain.callers import Role
 from phasewatch.live.domain.workbench import Candidate, Recipe, Title
 from phasewatch.live.web.access import Reason, TheCaller, needs
 from phasewatch.live.web.answers import Json
-from phasewatch.live.web.workbench.answers import ROOT, Body, TheBench, part
+from phasewatch.live.web.workbench.answers import ROOT, TheBench, Trimmed, part
 
 CANDIDATE = f"{ROOT}/candidates/{{candidate_id}}"
 UNIT = f"{ROOT}/units/{{unit}}"
@@ -15,20 +15,20 @@ UNIT = f"{ROOT}/units/{{unit}}"
 router = APIRouter()
 
 
-class NewCandidate(Body):
+class NewCandidate(Trimmed):
     dataset: str
     name: Title
     recipe: Recipe = Recipe()
     reason: Reason = None
 
 
-class NewModel(Body):
+class NewModel(Trimmed):
     model: str
     seen: str | None = None
     reason: Reason = None
 
 
-class Trial(Body):
+class Trial(Trimmed):
     faulty: bool = False
 
 

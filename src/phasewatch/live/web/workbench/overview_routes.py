@@ -1,29 +1,15 @@
-"""The workbench's scripts, and what each of its pages asks for."""
-
-from functools import cache
-from pathlib import Path
+"""What each of the workbench's pages asks for: its contents and its jobs."""
 
 from fastapi import APIRouter, Response
 
 from phasewatch.live.domain import workbench as limits
 from phasewatch.live.domain.callers import Role
-from phasewatch.live.domain.refusals import NotFound
 from phasewatch.live.domain.workbench import Candidate, Dataset
 from phasewatch.live.web.access import TheCaller, needs
 from phasewatch.live.web.answers import Json
 from phasewatch.live.web.workbench.answers import ROOT, TheBench
 
-MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}
-
 router = APIRouter()
-
-
-@router.get("/static/workbench/{name}")
-@needs(Role.VIEWER)
-async def static(name: str) -> Response:
-    if name not in _files():
-        raise NotFound("there is no such file")
-    return Response(_files()[name], media_type=MEDIA_TYPES[Path(name).suffix])
 
 
 @router.get(ROOT)
@@ -52,8 +38,3 @@ async def jobs(bench: TheBench) -> Response:
 @needs(Role.ENGINEER)
 async def cancel(bench: TheBench, job_id: str) -> Response:
     return Json(await bench.runner.cancel(job_id))
-
-
-@cache
-def _files() -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in Path(__file__).with_name("static").iterdir()}
