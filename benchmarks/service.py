@@ -213,9 +213,8 @@ def postgres_database(server):
     def stored():
         with psycopg.connect(url) as sql:
             own, every = sql.execute(COUNTS.format("phasewatch.")).fetchone()
-            return own, sql.execute("SELECT pg_total_relation_size('phasewatch.samples')").fetchone()[
-                0
-            ] / every
+            (size,) = sql.execute("SELECT pg_total_relation_size('phasewatch.samples')").fetchone()
+        return own, size / every
 
     name = f"benchmark_{secrets.token_hex(4)}"
     with psycopg.connect(server, autocommit=True) as admin:
@@ -362,14 +361,8 @@ def main():
         for load in (LOADS[number] for number in options.load or range(len(LOADS))):
             for kind, new_database in databases.items():
                 with new_database() as database:
-                    rows.append(
-                        [
-                            kind,
-                            *measure(
-                                *database, folder, options.units, texts, load, load.length * options.seconds
-                            ),
-                        ]
-                    )
+                    seconds = load.length * options.seconds
+                    rows.append([kind, *measure(*database, folder, options.units, texts, load, seconds)])
     header = [
         "Database",
         "Offered/s",

@@ -12,6 +12,7 @@ import pytest
 from live.serving import batch_path, eventually, replayed, samples_of
 
 import phasewatch
+from phasewatch.live.app import batch_view, stored
 from phasewatch.live.domain.batch import Follower
 from phasewatch.live.store import history
 from phasewatch.model.verdicts import COLUMNS
@@ -356,3 +357,19 @@ def test_a_model_with_other_tags_raises_an_alarm_and_earlier_batches_export_whol
         == [each["values"]["pH"] for each in good[:5]] + [None] * 15
     )
     assert "also needs" in run("E", every)[0]
+
+
+def test_a_page_that_has_followed_a_batch_shows_what_one_replay_of_it_would(service, faulty, monkeypatch):
+    def view():
+        return service.inside(
+            lambda plant: plant.database.read(batch_view.batch_view, "default", "followed", None)
+        )
+
+    monkeypatch.setattr(batch_view, "_watched", {})
+    with monkeypatch.context() as patch:
+        patch.setattr(stored, "BLOCK", 7)
+        for end in (1, 90, 91, 300):
+            service.add("followed", faulty[:end])
+            followed = view()
+    batch_view._watched.clear()
+    assert (followed, json.loads(followed)["alarm"]) == (view(), True)

@@ -110,7 +110,8 @@ def _one_batch(sql: Connection, record: BatchRecord, layout: Layout, header: boo
 
 def _read(sql: Connection, record: BatchRecord) -> tuple[Batches, Schema]:
     readings = stored.Readings(record, stored.edition(sql, record.model).model.schema)
-    readings.update(sql)
+    while readings.read(sql):
+        pass
     return readings.as_batches(), readings.schema
 
 

@@ -176,8 +176,9 @@ class ResultTables:
 
 
 def _replayed_forecasts(sql: Connection, record: BatchRecord) -> tuple[pl.DataFrame, Key]:
-    replayed = stored.Replayed.of(sql, record)
-    return replayed.forecasts, replayed.last
+    replay = stored.Replay.of(sql, record)
+    assert replay.readings.last
+    return replay.forecasts, replay.readings.last
 
 
 def _joined(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:

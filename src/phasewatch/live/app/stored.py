@@ -1,9 +1,10 @@
 """Stored batches and models as the library's own objects, for jobs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -15,17 +16,15 @@ from phasewatch.data.batches import Batch, Batches
 from phasewatch.data.writing import time_column
 from phasewatch.forecast.answers import Forecast
 from phasewatch.live.app.models import open_edition
-from phasewatch.live.domain.batch import BatchRecord, start_run
+from phasewatch.live.domain.batch import BatchRecord, start_of, start_run
 from phasewatch.live.domain.editions import Edition, step_column
 from phasewatch.live.domain.samples import Judged, Key, Record
 from phasewatch.live.store import baselines, history, ledger
-from phasewatch.model.model import Model
-from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
 from phasewatch.model.summary import SUMMARY_TIMES, SUMMARY_TYPES, summarise
 from phasewatch.model.verdicts import Trace
 
-BLOCK = 5000  # samples read at once
+BLOCK, LARGEST_BLOCK = 5000, 40_000  # samples read at once
 KEPT_MODELS = 4
 LONGEST_BATCH = 2**31 - 1
 _VERDICT_TYPES = {
@@ -45,27 +44,38 @@ def edition(sql: Connection, digest: str) -> Edition:
     return found
 
 
-class Replayed(NamedTuple):
+class Replay:
     """A batch judged again, from the model and the baseline that it began with."""
 
-    record: BatchRecord
-    model: Model
+    trace: Trace  # these two are there once `update` has found a sample
     batches: Batches
-    run: Run
-    trace: Trace
-    last: Key
+
+    def __init__(self, sql: Connection, record: BatchRecord) -> None:
+        own = edition(sql, record.model)
+        self.record, self.model, self.readings = record, own.model, Readings(record, own.model.schema)
+        self.run = start_run(own.model, record, own.baseline(baselines.content_of(sql, record.baseline)))
 
     @classmethod
-    def of(cls, sql: Connection, record: BatchRecord, readings: Readings | None = None) -> Self:
-        """It must have a sample."""
-        own = edition(sql, record.model)
-        if not readings:
-            (readings := Readings(record, own.model.schema)).update(sql)
-        assert readings.last
-        batches = readings.as_batches()
-        run = start_run(own.model, record, own.baseline(baselines.content_of(sql, record.baseline)))
-        trace = run.step(own.model.schema.samples(batches)[record.batch])
-        return cls(record, own.model, batches, run, trace, readings.last)
+    def of(cls, sql: Connection, record: BatchRecord) -> Self:
+        (replay := cls(sql, record)).update(sql)
+        return replay
+
+    def fits(self, record: BatchRecord) -> bool:
+        """Whether a replay that began now would begin as this one did."""
+        return start_of(self.model, record) == start_of(self.model, self.record)
+
+    def update(self, sql: Connection) -> bool:
+        """Judge the samples that are new, if there are any. Each block is judged while the next is read."""
+        traces, done, steps = [self.trace] if self.run.samples else [], self.run.samples, []
+        with ThreadPoolExecutor(1) as judging:
+            while self.readings.read(sql):
+                self.batches = self.readings.as_batches()
+                samples = self.model.schema.samples(self.batches)[self.record.batch]
+                steps.append(judging.submit(self.run.step, samples.rows(slice(done, None))))
+                done = len(samples.elapsed)
+        if steps:
+            self.trace = _joined([*traces, *(step.result() for step in steps)])
+        return bool(steps)
 
     @property
     def summary(self) -> Record:
@@ -74,6 +84,26 @@ class Replayed(NamedTuple):
     @property
     def forecasts(self) -> pl.DataFrame:
         return forecast_table(self.record, self.batches.items[0].time, self.trace)
+
+
+def _joined(traces: list[Trace]) -> Trace:
+    """Consecutive ones of one run. Whatever is no array belongs to the whole batch."""
+
+    def joined(parts: list[Any]) -> Any:
+        return parts[0] and type(parts[0])._make(
+            np.concatenate(each) if isinstance(each[0], np.ndarray) and name != "conditions" else each[-1]
+            for name, *each in zip(parts[0]._fields, *parts, strict=True)
+        )
+
+    return replace(
+        traces[0],
+        alarm=np.concatenate([each.alarm for each in traces]),
+        status=[*each.status for each in traces],
+        **{
+            name: joined([getattr(each, name) for each in traces])
+            for name in ("samples", "detection", "diagnosis", "forecasts")
+        },
+    )
 
 
 def forecast_table(record: BatchRecord, positions: Floats, trace: Trace) -> pl.DataFrame:
@@ -103,7 +133,7 @@ def verdicts(sql: Connection, record: BatchRecord, after: Key | None) -> tuple[p
 
 def summary(sql: Connection, record: BatchRecord) -> pl.DataFrame:
     """The batch's row, as `monitor` gives it."""
-    row = Replayed.of(sql, record).summary
+    row = Replay.of(sql, record).summary
     if entry := ledger.entry(sql, record.unit, record.place or 0):
         row |= {"drift": entry.drift, "drift_tag": entry.drift_tag, "sudden_change": bool(entry.change)}
     table = pl.DataFrame([row], schema=SUMMARY_TYPES)
@@ -136,7 +166,7 @@ def _step(names: str) -> str | None:
 
 @dataclass
 class Readings:
-    """A batch's samples as arrays. `update` reads only those that are new."""
+    """A batch's samples as arrays."""
 
     record: BatchRecord
     schema: Schema  # of the batch's own model
@@ -146,16 +176,19 @@ class Readings:
     _blocks: list[Floats] = field(default_factory=list)
     _steps: list[str | None] = field(default_factory=list)
 
-    def update(self, sql: Connection) -> None:
-        tags = len(self.schema.tags)
-        while block := history.readings_after(sql, self.record.id, self.last, BLOCK):
-            positions, _, texts = zip(*block, strict=True)
-            self._blocks.append(_numbers(texts, tags))
-            self._times.append(np.array(positions))
-            if step_column(self.schema):
-                self._steps += (_step(each.split(",", tags)[tags]) for each in texts)
-            self.first = self.first or history.samples_after(sql, self.record.id, None, 1)[0]
-            self.last = block[-1][0], block[-1][1]
+    def read(self, sql: Connection) -> bool:
+        """The next block, if there is one. Each is as long as all before it, so that there are few."""
+        tags, size = len(self.schema.tags), min(max(BLOCK, sum(map(len, self._times))), LARGEST_BLOCK)
+        if not (block := history.readings_after(sql, self.record.id, self.last, size)):
+            return False
+        positions, _, texts = zip(*block, strict=True)
+        self._blocks.append(_numbers(texts, tags))
+        self._times.append(np.array(positions))
+        if step_column(self.schema):
+            self._steps += (_step(each.split(",", tags)[tags]) for each in texts)
+        self.first = self.first or history.samples_after(sql, self.record.id, None, 1)[0]
+        self.last = block[-1][0], block[-1][1]
+        return True
 
     def as_batches(self) -> Batches:
         """As if it had been read from a file. It must have a sample."""

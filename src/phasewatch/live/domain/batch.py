@@ -113,6 +113,11 @@ def start_run(model: Model, record: BatchRecord, baseline: Baseline | None) -> R
     )
 
 
+def start_of(model: Model, record: BatchRecord) -> object:
+    """What `start_run` depends on, and may change while the batch runs or after it."""
+    return record.baseline, record.elapsed, Sheet.CONDITIONS.used_by(model, record.conditions)
+
+
 class Follower:
     """A batch's state that is not stored, as a replay of its samples brings it back."""
 
@@ -123,12 +128,12 @@ class Follower:
         self.verdict: Verdict | None = None
         self.second_fault: str | None = None  # of the latest alarmed sample
         self.unseen = Unseen(edition.model.schema)
-        self._start = self._start_of(record)
+        self._start = start_of(edition.model, record)
         self._watch = SymptomWatch()
 
     def fits(self, record: BatchRecord) -> bool:
         """Whether a run that began now would begin as this one did."""
-        return self._start == self._start_of(record)
+        return self._start == start_of(self.edition.model, record)
 
     def step(self, rows: list[Values], times: list[Time]) -> list[tuple[Verdict, Symptoms | None]]:
         if verdicts := self.run.extend(rows, times):
@@ -143,13 +148,6 @@ class Follower:
         rows: list[Values] = [dict(zip(columns, from_json(each.readings), strict=True)) for each in samples]
         self.step(rows, [each.time for each in samples])
         self.last = _key(samples[-1]) if samples else self.last
-
-    def _start_of(self, record: BatchRecord) -> object:
-        return (
-            record.baseline,
-            record.elapsed,
-            Sheet.CONDITIONS.used_by(self.edition.model, record.conditions),
-        )
 
 
 def check_name(name: str) -> None:

@@ -25,6 +25,10 @@ def last_id(sql: Connection, table: Table) -> int:
     return sql.scalar(select(func.max(table.c.id))) or 0
 
 
+def newest_with_samples(sql: Connection) -> int:
+    return sql.scalar(select(func.max(samples.c.batch_id))) or 0
+
+
 def records(sql: Connection, query: Select) -> list[BatchRecord]:
     return [BatchRecord(**row) for row in sql.execute(query).mappings()]
 
