@@ -12,6 +12,7 @@ import phasewatch
 from phasewatch import InputError
 from phasewatch.model.outcome import Outcome
 from phasewatch.model.verdicts import COLUMNS
+from phasewatch.report.plant_wording import plant_findings
 from phasewatch.simulate import FAULTS, draw_faults, penicillin, plants
 
 SERVICED = np.array([0.5, 0, 0, 0.3, 0])
@@ -66,6 +67,15 @@ def test_drift_is_named_with_its_direction_and_size_and_frozen_still_reports_it(
     move = following.baseline.drift.moves[0]
     assert (move.tag, move.shift) == ("pressure", pytest.approx(-0.12, abs=0.02))
     assert frozen.baseline.alarm_share == 1
+
+
+def test_drift_names_the_campaign_that_has_moved(model):
+    grades = phasewatch.fit(numbered(make_batches(20), make_batches(20, 1, offset=4 * SERVICED)))
+    rng, step = np.random.default_rng(2), np.array([0, 0, 0, -0.003, 0])
+    later = numbered(make_batch("", rng, offset=4 * SERVICED + at * step) for at in range(40))
+    (finding,) = plant_findings(results := grades.monitor(later))
+    assert (results.baseline.drift.campaign, model.baseline.drift.campaign) == (2, None)
+    assert "has drifted from campaign 2 of the fitted model" in finding
 
 
 def test_timing_is_followed_too():

@@ -254,17 +254,17 @@ def _follow(
         for tag in range(tags):
             if np.isnan(deviations[row, tag]) or not telling[row]:
                 continue
-            surprise, variance = deviations[row, tag], noise
+            innovation, variance = deviations[row, tag], noise
             for i in range(count):
                 total = 0.0
                 for j in range(count):
                     total += covariance[i, j] * loadings[at, tag, j]
                 gain[i] = total
                 variance += loadings[at, tag, i] * total
-                surprise -= loadings[at, tag, i] * scores[i]
+                innovation -= loadings[at, tag, i] * scores[i]
             for i in range(count):
                 weight = gain[i] / variance
-                scores[i] += weight * surprise
+                scores[i] += weight * innovation
                 for j in range(count):
                     covariance[i, j] -= weight * gain[j]
 

@@ -20,10 +20,8 @@ LEAST_SPREAD = 0.25  # of the history's own, which the outliers may have widened
 ROBUST_SPREADS = 6.0
 ABOVE_PEAKS = 4.0  # times what ordinary batches touch even once
 RAGGEDNESS = 4.0  # the fence is the median times this power of the ratio of the 70% and 30% points
-CLEAR_GAP, CLEAR_OF_MEDIAN = (
-    1.5,
-    3.0,
-)  # or else outliers stand so far from the next batch, and from the median
+CLEAR_GAP = 1.5  # or else outliers stand so many times above the next batch
+CLEAR_OF_MEDIAN = 3.0  # and above the median
 RAGGED = 6.0  # times the nearest fence; in a history with one so far out, gaps come by chance
 OPENING = 3  # batches in a row at the start of the history, for an earlier state of the plant
 

@@ -15,7 +15,7 @@ from phasewatch.detect.envelope import Envelope
 from phasewatch.detect.protocol import Allowance, Detection, Learner
 from phasewatch.errors import InputError
 from phasewatch.settings import Settings
-lazy from phasewatch.detect.neighbours import Neighbours
+lazy from phasewatch.detect.neighbours import Neighbours  # it writes LLVM code, which nothing else needs
 
 MOST_READINGS = 5_000_000  # kept as references; a larger history is thinned at random
 MOST_TRIALS = 5000  # references of one phase that are scored to set its limit
@@ -42,7 +42,7 @@ class Pool:
         owners = np.arange(len(references)) if settings.limit == "paper" else batches
         k = int(np.clip(len(owners) - np.bincount(owners).max(), 1, settings.neighbours))
         trials = np.random.default_rng(settings.seed).permutation(len(owners))[:MOST_TRIALS]
-        index = _index(references, owners)
+        index = Neighbours(references, owners)
         distances, rows = index.search(references[trials], k, owners[trials])
         # The paper sorts these in descending order, which would flag nearly every good sample.
         limit = np.sort(distances.sum(axis=1))[max(0, math.floor(len(trials) * (1 - settings.alpha)) - 1)]
@@ -53,7 +53,7 @@ class Pool:
 
     @cached_property
     def index(self) -> Neighbours:
-        return _index(self.references)
+        return Neighbours(self.references)
 
     def judge(self, scaled: Floats, margin: float, score: Floats, contributions: Floats) -> None:
         _, rows = self.index.search(scaled, self.neighbours)
@@ -160,11 +160,6 @@ def _references(history: History, envelope: Envelope, seed: int) -> tuple[Floats
         parts.append((envelope.completed(samples)[kept], samples.elapsed[kept], np.full(kept.sum(), batch)))
     values, elapsed, batches = map(np.concatenate, zip(*parts, strict=True))
     return values, elapsed, batches
-
-
-def _index(references: Floats, owners: Ints | None = None) -> Neighbours:
-    # Its kernel writes LLVM code and leans on numba's insides, which no other detector should depend on.
-    return Neighbours(references, owners)
 
 
 @kernel

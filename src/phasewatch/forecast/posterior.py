@@ -112,7 +112,7 @@ class _Posterior:
             if trends and follows:
                 steady = self._chain(regressions, (target, stage, False), known)
                 other = steady.forecast(inputs, *known, strange=question.strange)[0]
-                own = other + self._belief(target, known.rows[:-1], steady.surprises - chain.surprises) * (
+                own = other + self._belief(target, known.rows[:-1], steady.log_losses - chain.log_losses) * (
                     own - other
                 )
             found[target] = own if target else np.exp(np.minimum(own, self._longest)) - model.period

@@ -26,7 +26,7 @@ _STUDENT = np.array([*_LOWER_T, 0.0, *(-each for each in _LOWER_T[::-1])]) / mat
 LOW, MEDIAN, HIGH, CENTRE = 3, 7, 11, len(LEVELS)
 _PRIOR_ERRORS = 20.0  # what Student's t counts for, beside the errors seen
 
-_WHITENED, _JUMPS, _BIAS, _UNREST, _VOLATILITY, _ERROR, _SURPRISE = range(7)  # what is kept of each row
+_WHITENED, _JUMPS, _BIAS, _NEXT_JUMP, _VOLATILITY, _ERROR, _LOG_LOSS = range(7)  # what is kept of each row
 _SIZE, _MISSING = 0, 2  # of the tags' inputs; one further on, of the conditions
 
 
@@ -115,9 +115,9 @@ class Chain:
         return found
 
     @property
-    def surprises(self) -> Floats:
+    def log_losses(self) -> Floats:
         """Of each row that is done: minus the log-likelihood of its result."""
-        return self._state[1][: self.done, _SURPRISE]
+        return self._state[1][: self.done, _LOG_LOSS]
 
 
 @kernel
@@ -257,10 +257,13 @@ def _forecast(
                 value = min(max(value, least), most)
                 singles[row, at] = (value - min(max(value, low), high)) * math.sqrt(strengths[at])
         singles[row, -1] = _dot(earlier, clipped[batch]) * math.sqrt(variances[EARLIER])
-        jumps, bias, unrest, volatility = 0.0, 0.0, 0.0, 1.0
+        jumps, bias, next_jump, volatility = 0.0, 0.0, 0.0, 1.0
         if row:
-            jumps, bias, unrest, volatility = kept[row - 1, _JUMPS:_ERROR]
-            jumps, unrest = jumps + unrest, unrest / 3  # a level that has just stepped may well step again
+            jumps, bias, next_jump, volatility = kept[row - 1, _JUMPS:_ERROR]
+            jumps, next_jump = (
+                jumps + next_jump,
+                next_jump / 3,
+            )  # a level that has just stepped may well step again
         mean = variance = 0.0
         for other in range(row + 1):
             pair = _pair(clipped, totals, numbers, split, batch, rows[other], short, long)
@@ -285,12 +288,12 @@ def _forecast(
         bias = 0.7 * bias + 0.3 * min(max(error / math.sqrt(variance), -outlier), outlier) * may_jump[row]
         added = max((error / outlier) ** 2 - variance, 0.0)
         if variances[LONG] and abs(bias) > jump and bias * error > 0:  # a step, which later batches share
-            added, jumps, bias, unrest = error**2, jumps + error**2, 0.0, error**2 / 8
+            added, jumps, bias, next_jump = error**2, jumps + error**2, 0.0, error**2 / 8
         factor[row, row] = math.sqrt(variance + added)
         kept[row, _WHITENED], kept[row, _ERROR] = error / factor[row, row], error / spread
         _insert(errors, row, error / spread)
-        kept[row, _JUMPS], kept[row, _BIAS], kept[row, _UNREST] = jumps, bias, unrest
-        kept[row, _SURPRISE] = math.log(scale * spread) + 2.5 * math.log1p((error / spread) ** 2 / 3)
+        kept[row, _JUMPS], kept[row, _BIAS], kept[row, _NEXT_JUMP] = jumps, bias, next_jump
+        kept[row, _LOG_LOSS] = math.log(scale * spread) + 2.5 * math.log1p((error / spread) ** 2 / 3)
         kept[row, _VOLATILITY] = volatility + renewal * (min(error**2 / variance, 16.0) - volatility)
 
 

@@ -37,9 +37,8 @@ class Trial(NamedTuple):
     forecasts: Floats
     low: Floats
     high: Floats
-    rivals: dict[
-        str, Floats
-    ]  # the forecasts of the `mean`, the robust `usual`, the `trend`, the `conditions` and `both` of those
+    # The forecasts of the `mean`, the robust `usual`, the `trend`, the `conditions` and `both` of those.
+    rivals: dict[str, Floats]
 
     def point(self, stage: int) -> Point:
         results, centre, low, high, _ = self

@@ -40,9 +40,8 @@ class Conditions:
         for name in sorted({name for each in batches for name in each}, key=natural_order):
             given = [each[name] for each in batches if name in each]
             kinds = sorted({each for each in given if isinstance(each, str)}, key=natural_order)
-            if len(kinds) <= MOST_CATEGORIES and not 1 < len(kinds) == len(
-                given
-            ):  # else it only names batches
+            names_batches = 1 < len(kinds) == len(given) or len(kinds) > MOST_CATEGORIES
+            if not names_batches:
                 columns += [Column(name, kind) for kind in kinds] or [Column(name, None)]
         coded = cls(tuple(columns), {name: units[name] for name, _ in columns if name in units})
         rows = np.array([coded.encode({name: each.get(name) for name in coded.names}) for each in good])
