@@ -1,4 +1,4 @@
-"""Batch times that cut the log of several vessels, and bounds that a change of the clocks leaves in doubt."""
+"""Cutting a log: by vessel, around idle rows, and where a change of the clocks leaves a bound in doubt."""
 
 from datetime import datetime, timedelta
 
@@ -118,3 +118,15 @@ def test_a_bound_within_the_repeated_hour_is_refused(bound, lengths):
     with pytest.raises(InputError, match="'A' begins or ends within an hour that the clocks went through"):
         read(log, batch_times=times)
     assert list(map(len, read(log.unique("timestamp").sort("timestamp"), batch_times=times))) == [150, 151]
+
+
+@pytest.mark.parametrize("idle", ["Idle", "0", "-"])
+def test_what_a_batch_column_reads_between_batches_is_no_batch(idle):
+    ids = [idle if minute % 40 >= 30 else f"{100 + minute // 40}" for minute in MINUTES]
+    batches = read(log_of(0).with_columns(batch=pl.Series(ids)))
+    assert (batches.ids, batches.set_aside) == (["100", "101", "102"], ("30 rows outside any batch",))
+
+
+@pytest.mark.parametrize("ids", [MINUTES // 40, MINUTES % 3])
+def test_batch_zero_is_a_batch_if_it_runs_before_or_beside_the_others(ids):
+    assert read(log_of(0).with_columns(batch=pl.Series(ids))).ids == ["0", "1", "2"]

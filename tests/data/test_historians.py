@@ -1,6 +1,7 @@
 """Files laid out as historians export them. Each holds two tags, one with a bad reading at the third scan."""
 
 import numpy as np
+import polars as pl
 import pytest
 import xlsxwriter
 
@@ -197,3 +198,18 @@ def test_ids_in_merged_cells_go_on_into_the_next_block(read_text, monkeypatch):
 def test_a_point_among_decimal_commas_groups_thousands_beside_dotted_dates(read_text):
     rows = [f"05.01.2024 10:0{n};{cell}" for n, cell in enumerate(["998,5", "999,25", "1.002"])]
     assert read_text("\n".join(["time;flow", *rows])).items[0].values.T.tolist() == [[998.5, 999.25, 1002]]
+
+
+@pytest.mark.parametrize("null", ["", "NULL"])
+def test_each_type_of_value_may_have_its_own_column(read_text, null):
+    scan = "Temp,{0},2{1}.5,{0},{2}\nFlow,{1},{0},{0},{2}\nStep,{0},{0},heat,{2}\n"
+    rows = "".join(scan.format(null, n, f"2011-05-14 00:0{n}:00") for n in range(3))
+    found = read_text("tagpath,intvalue,floatvalue,stringvalue,t_stamp\n" + rows)
+    assert (found.tags, found.set_aside, found["data"].steps) == (("Flow", "Temp"), (), ("heat",) * 3)
+    assert found["data"].values.tolist() == [[0, 20.5], [1, 21.5], [2, 22.5]]
+
+
+def test_a_querys_columns_of_values_are_merged_with_all_their_digits():
+    columns = {"intvalue": [None, 7] * 2, "floatvalue": [0.1 + 0.2, None] * 2}
+    found = read(pl.DataFrame({"time": [0, 0, 1, 1], "tag": ["a", "b"] * 2} | columns))
+    assert found.items[0].values.tolist() == [[0.1 + 0.2, 7]] * 2

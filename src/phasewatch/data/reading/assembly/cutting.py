@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
+from phasewatch.data.cells import IDLE
 from phasewatch.data.holding import SLACK
 from phasewatch.data.reading.assembly.pieces import Pieces, Window
 from phasewatch.data.reading.blocks.archive import Archive
@@ -46,12 +47,27 @@ def cut_into_batches(archive: Archive, batch_tag: str | None, day_first: bool) -
         for batch, number, rows in _carried_in(log, own_windows) if archive.layout.by_reading else ():
             spans[number][batch] = np.concatenate([rows, spans[number].get(batch, rows[:0])])
     if not windows:
-        return Cut(_gathered(blocks, [block.spans for block in blocks], day_first), windows)
+        pieces = _gathered(blocks, [block.spans for block in blocks], day_first)
+        idle = [pieces.pop(name) for name in list(pieces) if _is_idle(name, pieces, archive)]
+        return Cut(pieces, windows, sum(each.rows for each in idle))
     pieces = _gathered(blocks, spans, day_first)
     last = np.inf if archive.options.complete else max(block.time[day_first][:].max() for block in blocks)
     for batch, own in pieces.items():
         own.window = Window(windows[batch].start, min(windows[batch].end, last))
     return Cut(pieces, windows, sum(map(_left_out, blocks, spans, strict=True)))
+
+
+def _is_idle(name: str, batches: dict[str, Pieces], archive: Archive) -> bool:
+    """Whether it is what the batch column reads between batches. `0` may also be the first of them."""
+    if name.lower() not in IDLE or len(batches) < 2 or not archive.layout.batch:
+        return False
+    if name != "0":
+        return True
+    own = np.sort(batches[name].time())
+    others = (pieces.time() for batch, pieces in batches.items() if batch != name)
+    before, until = own.searchsorted(np.array([(time.min(), time.max()) for time in others]).T)
+    # Idle rows lie before and after some batch, and within none.
+    return bool(((before > 0) & (until < len(own))).any() and (before == until).all())
 
 
 def _logs(archive: Archive, batch_tag: str | None, day_first: bool) -> Iterator[tuple[Log, Windows]]:

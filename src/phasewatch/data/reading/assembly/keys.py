@@ -46,7 +46,7 @@ class Key(NamedTuple):
 
 def check_batches(archive: Archive, cut: Cut) -> None:
     """Start again with the key if there is one, or ask what it means."""
-    if not (batches := sorted(cut.pieces.values(), key=_rows, reverse=True)):
+    if not (batches := sorted(cut.pieces.values(), key=lambda pieces: pieces.rows, reverse=True)):
         return
     examined = [_Batch(archive, pieces) for pieces in batches[:: len(batches) // EXAMINED_BATCHES + 1]]
     options, name = archive.options, archive.columns.get("batch")
@@ -76,7 +76,7 @@ def _lasts(name: str, batches: list[Pieces], examined: list[_Batch]) -> bool:
     usual, times = batches[len(batches) // 2], [pieces.time() for pieces in batches[:300]]
     if len(batches) > 2 and (np.ptp(usual.time()) == 0 or all(batch.is_one_scan for batch in examined)):
         return False
-    if len(batches) > 10 and _rows(usual) < (8 if "charge" in name.lower() else 3):
+    if len(batches) > 10 and usual.rows < (8 if "charge" in name.lower() else 3):
         return len(np.unique(np.concatenate(times))) < sum(map(len, times)) / 2 or _pause(times)
     # On one clock, a switch or a counter that wraps round comes back all through the data.
     whole = np.concatenate(times)
@@ -287,7 +287,3 @@ def _repeats(values: Floats, codes: Ints) -> bool | None:
 def _in_runs(codes: Ints, passes: int = 1) -> bool:
     """Whether each value's rows lie together, in each of some passes through them."""
     return np.count_nonzero(np.diff(codes)) < passes * (codes.max() + 1 + (codes == NONE).any())
-
-
-def _rows(pieces: Pieces) -> int:
-    return sum(length(span) for _, span in pieces)

@@ -28,6 +28,10 @@ class Pieces:
     def __iter__(self) -> Iterator[tuple[Block, Span]]:
         return iter(self.parts)
 
+    @property
+    def rows(self) -> int:
+        return sum(length(span) for _, span in self.parts)
+
     def time(self) -> Floats:
         return joined([block.time[self.day_first][span] for block, span in self.parts])
 

@@ -38,7 +38,7 @@ class BlockMaker:
 
     def __iter__(self) -> Iterator[Block]:
         for chunk in _ahead(self.table.chunks(self._numeric_columns(), self.layout.decimal)):
-            yield from self._blocks(chunk)
+            yield from self._blocks(self.layout.with_all_values(chunk))
 
     def _numeric_columns(self) -> set[int]:
         """Those for the container to parse. In text, a column of words would only make it try twice."""

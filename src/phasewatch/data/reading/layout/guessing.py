@@ -10,6 +10,8 @@ from functools import partial
 from itertools import groupby
 from typing import Literal
 
+import polars as pl
+
 from phasewatch.data.cells import SWITCH_WORDS
 from phasewatch.data.quality import as_code, is_good, system_named, systems_of
 from phasewatch.data.reading.layout.columns import Columns
@@ -26,13 +28,14 @@ from phasewatch.data.reading.options import (
 )
 from phasewatch.data.reading.parsing.numbers import NO_READING, decimal_mark
 from phasewatch.data.reading.tables.heading import DATA
-from phasewatch.data.reading.tables.table import Table
+from phasewatch.data.reading.tables.table import Chunk, Table
 from phasewatch.data.reading.vocabulary import (
     has_role,
     hints_at,
     looks_like_unit,
     rank,
     split_unit,
+    squashed,
 )
 from phasewatch.errors import InputError, Option
 
@@ -40,6 +43,9 @@ Scope = Literal["reading", "tag", "row"]  # what a quality column judges; the la
 
 MOST_KEYS = 8
 _LETTER = re.compile(r"[^\W\deE]")  # but not an exponent's
+_TYPES = "(int|integer|long|float|real|double|numeric|bool|boolean|digital|discrete|string|text)"
+_TYPED_VALUE = re.compile(f"{_TYPES}val(ue)?|val(ue)?{_TYPES}")
+_NULLS = ["", "NULL", "null", r"\N"]
 _QUALITY = (
     r"[(\[]?((opc)?quality( ?code| ?detail)?|qualität|status( ?code)?|q|qual|(is ?)?good|questionable)[)\]]?"
 )
@@ -56,6 +62,7 @@ class Layout:
     own_clocks: dict[int, Clock]  # of the columns of numbers, if they differ
     vessels: dict[int, str]  # their batches, if those stand side by side
     readings: dict[int, str]  # the columns of numbers, each with its tag or the start of its tags' names
+    other_values: list[int]  # with a row per reading, where its value is if it is of another type
     qualities: dict[int, list[int]]  # for a column of numbers, the columns that say whether they are good
     keys: list[int]  # other columns of names, which may turn out to tell vessels or tags apart
     unused: dict[str, str]  # why, by name
@@ -70,6 +77,15 @@ class Layout:
     @property
     def quality_scope(self) -> Scope:
         return "reading" if self.tag else "row" if "quality" in self.names else "tag"
+
+    def with_all_values(self, chunk: Chunk) -> Chunk:
+        """The column of values takes each of its empty cells from the first of the others that has one."""
+        if not self.other_values:
+            return chunk
+        value, cells = self.roles["value"], list(chunk.cells)
+        texts = (pl.lit(cells[n].cast(pl.String)).replace(_NULLS, None) for n in (value, *self.other_values))
+        cells[value] = pl.select(pl.coalesce(texts)).to_series()
+        return chunk._replace(cells=cells)
 
 
 def layout_of(table: Table, options: ReadOptions) -> Layout:
@@ -89,6 +105,7 @@ def layout_of(table: Table, options: ReadOptions) -> Layout:
     for role in () if own_clocks else ("step", "campaign"):
         if getattr(options, role) is None:
             columns.guess(role, columns.holds_names)
+    other_values = _take_other_values(columns) if "value" in roles and not options.value else []
     unused = _take_unused(timing, own_clocks)
     if "value" in roles:
         unused |= dict.fromkeys(columns.free, "not a value")
@@ -107,6 +124,7 @@ def layout_of(table: Table, options: ReadOptions) -> Layout:
         {n: own.in_unit(clock.unit) for n, own in own_clocks.items()},
         vessels,
         readings,
+        other_values,
         {n: own for n in readings if (own := of_rows + qualities.get(n, []))},
         [n for n in sorted({*unused, *columns.free}) if _may_be_key(timing, n, n in unused)][:MOST_KEYS],
         {columns.name(n): why for n, why in unused.items() if table.names[n] or table.head[n]},
@@ -162,6 +180,13 @@ def _take_tag_and_value(columns: Columns, options: ReadOptions) -> None:
         words = [n for n in columns.free if not any(map(DATA.match, head[n]))] or columns.free or [0]
         example = Option("tag", columns.name(words[0]), example=True)
         raise InputError(t"{columns.table.source}: a row per reading needs its tags too, as in {example}")
+
+
+def _take_other_values(columns: Columns) -> list[int]:
+    """Some historians have a column for each type of value, and fill one of them in each row."""
+    others = [n for n in columns.open if _TYPED_VALUE.fullmatch(squashed(columns.table.names[n]))]
+    columns.remove(others)
+    return others
 
 
 def _may_be_batch(timing: Timing, n: int) -> bool:

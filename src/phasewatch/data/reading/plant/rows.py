@@ -76,6 +76,7 @@ class RowReader:
     def _readings(self, table: Table, chunk: Chunk, only_names: bool) -> Iterator[pl.DataFrame]:
         layout = self.layout
         assert layout
+        chunk = layout.with_all_values(chunk)
         tags = together([coded(chunk.cells[n]) for n in layout.tag], " ")
         named = _as_names(tags) if tags else None
         time, timed = self._times(table, chunk, tags.codes if tags else None)
