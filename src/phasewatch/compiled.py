@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numba
@@ -43,8 +44,20 @@ def subroutine[Answer](function: Callable[..., Answer]) -> Callable[..., Answer]
     return register_jitable(**_OPTIONS)(function)
 
 
+def packed(parameters: Any) -> np.ndarray:
+    """A named tuple's or a dataclass's numbers as one record, which a kernel takes far faster."""
+    named = parameters._asdict() if hasattr(parameters, "_asdict") else vars(parameters)
+    numbers = {name: value for name, value in named.items() if isinstance(value, int | float)}
+    return np.array([tuple(numbers.values())], _floats(tuple(numbers)))
+
+
+@cache
+def _floats(names: tuple[str, ...]) -> np.dtype:
+    return record([(name, "f8") for name in names])
+
+
 def plain(*bundles: tuple) -> tuple[tuple, ...]:
-    """Named tuples as plain ones, to hand to a kernel: numba takes several times as long over the names."""
+    """Named tuples of arrays as plain ones, for a kernel: numba takes several times as long over names."""
     return tuple(map(tuple, bundles))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from phasewatch.compiled import plain
+from phasewatch.compiled import packed, plain
 from phasewatch.detect.trajectory.evidence import Charts, EvidenceState, weigh
 from phasewatch.detect.trajectory.parameters import DEVIATION, Chart, Parameters
 from phasewatch.detect.trajectory.regression import Regressions
@@ -46,7 +46,7 @@ def test_a_chart_is_the_largest_moving_average_and_a_joint_one_their_root_mean_s
     seen[7, 0] = np.nan
     charts = Charts.of([Chart(DEVIATION, 0.5), Chart(DEVIATION, 0.5, joint=True)], rows, np.ones(tags), p)
     residuals = Residuals(seen, np.zeros((rows, 4, tags)), 0 * seen, 0 * seen, seen > 99)
-    known = (tuple(p), *charts[:2], tuple(charts.lanes(p, None)), np.ones(tags), np.ones((rows, 4, tags)))
+    known = (packed(p), *charts[:2], tuple(charts.lanes(p, None)), np.ones(tags), np.ones((rows, 4, tags)))
     statistics, contributions, ones = np.empty((rows, 2)), np.empty((rows, tags)), np.ones((1, 2 * tags))
     state = EvidenceState.new(2, tags)
     weigh(*known, ones, ones, *plain(state, placed(seen), residuals), statistics, contributions)

@@ -38,14 +38,19 @@ class Diagnosis(NamedTuple):
     second: Ints  # (samples,) a fault that is there as well as the leading one, or NO_FAULT
 
     @classmethod
-    def blank(cls, shape: tuple[int, ...], faults: int) -> Self:
-        """For readings of this shape, with every row saying `unknown`."""
+    def empty(cls, shape: tuple[int, ...], faults: int) -> Self:
+        """For readings of this shape, and yet to be filled in."""
         samples = shape[0]
-        confidence = np.zeros((samples, faults + 1))
-        confidence[:, -1] = 1
-        similar, second = np.zeros(samples, np.int64), np.empty(samples, np.int64)
-        second.fill(NO_FAULT)
-        return cls(confidence, np.zeros(shape), similar, np.zeros((samples, 2)), second)
+        similar, second = np.empty(samples, np.int64), np.empty(samples, np.int64)
+        return cls(np.empty((samples, faults + 1)), np.empty(shape), similar, np.empty((samples, 2)), second)
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...], faults: int) -> Self:
+        """With every row saying `unknown`."""
+        blank = cls.empty(shape, faults)
+        for column, value in zip(blank, (np.arange(faults + 1) == faults, 0, 0, 0, NO_FAULT), strict=True):
+            column[:] = value
+        return blank
 
 
 class Landmarks(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Floats, Ints
-from phasewatch.compiled import kernel, record, subroutine
+from phasewatch.compiled import kernel, packed, record, subroutine
 from phasewatch.data.samples import Samples
 from phasewatch.phases.profile import Placed, Profile
 
@@ -96,7 +96,7 @@ class Tracker:
     def _course(self) -> tuple:
         legs = (self.steps, self.bounds, self.opening)
         return (
-            tuple(self.parameters),
+            packed(self.parameters),
             self.mode == "warping",
             self.cell_time,
             *legs,
@@ -108,7 +108,7 @@ class Tracker:
 
 @kernel
 def _track(
-    parameters: tuple,
+    parameters: np.ndarray,
     warping: bool,
     cell_time: float,
     steps: Ints,
@@ -128,7 +128,7 @@ def _track(
     position: Floats,
     campaign: Ints,
 ) -> None:
-    p, place = Parameters(*parameters), places[0]
+    p, place = parameters[0], places[0]
     for row in range(len(elapsed)):
         time = elapsed[row] / cell_time
         interval, unseen = time - place.time, -1
@@ -219,7 +219,7 @@ def _misfit(
 
 @subroutine
 def _locate(
-    p: Parameters,
+    p: Any,
     values: Floats,
     row: int,
     mean: Floats,
@@ -252,7 +252,7 @@ def _locate(
 
 
 @subroutine
-def _predict(p: Parameters, place: Any, belief: Floats, warping: bool, last: int, unseen: int) -> None:
+def _predict(p: Any, place: Any, belief: Floats, warping: bool, last: int, unseen: int) -> None:
     """The first half of a step of a hidden Markov model whose states are the cells: let time pass."""
     low, high = place.low, place.high
     if not warping:  # whole cells pass at an even pace, and the rest of the time is carried over
@@ -267,7 +267,7 @@ def _predict(p: Parameters, place: Any, belief: Floats, warping: bool, last: int
     variance = p.pace_spread**2 * max(advance, 1.0) + (p.pace_error * max(advance - 1, 0.0)) ** 2
     slowest, fastest = int(max(0.0, advance - 4 * np.sqrt(variance))), int(advance + 4 * np.sqrt(variance))
     guess = int(place.position)
-    low, top = max(low, guess - p.window), min(last, guess + fastest + p.window + unseen)
+    low, top = max(low, guess - int(p.window)), min(last, guess + fastest + int(p.window) + unseen)
     passed = 0.0
     for cell in range(low, top + 1):
         belief[1, cell] = p.leap * passed + 1e-200
@@ -280,7 +280,7 @@ def _predict(p: Parameters, place: Any, belief: Floats, warping: bool, last: int
 
 
 @subroutine
-def _update(p: Parameters, place: Any, belief: Floats, warping: bool) -> None:
+def _update(p: Any, place: Any, belief: Floats, warping: bool) -> None:
     """The second half: from the cells' log-odds to their chances, and to the position near the likeliest."""
     best = place.low
     for cell in range(place.low, place.high + 1):

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, NamedTuple, Self
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.compiled import plain
+from phasewatch.compiled import packed
 from phasewatch.data.samples import Samples
 from phasewatch.detect.protocol import Allowance, Detection
 from phasewatch.detect.trajectory import schedule
@@ -166,19 +166,10 @@ class Trajectory:
 
     @cached_property
     def _weighing(self) -> tuple:
-        parameters, lanes = plain(
-            self.parameters, self.charts.lanes(self.parameters, self.limits if self.calibrated else None)
-        )
+        p, charts = self.parameters, self.charts
+        lanes = tuple(charts.lanes(p, self.limits if self.calibrated else None))
         tables = (table.reshape(len(table), -1) for table in (self.thresholds, self.margins))
-        return (
-            parameters,
-            self.charts.view,
-            self.charts.joint,
-            lanes,
-            self.instruments.interval,
-            self.scales,
-            *tables,
-        )
+        return (packed(p), charts.view, charts.joint, lanes, self.instruments.interval, self.scales, *tables)
 
     @cached_property
     def _timing(self) -> tuple:

@@ -96,7 +96,7 @@ class EvidenceState(NamedTuple):
 
 @kernel
 def weigh(
-    parameters: tuple,
+    parameters: np.ndarray,
     views: Ints,
     joint: Flags,
     lanes: tuple,
@@ -114,7 +114,7 @@ def weigh(
 
     With no rows in `statistics`, only the peaks are noted.
     """
-    p = Parameters(*parameters)
+    p = parameters[0]
     weight, gain, knee, brief_cap, cap, windup, least = lanes
     average, recent, beyond, peaks, frozen, latest, read_at, seen, scratch = state
     elapsed, _, position, campaign = placed

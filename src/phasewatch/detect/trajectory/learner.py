@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.compiled import plain
+from phasewatch.compiled import packed, plain
 from phasewatch.data.samples import History, Samples
 from phasewatch.detect.protocol import Detection, Learner
 from phasewatch.detect.trajectory import parameters
@@ -176,7 +176,7 @@ class TrajectoryLearner(Learner):
         charts, zones = len(self.charts.view), min(ZONES, cells)
         ones, limits, nothing = np.ones((campaigns, charts, tags)), np.ones(charts + 1), np.empty((0, 0))
         flat, lanes = ones.reshape(campaigns, -1), tuple(self.charts.lanes(p, None))
-        unscaled = (tuple(p), *self.charts[:2], lanes, self.instruments.interval, scales, flat[:1], flat)
+        unscaled = (packed(p), *self.charts[:2], lanes, self.instruments.interval, scales, flat[:1], flat)
         peaks = np.empty((len(chosen), zones, charts, tags), np.float32)
         for index, batch in enumerate(chosen):
             state, found = EvidenceState.new(charts, tags, zones), kept.get(batch) or residuals_of(batch)

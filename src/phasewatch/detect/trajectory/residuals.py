@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.compiled import kernel, plain, record, subroutine
+from phasewatch.compiled import kernel, packed, plain, record, subroutine
 from phasewatch.detect.trajectory.instruments import Instruments
 from phasewatch.detect.trajectory.parameters import Parameters
 from phasewatch.detect.trajectory.regression import Regressions
@@ -81,12 +81,12 @@ def what_is_known(
     p: Parameters, instruments: Instruments, regressions: Regressions, widening: Floats = NOT_WIDENED
 ) -> tuple:
     """`widening` (campaigns, cells, tags) is how much wider the spreads are than those regressed on."""
-    return (*plain(p, instruments, regressions), widening)
+    return (packed(p), *plain(instruments, regressions), widening)
 
 
 @kernel
 def _residuals(
-    parameters: tuple,
+    parameters: np.ndarray,
     instruments: tuple,
     regressions: tuple,
     widening: Floats,
@@ -105,7 +105,7 @@ def _residuals(
     excess: Floats,
     wild: Flags,
 ) -> None:
-    p = Parameters(*parameters)
+    p = parameters[0]
     span, interval, resolution, on_line, by_chance, widest, smoothed, patience, tolerance, slack, switched = (
         instruments
     )

@@ -68,7 +68,7 @@ class Signature:
                 self._silence if len(alarm) == 1 else Diagnosis.blank(samples.values.shape, len(self.faults))
             )
         p, seen = self.observer.parameters, self.observer.observe(state, detection, alarm, alarm)
-        diagnosis = Diagnosis.blank(samples.values.shape, len(self.faults))
+        diagnosis = Diagnosis.empty(samples.values.shape, len(self.faults))
         state.scratch = state.scratch or self.prototypes.scratch()
         matches = self.prototypes.match(p, seen, self.confidence.reach, scratch=state.scratch)
         confidence = self.confidence.of(p, matches.distance, seen.age)
@@ -141,7 +141,12 @@ def _explain(
     """Spread the answers for the alarmed samples over the block, with the reasons for them."""
     at, unknown = 0, len(anchors)
     for row in range(len(alarm)):
+        similar[row], second[row], plane[row, 0], plane[row, 1] = 0, NO_FAULT, 0.0, 0.0
+        for tag in range(drivers.shape[1]):
+            drivers[row, tag] = 0.0
         if not alarm[row]:
+            for fault in range(unknown + 1):
+                confidence[row, fault] = fault == unknown
             continue
         leading = 0
         for fault in range(unknown + 1):

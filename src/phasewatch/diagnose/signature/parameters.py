@@ -1,11 +1,11 @@
 """The signature diagnoser's parameters. They are saved with each model, so that its answers never change."""
 
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from phasewatch.compiled import record
+from phasewatch.compiled import packed
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,4 @@ class Parameters:
 
     @cached_property
     def packed(self) -> np.ndarray:
-        """The numbers as one record, which a kernel takes far faster than a tuple."""
-        pairs = zip(fields(self), astuple(self), strict=True)
-        numbers = {field.name: value for field, value in pairs if not isinstance(value, tuple)}
-        return np.array([tuple(numbers.values())], record([(name, "f8") for name in numbers]))
+        return packed(self)
