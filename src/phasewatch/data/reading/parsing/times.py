@@ -29,6 +29,7 @@ Kind = Literal["number", "serial", "clock", "minutes", "stamp", "empty"]
 NUMERIC = ("number", "serial")
 DATED = ("stamp", "serial")
 
+_DIGIT, _AS_ZEROS = re.compile(r"\d"), str.maketrans("123456789", "0" * 9)
 _SERIAL_1970 = 25569
 _SERIAL = re.compile(r"[3-6]\d{4}([.,]\d+)?")  # from 1982 to 2091
 _COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(?P<clock>\d{6})?")
@@ -42,7 +43,7 @@ _CLOCK = (
 def kind_of(head: Sequence[str], dated: bool = False) -> Kind | None:
     """What most of a column's first cells are. `dated` says that its name promises dates."""
     cells = head[:25]
-    kind = _commonest_kind([cell for cell in cells if re.search(r"\d", cell)])
+    kind = _commonest_kind([cell for cell in cells if _DIGIT.search(cell)])
     if kind != "number":
         return kind
     if all(map(_SERIAL.fullmatch, cells)):
@@ -95,7 +96,7 @@ def as_times(
 
 def _commonest_kind(cells: list[str]) -> Kind | None:
     """Cells that differ only in their digits are of one kind, so one of them is looked at."""
-    shapes = [re.sub(r"\d", "0", cell) for cell in cells]
+    shapes = [cell.translate(_AS_ZEROS) for cell in cells]
     examples = dict(zip(shapes, cells, strict=True))
     kinds: Counter[Kind | None] = Counter()
     for shape, count in Counter(shapes).items():
