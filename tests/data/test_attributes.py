@@ -78,7 +78,7 @@ def test_refused_attributes(tmp_path, source, message):
 
 
 def test_results_that_are_not_in_yet():
-    assert read_attributes(NUMBERS, ["B14"], required=False).of("B14") == {}
+    assert read_attributes(NUMBERS, ["B14"], whole_plant=True).of("B14") == {}
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,8 @@ def test_parts_come_in_the_order_in_which_their_batches_began(monkeypatch, cut):
     assert read(source, **options).ids == ["A", "B9", "B10", "C"]
     numbered = log.with_columns(pl.col("time").dt.hour() * 60.0 + pl.col("time").dt.minute())
     assert [part.ids for part in read_in_parts(numbered)] == [["A"], ["B9"], ["B10"], ["C"]]
+    counted = log.with_columns(pl.col("time").dt.epoch("s"))
+    assert [part.ids for part in read_in_parts(counted)] == [["C"], ["B9"], ["B10"], ["A"]]
 
 
 @pytest.mark.parametrize("run", [1, 400])

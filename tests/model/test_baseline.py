@@ -141,10 +141,14 @@ def test_each_unit_has_its_own_and_units_may_come_in_any_order(model):
         assert results.baselines[unit].to_bytes() == model.monitor(own).baseline.to_bytes()
 
 
-def test_timestamps_give_the_order_and_an_overlapping_batch_knows_nothing_of_the_other():
+@pytest.mark.parametrize("origin", [0, 1.9e9], ids=["timestamps", "counts since 1970"])
+def test_timestamps_give_the_order_and_an_overlapping_batch_knows_nothing_of_the_other(origin):
     def stamped(batches, starts):
-        moved = (replace(each, time=60 * (each.time + at)) for each, at in zip(batches, starts, strict=True))
-        return gather(moved, timestamps=True, time_unit="s")
+        moved = (
+            replace(each, time=origin + 60 * (each.time + at))
+            for each, at in zip(batches, starts, strict=True)
+        )
+        return gather(moved, timestamps=not origin, time_unit="s")
 
     model = phasewatch.fit(stamped(make_batches(20), range(0, 2000, 100)))
     later = numbered(make_batches(3, 11, offset=SERVICED))

@@ -12,6 +12,7 @@ from phasewatch.errors import InputError
 
 SECONDS = {"ms": 0.001, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 LONGEST = 300  # a span of more seconds than this reads better in minutes, and of more minutes in hours
+EARLIEST = 1e8  # seconds; a smaller number is an elapsed time, and no count since 1970
 _UNIT_NAME = re.compile(
     r"(?i)unit|rea[ck]tor|tool|chamber|vessel|equipment|machine|ferment|tank|line|asset|anlage"
 )
@@ -67,6 +68,11 @@ class Batches:
     @property
     def ids(self) -> list[str]:
         return list(self._by_id)
+
+    @cached_property
+    def dated(self) -> bool:
+        """Whether their times tell which batch came first: they are timestamps, or count from 1970."""
+        return self.timestamps or all(batch.time[0] >= EARLIEST for batch in self.items)
 
     @property
     def names_units(self) -> bool:

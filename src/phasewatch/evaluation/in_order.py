@@ -26,7 +26,7 @@ def split_in_time(batches: Batches, cut: int) -> Split:
     """After the first `cut` batches. One that overlaps those is in neither part."""
     ordered = in_order(batches)
     ended = max(batch.time[-1] for batch in ordered[:cut])
-    later = [batch.id for batch in ordered[cut:] if not batches.timestamps or batch.time[0] >= ended]
+    later = [batch.id for batch in ordered[cut:] if not batches.dated or batch.time[0] >= ended]
     return Split([batch.id for batch in ordered[:cut]], later)
 
 
@@ -39,7 +39,7 @@ def outcomes_in_order(
     )
     names, outcomes = {batch: label.name for batch, label in labels.items()}, []
     for own in by_unit(batches).values():
-        unit = Succession(model.baseline, frozen, names, batches.timestamps, tables.quality)
+        unit = Succession(model.baseline, frozen, names, batches.dated, tables.quality)
         for batch in own:
             unit.end_before(batch)
             outcomes.append(outcome(unit.judge(batch, cases[batch.id].samples), cases[batch.id].label))

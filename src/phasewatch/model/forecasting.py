@@ -40,13 +40,13 @@ class Tables(NamedTuple):
         conditions: Any,
         ids: Sequence[str],
         known: Schema | None = None,
-        required: bool = True,
+        whole_plant: bool = False,
     ) -> Tables:
         """For these batches. A model that is `known` says which conditions are categories, and the units."""
         kinds: Collection[str] = known.conditions.categories if known else ()
         tables = cls(
-            read_attributes(quality, ids, required=required) if _given(quality) else Attributes(),
-            read_attributes(conditions, ids, True, categories=kinds, required=required)
+            read_attributes(quality, ids, whole_plant=whole_plant) if _given(quality) else Attributes(),
+            read_attributes(conditions, ids, True, categories=kinds, whole_plant=whole_plant)
             if _given(conditions)
             else Attributes(),
         )
@@ -88,8 +88,7 @@ class Reports:
     def notes(self) -> list[str]:
         """Once every part has been seen."""
         tables, coding = self._read(self._ids), self._schema.conditions
-        # A table of the whole plant lists other batches too, which is no cause for a note.
-        notes = [note for note in tables.notes if "not in the data" not in note]
+        notes = tables.notes
         for table, known, kind in self._beside_model(tables):
             if unused := [name for name in table.names if name not in known]:
                 notes.append(f"The model does not use {listed(unused)} of the {kind}.")
@@ -101,7 +100,8 @@ class Reports:
         return notes
 
     def _read(self, ids: Sequence[str]) -> Tables:
-        return Tables.read(*self._sources, list(dict.fromkeys([*ids, *self._earlier])), self._schema, False)
+        wanted = list(dict.fromkeys([*ids, *self._earlier]))
+        return Tables.read(*self._sources, wanted, self._schema, whole_plant=True)
 
     def _beside_model(self, tables: Tables) -> list[tuple[Attributes, list[str], str]]:
         return [

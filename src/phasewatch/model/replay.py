@@ -29,6 +29,7 @@ SHORT_BATCH = 2000  # readings; with fewer, Python takes longer than the kernels
 
 class _Task(NamedTuple):
     batches: Batches  # of one unit, in order
+    dated: bool
     state: BaselineState
 
 
@@ -57,7 +58,7 @@ def replay(
     for unit, own in units.items():
         state = (baselines.get(unit) or baselines[None]).state
         for part in [own] if follows else _parts(own):  # with no baseline to follow, order is nothing
-            tasks.append(_Task(replace(batches, items=tuple(part)), state))
+            tasks.append(_Task(replace(batches, items=tuple(part)), batches.dated, state))
             owners.append(unit)
     run = run_brief_tasks if readings >= SHORT_BATCH * len(batches) else partial(run_tasks, threads=False)
     answers = run(partial(_judge_unit, judge, labels, frozen, tables), tasks, "Monitoring")
@@ -93,7 +94,7 @@ def _judge_unit(
     judge: Judge, labels: Mapping[str, str], frozen: bool, tables: Tables, task: _Task
 ) -> _Answer:
     batches = task.batches
-    unit = Succession(Baseline(judge, task.state), frozen, labels, task.batches.timestamps, tables.quality)
+    unit = Succession(Baseline(judge, task.state), frozen, labels, task.dated, tables.quality)
     rows, columns, began, changes = dict[str, dict](), {}, {}, dict[str, Change]()
     forecasts = {}
 

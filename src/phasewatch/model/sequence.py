@@ -12,8 +12,8 @@ from phasewatch.model.verdicts import Trace
 
 
 def in_order(batches: Batches) -> list[Batch]:
-    """By timestamp, or else by the natural order of their ids."""
-    return sorted(batches, key=lambda batch: (batches.timestamps * batch.time[0], natural_order(batch.id)))
+    """By the time at which they began, or else by the natural order of their ids."""
+    return sorted(batches, key=lambda batch: (batches.dated * batch.time[0], natural_order(batch.id)))
 
 
 def by_unit(batches: Batches) -> dict[str | None, list[Batch]]:
@@ -31,7 +31,7 @@ class Succession:
     baseline: Baseline
     frozen: bool
     labels: Mapping[str, str]
-    timestamps: bool
+    dated: bool
     quality: Attributes = field(default_factory=Attributes)
     _running: list[tuple[float, Run]] = field(default_factory=list)  # by the time that they end
 
@@ -45,9 +45,7 @@ class Succession:
     def end_before(self, batch: Batch | None) -> dict[str, Baseline]:
         """End the batches that were over when this one began, or all. Give the baseline after each."""
         ended = {}
-        while self._running and (
-            batch is None or not self.timestamps or self._running[0][0] <= batch.time[0]
-        ):
+        while self._running and (batch is None or not self.dated or self._running[0][0] <= batch.time[0]):
             _, run = self._running.pop(0)
             baseline = self.baseline.after(run, self.labels.get(run.batch))
             ended[run.batch] = self.baseline = reported(baseline, run.batch, self.quality)

@@ -99,8 +99,8 @@ def read_in_parts(
 ) -> Iterator[Batches]:
     """The batches that `read` gives, a few hundred megabytes at a time, and in the order in which they ran.
 
-    With timestamps that is the order of their starts. Ties, and batches with other times, keep the natural
-    order of their ids, which is the only order that `read` knows.
+    With timestamps, or counts since 1970, that is the order of their starts. Ties, and batches with other
+    times, keep the natural order of their ids, which is the only order that `read` knows.
 
     A large source is parsed once into a temporary folder. The last part's `set_aside` covers all of it.
     A unit's batch that is still running is read too.

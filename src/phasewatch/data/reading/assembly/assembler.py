@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 
-from phasewatch.data.batches import Batch, Batches, natural_order
+from phasewatch.data.batches import EARLIEST, Batch, Batches, natural_order
 from phasewatch.data.reading.assembly.account import Account, read_as
 from phasewatch.data.reading.assembly.building import BatchBuilder
 from phasewatch.data.reading.assembly.counters import EXAMINED_BATCHES, counters_in
@@ -64,8 +64,10 @@ class Assembler:
         return self._batches(self._ids)
 
     def by_start(self) -> Iterator[Batch]:
-        """Times that are not timestamps say nothing of which batch came first."""
-        dated = self._archive.layout.clock.timestamps
+        """Elapsed times say nothing of which batch came first."""
+        dated = self._archive.layout.clock.timestamps or all(
+            self._start(name) >= EARLIEST for name in self._ids
+        )
         return self._batches(sorted(self._ids, key=self._start) if dated else self._ids)
 
     def _start(self, name: str) -> float:

@@ -31,20 +31,21 @@ def read_attributes(
     text_allowed: bool = False,
     *,
     categories: Collection[str] = (),
-    required: bool = True,
+    whole_plant: bool = False,
 ) -> Attributes:
     """Read a table of `batch` and a column per attribute, for these batches or ids.
 
     `source` is a path, a frame, `{batch: {name: value}}`, `{name: {batch: value}}` or a dict of columns.
     With `text_allowed`, a column of text holds categories, and so do those named in `categories` whatever
-    they hold. Unless `required` is false, a table that has none of the batches is refused.
+    they hold. A table that has none of the batches is refused, and other batches in it are noted, unless it
+    may be of the `whole_plant`.
     """
     if isinstance(source, Attributes):
         return source
     ids = batches.ids if isinstance(batches, Batches) else list(map(str, batches))
 
     def read(table: Table) -> Attributes:
-        return _attributes(table, ids, text_allowed, categories, required)
+        return _attributes(table, ids, text_allowed, categories, whole_plant)
 
     found = each_table(source if is_path(source) else _as_frame(source, ids), read)
     first, *others = sorted(found, key=lambda each: -sum(bool(each.of(batch)) for batch in ids))
@@ -91,7 +92,7 @@ def _frame_of(columns: Mapping[Any, Any]) -> pl.DataFrame:
 
 
 def _attributes(
-    table: Table, ids: list[str], text_allowed: bool, categories: Collection[str], required: bool
+    table: Table, ids: list[str], text_allowed: bool, categories: Collection[str], whole_plant: bool
 ) -> Attributes:
     columns, chunk = Columns(table), table.whole()
     cells = [as_text(column).to_list() for column in chunk.cells]
@@ -101,7 +102,8 @@ def _attributes(
         raise InputError(f"{table.source}: the first row must name the columns: batch, then each attribute")
     written = [None if batch == table.header[key] else batch for batch in cells[key]]
     what = "conditions" if text_allowed else "quality results"
-    matches, notes = matched(filter(None, written), ids, what, table.source, required)
+    given = [*filter(None, written)]
+    matches, notes = matched(matching(given, ids) if whole_plant else given, ids, what, table.source)
     owners = [matches.get(batch or "") for batch in written]
     ids_too = [n for n in columns.surely("batch") if n != key]
     # A lot that several batches share is a raw material's, and no second name for them.

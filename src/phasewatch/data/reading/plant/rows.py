@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from phasewatch.arrays import Flags, Floats, Ints
-from phasewatch.data.batches import SECONDS
+from phasewatch.data.batches import EARLIEST, SECONDS
 from phasewatch.data.connectors.history import READINGS
 from phasewatch.data.reading.assembly.clocks import steady
 from phasewatch.data.reading.blocks.block import Coded, coded, together
@@ -22,8 +22,6 @@ from phasewatch.data.reading.parsing.stamps import any_order
 from phasewatch.data.reading.tables.frames import frame_table
 from phasewatch.data.reading.tables.table import Chunk, Origin, Table, as_text
 from phasewatch.errors import InputError
-
-EARLIEST = 1e8  # seconds; a smaller number is an elapsed time, and no count since 1970
 
 
 class RowReader:
