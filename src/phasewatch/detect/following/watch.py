@@ -53,7 +53,7 @@ class Watch:
             self._pending.append(np.concatenate((*columns, samples.values, found.expected, found.spread), 1))
             if len(self._pending) >= MOST_PENDING:
                 self._catch_up(samples, found)
-        if beyond and self.alarmed_at is None and (over := found.score > 1).any():
+        if beyond and self.alarmed_at is None and np.count_nonzero(over := found.score > 1):
             self.alarmed_at = float(found.progress[over.argmax()])
         return second or found
 
@@ -92,28 +92,34 @@ class Watch:
             self._consult(samples, followed, self._second_opinion(samples), departed=False)
 
     def _consult(self, samples: Samples, followed: Detection, fitted: Detection, departed: bool) -> Detection:
-        p, rows = self._standing.follower.parameters, len(followed.score)
-        first = 0 if departed else _first(followed.score > 1)
-        gain = _misfit(samples.values[:first], fitted) - _misfit(samples.values[:first], followed)
-        lead = np.cumsum(np.r_[self._lead, np.nansum(gain[:, ~self._fitted.muted], axis=1)])
-        compared = self._compared + np.arange(first + 1)
-        committed = (lead > p.commitment * compared)[1:] & (
-            followed.progress[:first] >= p.commitment_progress
-        )
-        self._lead, self._compared = lead[-1], compared[-1]
-        end = 0 if committed.any() else _first(fitted.score > 1)
+        """The fitted model speaks from the first departure until it alarms itself."""
+        rows, first = len(followed.score), 0 if departed else _first(followed.score > 1)
+        committed = first and self._commits(samples.values[:first], followed, fitted)
+        end = 0 if committed else _first(fitted.score > 1)
         self._refuted = end < rows
         if end <= first:
             return followed
+        if end - first == rows:
+            return fitted
         pairs = zip(followed, fitted, strict=True)
         return Detection._make(
             np.concatenate([own[:first], other[first:end], own[end:]]) for own, other in pairs
         )
 
+    def _commits(self, values: Floats, followed: Detection, fitted: Detection) -> bool:
+        """Whether the baseline has at some point fitted the batch so far clearly better."""
+        p, gain = self._standing.follower.parameters, _misfit(values, fitted) - _misfit(values, followed)
+        gain[np.isnan(gain) | self._fitted.muted] = 0
+        lead, compared = self._lead + gain.sum(axis=1).cumsum(), self._compared + 1 + np.arange(len(gain))
+        self._lead, self._compared = lead[-1], compared[-1]
+        far_enough = followed.progress[: len(gain)] >= p.commitment_progress
+        return bool((far_enough & (lead > p.commitment * compared)).any())
+
 
 def _first(flags: Flags) -> int:
     """The length, if none is set."""
-    return int(flags.argmax()) if flags.any() else len(flags)
+    first = int(flags.argmax())
+    return first if flags[first] else len(flags)
 
 
 def _misfit(values: Floats, found: Detection) -> Floats:
