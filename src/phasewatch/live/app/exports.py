@@ -110,8 +110,7 @@ def _one_batch(sql: Connection, record: BatchRecord, layout: Layout, header: boo
 
 def _read(sql: Connection, record: BatchRecord) -> tuple[Batches, Schema]:
     readings = stored.Readings(record, stored.edition(sql, record.model).model.schema)
-    while readings.read(sql):
-        pass
+    readings.update(sql)
     return readings.as_batches(), readings.schema
 
 

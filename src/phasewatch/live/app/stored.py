@@ -1,7 +1,6 @@
 """Stored batches and models as the library's own objects, for jobs."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Self
@@ -24,7 +23,7 @@ from phasewatch.model.schema import Schema
 from phasewatch.model.summary import SUMMARY_TIMES, SUMMARY_TYPES, summarise
 from phasewatch.model.verdicts import Trace
 
-BLOCK, LARGEST_BLOCK = 5000, 40_000  # samples read at once
+BLOCK = 5000  # samples read at once
 KEPT_MODELS = 4
 LONGEST_BATCH = 2**31 - 1
 _VERDICT_TYPES = {
@@ -65,17 +64,15 @@ class Replay:
         return start_of(self.model, record) == start_of(self.model, self.record)
 
     def update(self, sql: Connection) -> bool:
-        """Judge the samples that are new, if there are any. Each block is judged while the next is read."""
-        traces, done, steps = [self.trace] if self.run.samples else [], self.run.samples, []
-        with ThreadPoolExecutor(1) as judging:
-            while self.readings.read(sql):
-                self.batches = self.readings.as_batches()
-                samples = self.model.schema.samples(self.batches)[self.record.batch]
-                steps.append(judging.submit(self.run.step, samples.rows(slice(done, None))))
-                done = len(samples.elapsed)
-        if steps:
-            self.trace = _joined([*traces, *(step.result() for step in steps)])
-        return bool(steps)
+        """Judge the samples that are new, if there are any."""
+        if not self.readings.update(sql):
+            return False
+        self.batches, done = self.readings.as_batches(), self.run.samples
+        new = self.run.step(
+            self.model.schema.samples(self.batches)[self.record.batch].rows(slice(done, None))
+        )
+        self.trace = _joined([self.trace, new]) if done else new
+        return True
 
     @property
     def summary(self) -> Record:
@@ -176,19 +173,18 @@ class Readings:
     _blocks: list[Floats] = field(default_factory=list)
     _steps: list[str | None] = field(default_factory=list)
 
-    def read(self, sql: Connection) -> bool:
-        """The next block, if there is one. Each is as long as all before it, so that there are few."""
-        tags, size = len(self.schema.tags), min(max(BLOCK, sum(map(len, self._times))), LARGEST_BLOCK)
-        if not (block := history.readings_after(sql, self.record.id, self.last, size)):
-            return False
-        positions, _, texts = zip(*block, strict=True)
-        self._blocks.append(_numbers(texts, tags))
-        self._times.append(np.array(positions))
-        if step_column(self.schema):
-            self._steps += (_step(each.split(",", tags)[tags]) for each in texts)
-        self.first = self.first or history.samples_after(sql, self.record.id, None, 1)[0]
-        self.last = block[-1][0], block[-1][1]
-        return True
+    def update(self, sql: Connection) -> bool:
+        """Read those that are new, if there are any."""
+        tags, before = len(self.schema.tags), self.last
+        while block := history.readings_after(sql, self.record.id, self.last, BLOCK):
+            positions, _, texts = zip(*block, strict=True)
+            self._blocks.append(_numbers(texts, tags))
+            self._times.append(np.array(positions))
+            if step_column(self.schema):
+                self._steps += (_step(each.split(",", tags)[tags]) for each in texts)
+            self.first = self.first or history.samples_after(sql, self.record.id, None, 1)[0]
+            self.last = block[-1][0], block[-1][1]
+        return self.last != before
 
     def as_batches(self) -> Batches:
         """As if it had been read from a file. It must have a sample."""
