@@ -14,7 +14,7 @@ from phasewatch.errors import InputError, Option
 from phasewatch.evaluation.contest import Standing, contest
 from phasewatch.live.app.workbench.questions import FIELDS, question
 from phasewatch.live.app.workbench.work.packing import pack, unpack
-from phasewatch.model.forecasting import Tables
+from phasewatch.model.tables import Tables
 from phasewatch.report.overlay import overlay
 
 HISTORY = bench.history()

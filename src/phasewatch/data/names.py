@@ -1,6 +1,11 @@
-"""Counts and lists of names, worded for messages."""
+"""Names as people type them, and counts and lists of them worded for messages."""
 
 from collections.abc import Sequence
+
+
+def folded(name: str) -> str:
+    """Names that differ only in letter case or spacing are one."""
+    return " ".join(name.casefold().split())
 
 
 def plural(thing: str, count: int) -> str:

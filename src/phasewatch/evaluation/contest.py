@@ -13,9 +13,9 @@ from phasewatch.errors import InputError
 from phasewatch.evaluation.in_order import halfway, outcomes_in_order, split_in_time
 from phasewatch.evaluation.outcomes import Outcome
 from phasewatch.model.fitting import fit
-from phasewatch.model.forecasting import Tables
 from phasewatch.model.model import Model
 from phasewatch.model.sequence import in_order
+from phasewatch.model.tables import Tables
 
 FEWEST_UNSEEN = 6  # with fewer batches after all that the model in use knows, it is fitted again instead
 

@@ -18,13 +18,14 @@ from phasewatch.evaluation.forecasts import Tested, tested
 from phasewatch.evaluation.in_order import Split, halfway, outcomes_in_order, split_in_time
 from phasewatch.evaluation.outcomes import Outcome, outcome
 from phasewatch.model.fitting import FEWEST_GOOD, cases_of, fit, settings_from, specs_from
-from phasewatch.model.forecasting import FEWEST_RESULTS, Tables
+from phasewatch.model.forecasting import FEWEST_RESULTS
 from phasewatch.model.judge import Judge
 from phasewatch.model.memory import Case
 from phasewatch.model.model import Model
 from phasewatch.model.replay import replay
 from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
+from phasewatch.model.tables import Tables
 from phasewatch.model.teaching import held_out_good, teach
 from phasewatch.parallel import run_tasks
 from phasewatch.settings import Settings, refuse_unused

@@ -6,9 +6,9 @@ from phasewatch.data.batches import Batches
 from phasewatch.data.labels import NORMAL, Labels
 from phasewatch.evaluation.outcomes import Outcome, outcome
 from phasewatch.model.fitting import FEWEST_GOOD, cases_of
-from phasewatch.model.forecasting import Tables
 from phasewatch.model.model import Model
 from phasewatch.model.sequence import Succession, by_unit, in_order
+from phasewatch.model.tables import Tables
 
 
 class Split(NamedTuple):

@@ -12,6 +12,7 @@ from phasewatch.arrays import Floats
 from phasewatch.data.attributes import Attributes
 from phasewatch.data.batches import natural_order
 from phasewatch.data.cells import as_name, as_reading
+from phasewatch.data.names import folded
 from phasewatch.errors import InputError
 
 MOST_CATEGORIES = 100  # of one condition
@@ -67,7 +68,7 @@ class Conditions:
             if name not in self.categories:
                 row[self.places[name]] = as_number(name, value)
             elif kind := as_name(value):
-                row[self.places[name]] = [_plain(kind) == _plain(each) for each in self.categories[name]]
+                row[self.places[name]] = [folded(kind) == folded(each) for each in self.categories[name]]
         return row
 
     def encode_all(self, table: Attributes, batch: str) -> Floats:
@@ -105,7 +106,3 @@ def as_number(name: str, value: object) -> float:
     if math.isnan(number) and value is not None and str(value).strip().lower() not in ("", "nan"):
         raise InputError(f"{name} is {value!r}, but must be a number")
     return number
-
-
-def _plain(name: str) -> str:
-    return " ".join(name.casefold().split())

@@ -17,13 +17,14 @@ from phasewatch.detect.alarm import Hysteresis
 from phasewatch.detect.fitting import fit_detector
 from phasewatch.errors import InputError
 from phasewatch.model import reasons
-from phasewatch.model.forecasting import Tables, described, fit_forecaster
+from phasewatch.model.forecasting import described, fit_forecaster
 from phasewatch.model.holds import Holds, without_holds
 from phasewatch.model.memory import Case, Memory
 from phasewatch.model.model import Model
 from phasewatch.model.provenance import Generation, Provenance, digest
 from phasewatch.model.schema import Schema
 from phasewatch.model.sequence import in_order
+from phasewatch.model.tables import Tables
 from phasewatch.model.teaching import teach
 from phasewatch.parallel import one_blas_thread
 from phasewatch.settings import Settings, refuse_unused

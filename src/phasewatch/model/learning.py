@@ -19,12 +19,13 @@ from phasewatch.model.fitting import (
     specs_from,
     taught,
 )
-from phasewatch.model.forecasting import Tables, described, fit_forecaster
+from phasewatch.model.forecasting import described, fit_forecaster
 from phasewatch.model.loading import load
 from phasewatch.model.memory import Case, Memory
 from phasewatch.model.model import Model
 from phasewatch.model.provenance import Provenance
 from phasewatch.model.schema import Schema
+from phasewatch.model.tables import Tables
 from phasewatch.settings import Settings, refuse_unused
 
 FEWEST_CHANGED = 3  # batches that it takes to show a new campaign

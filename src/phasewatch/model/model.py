@@ -23,7 +23,6 @@ from phasewatch.forecast.forecaster import Forecaster
 from phasewatch.model import file
 from phasewatch.model.baseline import Baseline
 from phasewatch.model.explaining import skill_summary
-from phasewatch.model.forecasting import Reports
 from phasewatch.model.holds import Holds
 from phasewatch.model.judge import Judge
 from phasewatch.model.memory import Memory
@@ -33,6 +32,7 @@ from phasewatch.model.results import Results, Unit
 from phasewatch.model.run import Run
 from phasewatch.model.schema import Schema
 from phasewatch.model.sequence import caught_up
+from phasewatch.model.tables import Reports
 from phasewatch.notebook import Displayable
 from phasewatch.settings import Settings
 

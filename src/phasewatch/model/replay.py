@@ -14,11 +14,11 @@ from phasewatch.data.batches import Batch, Batches, natural_order
 from phasewatch.data.writing import time_column
 from phasewatch.forecast.outlook import Forecasts
 from phasewatch.model.baseline import Baseline, BaselineState, Change
-from phasewatch.model.forecasting import Tables
 from phasewatch.model.judge import Judge
 from phasewatch.model.results import Results, Unit
 from phasewatch.model.sequence import Succession, by_unit
 from phasewatch.model.summary import SUMMARY_TIMES, SUMMARY_TYPES, standing_after, summarise
+from phasewatch.model.tables import Tables
 from phasewatch.model.verdicts import HEADLINE
 from phasewatch.parallel import cores, even_slices, run_brief_tasks, run_tasks
 from phasewatch.progress import track

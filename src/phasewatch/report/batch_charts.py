@@ -37,10 +37,11 @@ TITLES = {
 
 def batch_charts(trace: Trace, judge: Judge, timeline: Timeline) -> dict[str, Chart]:
     """Every chart that applies, by its key in TITLES. The trace begins at the batch's first sample."""
+    leading = leading_tags(trace)
     charts = {
         "score": score_chart(trace, timeline, judge.detector.statistics),
-        "contributions": contributions_chart(trace, timeline),
-        "tags": tags_chart(trace, judge.schema, timeline),
+        "contributions": contributions_chart(trace, timeline, leading[:LISTED_TAGS]),
+        "tags": tags_chart(trace, judge.schema, timeline, leading[:LEADING_TAGS].tolist()),
     }
     if judge.diagnoser and trace.alarm.any():
         charts["diagnosis"] = diagnosis_chart(trace, timeline)
@@ -91,9 +92,8 @@ def score_chart(trace: Trace, timeline: Timeline, statistics: Sequence[str] = ()
     )
 
 
-def contributions_chart(trace: Trace, timeline: Timeline) -> Chart:
+def contributions_chart(trace: Trace, timeline: Timeline, tags: Ints) -> Chart:
     """A row per tag, scaled so that each sample's leading tag equals its score: good batches stay pale."""
-    tags = leading_tags(trace)[:LISTED_TAGS]
     starts, cells = extremes(_scaled_contributions(trace)[:, tags], MOST_CELLS)
     top = max(2.0, float(np.abs(cells).max()))
     levels = np.array([0.6, 1, top**0.7, top]) / top
@@ -126,9 +126,8 @@ def contributions_chart(trace: Trace, timeline: Timeline) -> Chart:
     )
 
 
-def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[int] | None = None) -> Chart:
-    """Tags in their own units, over their expected range. By default, the leading ones."""
-    tags = leading_tags(trace)[:LEADING_TAGS].tolist() if tags is None else tags
+def tags_chart(trace: Trace, schema: Schema, timeline: Timeline, tags: Sequence[int]) -> Chart:
+    """Tags in their own units, over their expected range."""
     rises = _rises(trace)
     highest = rises[rises <= np.nan_to_num(trace.detection.score).argmax()].max(initial=0)
     found = trace.detection

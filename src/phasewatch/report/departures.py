@@ -78,28 +78,29 @@ def largest(trace: Trace, told: list[Departure]) -> Departure | None:
 
     None unless that lasts, and is far more than for any of the departures that have been `told`.
     """
-    gaps, z = _deviations(trace, slice(None))
-    sides = np.array([z, -z])
-    beyond = sides > RANGE_WIDTH
-    watched = trace.detection.contributions.any(axis=0)  # a muted tag has no part
-    excess = np.zeros((2, z.shape[1]))
-    for side, column in np.argwhere((beyond.sum(axis=1) >= LASTING) & watched):
-        own = sides[side, :, column][beyond[side, :, column]]
-        excess[side, column] = len(own) * (np.median(own) - RANGE_WIDTH)  # no spike outweighs what lasts
+    found = trace.detection
+    far = np.abs(trace.samples.values - found.expected) > RANGE_WIDTH * found.spread
+    excess = np.zeros((2, far.shape[1]))
+    for column in np.flatnonzero(np.count_nonzero(far, axis=0) >= LASTING).tolist():
+        z = _deviations(trace, column)[1]
+        for side, own in enumerate((z[z > RANGE_WIDTH], -z[z < -RANGE_WIDTH])):
+            if len(own) >= LASTING and found.contributions[:, column].any():  # a muted tag has no part
+                excess[side, column] = len(own) * (np.median(own) - RANGE_WIDTH)  # no spike outweighs this
     known = max((excess[int(each.gap < 0), each.tag] for each in told if each.gap), default=0.0)
     below, tag = map(int, np.unravel_index(excess.argmax(), excess.shape))
     if excess[below, tag] <= max(FAR_LARGER * known, LASTING):
         return None
-    rows = np.flatnonzero(beyond[below, :, tag])
-    return _lasting(tag, rows, np.flatnonzero(~np.isnan(z[:, tag])), gaps[:, tag])
+    gaps, z = _deviations(trace, tag)
+    rows = np.flatnonzero((-z if below else z) > RANGE_WIDTH)
+    return _lasting(tag, rows, np.flatnonzero(~np.isnan(z)), gaps)
 
 
-def _deviations(trace: Trace, tags: int | slice) -> tuple[Floats, Floats]:
+def _deviations(trace: Trace, tag: int) -> tuple[Floats, Floats]:
     """In the tag's units and in spreads. NaN where a reading is missing, set aside or not judged."""
     found = trace.detection
-    ignored = (found.wild[:, tags].T | np.isnan(found.score)).T
-    gaps = np.where(ignored, np.nan, trace.samples.values[:, tags] - found.expected[:, tags])
-    return gaps, gaps / found.spread[:, tags]
+    ignored = found.wild[:, tag] | np.isnan(found.score)
+    gaps = np.where(ignored, np.nan, trace.samples.values[:, tag] - found.expected[:, tag])
+    return gaps, gaps / found.spread[:, tag]
 
 
 def _lasting(tag: int, rows: Ints, among: Ints, gaps: Floats) -> Departure:

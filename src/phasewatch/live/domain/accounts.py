@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
+from phasewatch.data.names import folded
 from phasewatch.errors import InputError
 from phasewatch.live.domain.audit import Audited
 from phasewatch.live.domain.callers import THE_SERVICE, WITH_THE_TOKEN, Caller, Role, Via
@@ -16,7 +17,7 @@ LONGEST_NAME = 60
 
 def name_key(name: str) -> str:
     """Names that read alike are one name."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return folded(unicodedata.normalize("NFKC", name))
 
 
 @dataclass(frozen=True)

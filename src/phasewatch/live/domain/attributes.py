@@ -6,11 +6,12 @@ from enum import StrEnum
 from typing import Any
 
 from phasewatch.data.cells import as_reading
+from phasewatch.data.names import folded
 from phasewatch.errors import InputError
 from phasewatch.forecast.answers import DURATION
 from phasewatch.model.conditions import as_number
-from phasewatch.model.forecasting import MOST_ATTRIBUTES, MOST_CONDITIONS
 from phasewatch.model.model import Model
+from phasewatch.model.tables import MOST_ATTRIBUTES, MOST_CONDITIONS
 
 LONGEST_TEXT = 100
 
@@ -55,10 +56,10 @@ class Sheet(StrEnum):
 
     def amended(self, model: Model, values: Attributes | None, given: Mapping[str, Any]) -> Attributes | None:
         """Each given value replaces the one before it, and None or an empty text withdraws it."""
-        spelt = {_plain(name): name for name in (*(values or ()), *self.known_to(model))}
+        spelt = {folded(name): name for name in (*(values or ()), *self.known_to(model))}
         merged: dict[str, float | str | None] = dict(values or {})
         for name, value in given.items():
-            name = spelt.setdefault(_plain(name), self._checked(name))
+            name = spelt.setdefault(folded(name), self._checked(name))
             merged[name] = self._value(model, name, value)
         kept = {name: value for name, value in merged.items() if value is not None}
         if len(kept) > (most := MOST_CONDITIONS if self == Sheet.CONDITIONS else MOST_ATTRIBUTES):
@@ -68,7 +69,7 @@ class Sheet(StrEnum):
     def _checked(self, name: str) -> str:
         if not (0 < len(name := name.strip()) <= LONGEST_TEXT and name.isprintable()):
             raise InputError(f"{self}: a name has 1 to {LONGEST_TEXT} printable characters")
-        if _plain(name) in ("batch", DURATION):
+        if folded(name) in ("batch", DURATION):
             raise InputError(f"{self}: {name!r} is known of every batch already; choose another name")
         return name
 
@@ -81,7 +82,3 @@ class Sheet(StrEnum):
         if self == Sheet.CONDITIONS and not is_number and isinstance(value, str):
             return value.strip() or None
         return None if math.isnan(number := as_number(f"{self}: {name}", value)) else number
-
-
-def _plain(name: str) -> str:
-    return " ".join(name.casefold().split())

@@ -15,7 +15,7 @@ from phasewatch.live.sources.messages import CheckedTime
 from phasewatch.live.web.access import Reason, TheCaller, needs
 from phasewatch.live.web.answers import Body, Count, Json, TheJobs, TheKeeper
 from phasewatch.live.web.batch_routes import BATCH
-from phasewatch.model.forecasting import MOST_CONDITIONS
+from phasewatch.model.tables import MOST_CONDITIONS
 
 router = APIRouter()
 

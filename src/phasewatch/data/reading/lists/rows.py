@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from phasewatch.data.connectors.failures import persisting
-from phasewatch.data.names import counted
+from phasewatch.data.names import counted, folded
 from phasewatch.data.reading.options import ReadOptions
 from phasewatch.data.reading.tables.finding import find_tables, reporting
 from phasewatch.data.reading.tables.table import Found, Table
@@ -66,13 +66,9 @@ def matched(
 
 def spellings(names: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
     """Names that differ only in letter case or spacing are one: as it is `known`, or else most often is."""
-
-    def key(name: str) -> str:
-        return " ".join(name.casefold().split())
-
     counts, known = Counter(names), list(known)
-    usual = {key(name): name for name in [*sorted(counts, key=lambda name: (counts[name], name)), *known]}
-    return {name: name if name in known else usual[key(name)] for name in counts}
+    usual = {folded(name): name for name in [*sorted(counts, key=lambda name: (counts[name], name)), *known]}
+    return {name: name if name in known else usual[folded(name)] for name in counts}
 
 
 def _some(phrases: list[str], total: int) -> str:

@@ -20,10 +20,11 @@ from phasewatch.live.app.workbench.work.process import Desk
 from phasewatch.live.app.workbench.work.reading import batches_of
 from phasewatch.live.domain.workbench import Holds, Recipe
 from phasewatch.model.fitting import fit
-from phasewatch.model.forecasting import Tables, fit_forecaster
+from phasewatch.model.forecasting import fit_forecaster
 from phasewatch.model.learning import learn
 from phasewatch.model.loading import load
 from phasewatch.model.model import Model
+from phasewatch.model.tables import Tables
 from phasewatch.report import write_report
 from phasewatch.report.contest_table import contest_words
 from phasewatch.report.model_facts import model_facts
@@ -76,9 +77,7 @@ def make_candidate(desk: Desk, study: Study, recipe: Recipe, rival: Rival | None
     tested = contest(batches.select(used), used, tables, make, current, recipe.learn)
     test, assumed = contest_words(tested, model.schema), len(labels.keys() - study.labels.keys())
     test["notes"] += [f"{counted(assumed, 'batch')} had no label, and counted as good."] * bool(assumed)
-    test["notes"] += ["The batches have no timestamps, so their ids gave the order."] * (
-        not batches.timestamps
-    )
+    test["notes"] += ["The batches have no timestamps, so their ids gave the order."] * (not batches.dated)
     desk.begin("Writing the report")
     write_report(model, desk.out / "report.html")
     desk.keep_json(
