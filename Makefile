@@ -1,6 +1,6 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
-RUN := $(UV) run --locked --all-extras --python $(PYTHON)
+RUN := $(UV) run --locked --all-extras
 
 .PHONY: demo test lint bench-setup
 
@@ -17,7 +17,7 @@ lint: $(UV)
 	$(RUN) lint-imports
 
 bench-setup: $(UV)
-	$(UV) sync --locked --all-extras --group bench --python $(PYTHON)
+	$(UV) sync --locked --all-extras --group bench
 
 $(UV):
 	$(PYTHON) -m venv .tools
