@@ -142,11 +142,7 @@ class Run:
         schema = self.judge.schema
         values = np.array([as_readings([*map(row.get, schema.tags)]) for row in rows], float)
         column = schema.step_column or (schema.holds and USUAL_STEP_COLUMN)
-        steps = (
-            [schema.step_code(as_name(row.get(column))) for row in rows]
-            if column
-            else [NOT_GIVEN] * len(rows)
-        )
+        steps = [schema.step_code(as_name(row.get(column))) if column else NOT_GIVEN for row in rows]
         numbers, stamped = self._numbers(times)
         clock, unseen = self._clock or schema.clock("s" if stamped else None, stamped), 0.0
         if self._clock is None and not stamped:
